@@ -1,0 +1,66 @@
+"""The command line. Each public module here holds one `command`."""
+
+import importlib
+import pkgutil
+import signal
+import sys
+from typing import Any
+
+import click
+
+from backport.errors import BackportError
+from backport.secrets import redact
+
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    """Loads a command only when it is needed, and is the one error boundary."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [found.name for found in pkgutil.iter_modules(__path__) if found.name[0] != "_"]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BackportError as error:
+            _fail(ctx, error)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            _fail(ctx, BackportError(str(error), "Mend that and run the same command again."))
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. It is safe to run the same command again.", err=True)
+            sys.exit(INTERRUPTED)
+
+
+def _fail(ctx: click.Context, error: BackportError) -> None:
+    from backport.cli._output import show_error
+
+    show_error(ctx, redact(error.cause), redact(error.next_step))
+    sys.exit(error.exit_code)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="op-backport")
+def main() -> None:
+    """Carry op commits to release branches, rebuild the kernels and prove parity.
+
+    \b
+    Examples:
+      backport missing -b 2.x
+      backport pick 422816e -b 2.x
+    """
+    # Unwinding stops child processes and releases locks, as on Ctrl-C.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)

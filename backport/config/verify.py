@@ -1,0 +1,34 @@
+"""`[build]` and `[parity]`: how a backport is built and tested."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from backport.config.section import Section
+
+Seconds = Annotated[float, Meta(gt=0)]
+NonNegative = Annotated[float, Meta(ge=0)]
+
+
+class BuildConfig(Section, frozen=True):
+    command: str | None = None
+    env: dict[str, str] = {}
+    timeout: Seconds = 4 * 3600.0
+
+
+class Tolerance(Section, frozen=True):
+    rtol: NonNegative
+    atol: NonNegative
+
+
+class ParityConfig(Section, frozen=True):
+    tests: list[str] = []
+    """Glob patterns of test files that always run."""
+    timeout: Seconds = 600.0
+    """For one test or one call."""
+    tolerance: dict[str, Tolerance] = {}
+    require_devices: list[str] = []
+    references: dict[str, str] = {}
+    """For an op's name, the `module:function` that computes the same on the CPU."""
+    coverage_floor: Annotated[float, Meta(ge=0, le=100)] | None = None
+    cpp_coverage: bool = False

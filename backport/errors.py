@@ -1,0 +1,32 @@
+"""Every expected failure: a kind (its exit code), a cause and a next step."""
+
+
+class BackportError(Exception):
+    """git, the forge or the environment failed."""
+
+    exit_code = 4
+
+    def __init__(self, cause: str, next_step: str = "") -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.next_step = next_step
+
+
+class UsageError(BackportError):
+    """The command line or the config is wrong."""
+
+    exit_code = 2
+
+
+class GitError(BackportError):
+    """A git command failed."""
+
+
+class ForgeError(BackportError):
+    """The forge refused a request, or could not be reached."""
+
+
+class UnresolvedError(BackportError):
+    """A person has not finished resolving a conflict."""
+
+    exit_code = 3

@@ -1,0 +1,105 @@
+"""Differences between two trees, whatever the user's diff settings."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from backport.git.objects import Entry
+from backport.git.repo import Repo
+
+_HUNK_HEADER = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
+
+
+@dataclass(frozen=True)
+class DiffHunk:
+    """Changed lines without context. Lines keep their endings.
+
+    A start counts from 1. For a side with no lines it is the line that comes next.
+    """
+
+    old_start: int
+    removed: tuple[bytes, ...]
+    new_start: int
+    added: tuple[bytes, ...]
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    old_path: str
+    path: str
+    old: Entry | None
+    new: Entry | None
+    hunks: tuple[DiffHunk, ...] = ()
+    """Empty for a binary or empty file, a pure rename and a change of mode or type."""
+
+
+def changed_files(repo: Repo, old: str, new: str, *, renames: bool = False) -> list[FileDiff]:
+    """The files that differ, without their hunks."""
+    raw = repo.run("diff-tree", "-r", "-z", "--raw", _rename_flag(renames), old, new)
+    return _parse_listing(raw)[0]
+
+
+def diff(
+    repo: Repo, old: str, new: str, paths: Sequence[str] = (), *, renames: bool = False
+) -> list[FileDiff]:
+    """The files that differ, with their hunks."""
+    flags = ["-r", "-z", "--raw", "-p", "-U0", "--no-ext-diff", "--no-textconv"]
+    raw = repo.run(
+        "--literal-pathspecs", "diff-tree", *flags, _rename_flag(renames), old, new, "--", *paths
+    )
+    files, patch_text = _parse_listing(raw)
+    patches = iter(re.split(rb"(?m)^diff --git ", patch_text)[1:])
+    result = []
+    for file in files:
+        hunks = _parse_hunks(next(patches))
+        if file.old and file.new and file.old.mode[:2] != file.new.mode[:2]:
+            # git shows a change of type as a removal and an addition.
+            next(patches)
+            hunks = ()
+        result.append(FileDiff(file.old_path, file.path, file.old, file.new, hunks))
+    return result
+
+
+def _rename_flag(renames: bool) -> str:
+    return "--find-renames" if renames else "--no-renames"
+
+
+def _parse_listing(raw: bytes) -> tuple[list[FileDiff], bytes]:
+    """The `--raw -z` rows, and the patch text that follows them."""
+    files = []
+    position = 0
+
+    def field() -> str:
+        nonlocal position
+        start, position = position, raw.index(b"\0", position) + 1
+        return os.fsdecode(raw[start : position - 1])
+
+    while raw.startswith(b":", position):
+        old_mode, new_mode, old_id, new_id, status = field()[1:].split()
+        old_path = field()
+        path = field() if status[0] in "RC" else old_path
+        old = Entry(old_mode, old_id) if int(old_mode) else None
+        new = Entry(new_mode, new_id) if int(new_mode) else None
+        files.append(FileDiff(old_path, path, old, new))
+    return files, raw[position + 1 :]
+
+
+def _parse_hunks(patch: bytes) -> tuple[DiffHunk, ...]:
+    hunks = []
+    for text in re.split(rb"(?m)^(?=@@ -)", patch)[1:]:
+        header, *lines = text.split(b"\n")
+        starts = _HUNK_HEADER.match(header)
+        assert starts, header
+        removed: list[bytes] = []
+        added: list[bytes] = []
+        side = removed
+        for line in lines:
+            if line.startswith(b"\\"):  # "\ No newline at end of file"
+                side[-1] = side[-1][:-1]
+            elif line:
+                side = added if line.startswith(b"+") else removed
+                side.append(line[1:] + b"\n")
+        old_start, new_start = int(starts[1]) + (not removed), int(starts[2]) + (not added)
+        hunks.append(DiffHunk(old_start, tuple(removed), new_start, tuple(added)))
+    return tuple(hunks)
