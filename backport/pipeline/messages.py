@@ -1,0 +1,66 @@
+"""The commits of a backport: the source's message, with one block of trailers."""
+
+import re
+from collections.abc import Sequence
+
+from backport.apply import Series
+from backport.git import Commit, Repo
+from backport.git.commits import CommitWriter, as_utf8, person
+
+SIGN_OFF = b"Signed-off-by: "
+_PICKED_FROM = b"(cherry picked from commit "
+_TRAILER = re.compile(rb"[A-Za-z0-9-]+[ \t]*:|[ \t]|\(cherry picked from commit ")
+
+
+def picked_from(sha: str) -> bytes:
+    return _PICKED_FROM + sha.encode() + b")"
+
+
+def message_for(sources: Sequence[Commit], signer: bytes | None = None) -> bytes:
+    """The message of the commit that carries one source commit, or squashes several."""
+    texts, blocks = zip(*(_split(as_utf8(c, c.message)) for c in sources), strict=True)
+    if len(sources) == 1:
+        text, trailers = texts[0], list(blocks[0])
+    else:
+        subject = f"{sources[0].subject} (and {len(sources) - 1} more)".encode()
+        text = b"\n\n".join([subject, *(b"* " + text for text in texts)])
+        _, *others = dict.fromkeys(person(as_utf8(c, c.author)) for c in sources)
+        credits = [b"Co-authored-by: " + author for author in others]
+        trailers = list(dict.fromkeys([*(line for block in blocks for line in block), *credits]))
+    trailers += [picked_from(commit.sha) for commit in sources]
+    if signer:
+        trailers.append(SIGN_OFF + signer)
+    return (text + b"\n\n" + b"\n".join(trailers)).lstrip(b"\n") + b"\n"
+
+
+def _split(message: bytes) -> tuple[bytes, list[bytes]]:
+    """The text, and the lines of its last paragraph if git would read that as trailers."""
+    whole = message.rstrip()
+    paragraphs = re.fullmatch(rb"(?s)(.*\S)\s*\n[ \t\r]*\n(.+)", whole)
+    if not paragraphs:
+        return whole, []
+    lines = paragraphs[2].split(b"\n")
+    count = sum(bool(_TRAILER.match(line)) for line in lines)
+    written_by_git = any(line.startswith((SIGN_OFF, _PICKED_FROM)) for line in lines)
+    all_trailers = count == len(lines) and not lines[0][:1].isspace()
+    if all_trailers or (written_by_git and 4 * count >= len(lines)):
+        return paragraphs[1], lines
+    return whole, []
+
+
+def commit_series(
+    repo: Repo, series: Series, base: str, *, squash: bool, signoff: bool, trial: bool = False
+) -> tuple[str, dict[str, str]]:
+    """Commit the steps that change something. Gives the head, and each source's new commit."""
+    writer = CommitWriter(repo, trial=trial)
+    trees = [repo.tree(base).id, *(step.tree for step in series.steps)]
+    steps = [step for step, before in zip(series.steps, trees, strict=False) if step.tree != before]
+    if series.tree == trees[0]:
+        return base, {}
+    head, carried = base, {}
+    for group in [steps] if squash else [[step] for step in steps]:
+        sources = [step.pick.commit for step in group]
+        message = message_for(sources, writer.committer if signoff else None)
+        head = writer.write(group[-1].tree, head, message, like=sources[0])
+        carried |= {source.sha: head for source in sources}
+    return head, carried

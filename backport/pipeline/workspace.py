@@ -1,0 +1,191 @@
+"""The repository, config and remote of one command, and the revisions that users type."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from backport.config import Config, load_config
+from backport.errors import GitError, UsageError
+from backport.git import Repo
+from backport.git.remote import Remote
+from backport.locks import file_name, locked
+from backport.progress import SILENT, Progress
+
+_RELEASE_BRANCH = re.compile(
+    r"[vr]?\d+(\.(\d+|x))+([-_.]\w+)?|v\d+|(releases?|stable|maint|maintenance|support)([-_/].+)?"
+)
+_COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
+_USUAL_SOURCES = ("master", "main")
+
+
+@dataclass(frozen=True)
+class Branch:
+    name: str
+    tip: str
+    is_branch: bool = True
+    """False for a commit or tag that was given in a branch's place."""
+    on_remote: bool = False
+
+
+class Workspace:
+    def __init__(self, repo: Repo, progress: Progress, read_only: bool) -> None:
+        self.repo = repo
+        self.progress = progress
+        self.read_only = read_only
+        self.state_dir = repo.git_dir / "backport"
+        """Paused picks and locks."""
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls, path: Path, progress: Progress = SILENT, read_only: bool = False
+    ) -> Iterator[Workspace]:
+        with Repo.open(path) as repo:
+            yield cls(repo, progress, read_only)
+
+    @cached_property
+    def checkout(self) -> Path | None:
+        """The user's own checkout, even when we are run inside a paused pick."""
+        root = self.repo.root
+        if root and root.is_relative_to(self.state_dir):
+            return self.repo.git_dir.parent if self.repo.git_dir.name == ".git" else None
+        return root
+
+    @cached_property
+    def config(self) -> Config:
+        return load_config(self.checkout)
+
+    @cached_property
+    def remote(self) -> str | None:
+        names = self.repo.text("remote").split()
+        wanted = self.config.remote
+        if wanted in names:
+            return wanted
+        if wanted or (len(names) > 1 and "origin" not in names):
+            raise UsageError(
+                f"There is no remote named {wanted or 'origin'!r}.",
+                f"Set `remote` in .backport.toml to one of: {', '.join(names) or '(none)'}.",
+            )
+        return "origin" if "origin" in names else next(iter(names), None)
+
+    @cached_property
+    def _upstream(self) -> Remote | None:
+        return Remote(self.repo, self.remote) if self.remote else None
+
+    def lock(self, what: str) -> AbstractContextManager[None]:
+        return locked(self.state_dir / "locks" / file_name(what), what, self.progress)
+
+    def source(self, name: str | None = None, holding: str | None = None) -> Branch:
+        """The development branch. Of the usual ones, prefer one `holding` that commit."""
+        if name := name or self.config.source:
+            return self.branch(name)
+        default = self._upstream.default_branch if self._upstream else None
+        names = [n for n in dict.fromkeys((default, *_USUAL_SOURCES)) if n in self._branch_names]
+        for branch in map(self.branch, filter(None, names)):
+            if not holding or self.repo.is_ancestor(holding, branch.tip):
+                return branch
+        if holding:
+            return Branch(holding[:9], holding, is_branch=False)
+        raise UsageError("There is no master or main branch.", "Name the source with --from.")
+
+    def targets(self, names: Sequence[str] = ()) -> list[Branch]:
+        return [self.branch(name) for name in self.target_names(names)]
+
+    def target_names(self, names: Sequence[str] = ()) -> list[str]:
+        if names := names or self.config.branches:
+            return list(dict.fromkeys(names))
+        default = self._upstream.default_branch if self._upstream else None
+        sources = (self.config.source or default, *_USUAL_SOURCES)
+        found = [n for n in self._branch_names if _RELEASE_BRANCH.fullmatch(n) and n not in sources]
+        if len(found) == 1:
+            return found
+        cause = f"There are several release branches: {', '.join(found[-10:])}."
+        raise UsageError(
+            cause if found else "No branch looks like a release branch.",
+            "Name the target with -b, or set `branches` in .backport.toml.",
+        )
+
+    @cached_property
+    def _branch_names(self) -> list[str]:
+        local = self.repo.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split()
+        return sorted({*local, *(self._upstream.branches if self._upstream else ())})
+
+    def branch(self, name: str) -> Branch:
+        """The remote's current tip of a branch, else a local branch, else any commit."""
+        self._deepen()
+        if _COMMIT_ID.fullmatch(name) and (tip := self.repo.find(name)) and tip.startswith(name):
+            return Branch(name, tip, is_branch=False)
+        if remote := self._upstream:
+            for short in (name, name.removeprefix(f"{remote.name}/")):
+                if short in remote.branches:
+                    return Branch(short, remote.fetch_branch(short), on_remote=True)
+        if tip := self.repo.find(f"refs/heads/{name}"):
+            return Branch(name, tip)
+        if tip := self._find_or_fetch(name):
+            return Branch(name, tip, is_branch=False)
+        import difflib
+
+        close = difflib.get_close_matches(name, self._branch_names, n=1)
+        raise UsageError(
+            f"There is no branch {name!r} here{f' or on {self.remote}' if self.remote else ''}.",
+            f"Did you mean {close[0]}?" if close else "`git branch --all` lists the branches.",
+        )
+
+    def commit(self, revision: str) -> str:
+        """The commit that a revision names, fetched if we lack it."""
+        self._deepen()
+        remote = self._upstream
+        if remote and revision.startswith(f"{remote.name}/"):
+            name = revision.removeprefix(f"{remote.name}/")
+            if name in remote.branches:
+                return remote.fetch_branch(name)
+        return self._find_or_fetch(revision) or self.repo.resolve(revision)
+
+    def range(self, text: str) -> tuple[str, str]:
+        start, dots, end = text.partition("..")
+        if not dots or end.startswith("."):
+            raise UsageError(f"{text!r} is not a range.", "Write it as A..B, with two dots.")
+        return self.commit(start or "HEAD"), self.commit(end or "HEAD")
+
+    def revision(self, text: str) -> str:
+        """A commit or a range, in full ids."""
+        return "..".join(self.range(text)) if ".." in text else self.commit(text)
+
+    def _find_or_fetch(self, revision: str) -> str | None:
+        remote = self._upstream
+        if (found := self.repo.find(revision)) or not remote:
+            return found
+        if revision in remote.branches:
+            return remote.fetch_branch(revision)
+        # A short id cannot be asked for, so bring every branch that might hold it.
+        if remote.branches:
+            with self.progress.step(f"Looking for {revision} on {remote.name}"):
+                remote.fetch(*(f"refs/heads/{name}" for name in remote.branches))
+        if not self.repo.find(revision) and re.fullmatch(r"[0-9a-f]{40,64}", revision):
+            # The remote answered just now, so a refusal means that it lacks the commit.
+            with suppress(GitError):
+                remote.fetch(revision)
+        return self.repo.find(revision)
+
+    def _deepen(self) -> None:
+        """Without the history, picks conflict falsely and ported commits look missing."""
+        shallow = self.repo.git_dir / "shallow"
+        if not shallow.exists():
+            return
+        if self._upstream and not self.read_only:
+            with self.lock("the shallow clone"), self.progress.step("Fetching the history"):
+                if shallow.exists():
+                    self._upstream.fetch(
+                        *(f"refs/heads/{name}" for name in self._upstream.branches), unshallow=True
+                    )
+            return
+        raise GitError(
+            "This clone is shallow, and this command needs its history but changes no file.",
+            f"Run: git fetch --unshallow {shlex.quote(self.remote or 'REMOTE')}",
+        )

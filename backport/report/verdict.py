@@ -1,0 +1,77 @@
+"""Turns what the stages found into a status. Nothing else decides one."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from backport.model import Target
+
+_MOST_NAMED = 3
+
+
+def decide(target: Target) -> None:
+    """Set `status` and `reasons` from the target's other fields."""
+    if target.error and target.status == "failed":
+        target.reasons = [target.error]
+    elif target.conflict:
+        paths = _some(file.path for file in target.conflict.files)
+        target.status = "conflict"
+        target.reasons = [f"{target.conflict.source[:9]} conflicts in {paths}."]
+    elif failures := list(_failures(target)):
+        target.status, target.reasons = "failed", failures
+    elif _already_present(target):
+        target.status, target.reasons = "already-present", [f"{target.branch} lacks nothing of it."]
+    else:
+        target.reasons = list(_concerns(target))
+        target.status = "needs-review" if target.reasons else "ready"
+
+
+def _already_present(target: Target) -> bool:
+    return target.head in (None, target.base) and all(
+        commit.outcome == "already-present" for commit in target.commits
+    )
+
+
+def _failures(target: Target) -> Iterator[str]:
+    if lost := [hunk.path for hunk in target.hunks if hunk.fate in ("lost", "conflict")]:
+        yield f"Hunks were lost in {_some(lost)}."
+    if errors := [finding.path for finding in target.findings if finding.severity == "error"]:
+        yield f"The checks found errors in {_some(errors)}."
+    if any(build.side == "backport" and build.result == "failed" for build in target.builds):
+        yield "The backport does not build."
+    failed = [row for row in target.ops if row.result == "failed" and not row.drift]
+    if failed:
+        yield f"Parity failed for {_some(f'{row.op} on {row.device}' for row in failed)}."
+    if tests := [test.id for test in target.tests if test.outcome == "failed"]:
+        yield f"The pick breaks {_some(tests)}."
+    covered = sum(len(file.covered) for file in target.coverage)
+    changed = covered + sum(len(file.uncovered) for file in target.coverage)
+    if target.coverage_floor is not None and 100 * covered < target.coverage_floor * changed:
+        yield (
+            f"The tests run {covered} of {changed} changed lines, "
+            f"under the floor of {target.coverage_floor:g}%."
+        )
+
+
+def _concerns(target: Target) -> Iterator[str]:
+    yield from target.concerns
+    if target.commits and target.head in (None, target.base) and "apply" in target.stages:
+        yield f"Nothing is left to carry to {target.branch}: what it lacks was dropped."
+    if paths := [hunk.path for hunk in target.hunks if hunk.review]:
+        yield f"Check how the changes to {_some(paths)} were carried."
+    for fix in target.fixes:
+        if fix.reverts:
+            yield f"{fix.sha[:9]} later reverted part of this on the source branch."
+    if drifted := [f"{row.op} on {row.device}" for row in target.ops if row.drift]:
+        yield f"The branches already differed before the pick in {_some(drifted)}."
+    unproven = [row for row in target.ops if row.required and row.result not in ("passed", "failed")]
+    for device in Counter(row.device for row in unproven):
+        ops = _some(row.op for row in unproven if row.device == device)
+        yield f"Parity did not run on {device} for {ops}."
+    if flaky := [test.id for test in target.tests if test.outcome == "flaky"]:
+        yield f"{_some(flaky)} failed once and passed when run again."
+
+
+def _some(names: Iterable[str]) -> str:
+    unique = list(dict.fromkeys(names))
+    more = len(unique) - _MOST_NAMED
+    return ", ".join(unique[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
