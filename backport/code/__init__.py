@@ -1,0 +1,1 @@
+"""Reads source code out of git trees, without importing or building it."""

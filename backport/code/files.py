@@ -1,0 +1,68 @@
+"""Which language a file holds, how much of it we parse, and where a word occurs."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+from backport.errors import GitError
+from backport.git import Tree
+
+MAX_BYTES = 1024 * 1024
+"""Larger files are not parsed."""
+
+PYTHON_SUFFIXES = (".py", ".pyi")
+HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".muh")
+CPP_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", *HEADER_SUFFIXES)
+# These include and use C++ headers, but are fragments or dialects that the grammar does not know.
+CPP_LIKE_SUFFIXES = (*CPP_SUFFIXES, ".inc", ".inl", ".ipp", ".tpp", ".mm", ".mlu", ".mu", ".cce")
+
+_CACHED_FILES = 4096
+Parsed = TypeVar("Parsed")
+
+
+class BlobCache(Generic[Parsed]):
+    """Parses each blob once, whichever tree or path holds it."""
+
+    def __init__(self, parse: Callable[[bytes], Parsed]) -> None:
+        self._parse = parse
+        self._by_id: dict[str, Parsed] = {}
+
+    def load(self, tree: Tree, path: str) -> Parsed | None:
+        entry = tree.entry(path)
+        if entry is None or not entry.is_file:
+            return None
+        if entry.id not in self._by_id:
+            if len(self._by_id) >= _CACHED_FILES:
+                del self._by_id[next(iter(self._by_id))]
+            self._by_id[entry.id] = self._parse(tree.repo.blob(entry.id))
+        return self._by_id[entry.id]
+
+
+def stem(path: str) -> str:
+    """The file's name up to its first dot."""
+    return posixpath.basename(path).partition(".")[0]
+
+
+def folders_above(path: str) -> list[str]:
+    """The folders that hold `path`, nearest first. The last is the root, `""`."""
+    parts = path.split("/")
+    return ["/".join(parts[:count]) for count in reversed(range(len(parts)))]
+
+
+def files_with(
+    tree: Tree, texts: Iterable[str], endings: Iterable[str] = (), *, whole_words: bool = True
+) -> list[str]:
+    """The files that hold any of `texts`, among those whose path has one of the `endings`."""
+    patterns = b"\n".join(map(os.fsencode, sorted(set(texts))))
+    if not patterns:
+        return []
+    flags = ["-l", "-z", "-I", "-F", "--full-name", "--no-color", "--no-recurse-submodules"]
+    paths = [f":(top)*{ending}" for ending in endings] or [":(top)"]
+    words = ["-w"] if whole_words else []
+    done = tree.repo.attempt(
+        "grep", *flags, *words, "-f", "-", tree.id, "--", *paths, input=patterns
+    )
+    if done.code > 1:
+        raise GitError(f"`git grep` failed: {done.err}")
+    return [row.partition(":")[2] for row in os.fsdecode(done.out).split("\0")[:-1]]

@@ -1,0 +1,30 @@
+"""Which of the project's files a file depends on."""
+
+from backport.code import cpp, python
+from backport.code.headers import headers_of
+from backport.code.modules import modules_of
+from backport.git import Tree
+
+
+def python_dependencies(tree: Tree, path: str) -> set[str]:
+    """The project files that `path` imports, anywhere in it.
+
+    `from pkg import name` and `pkg.name` give the file that defines the name, through
+    re-exports. Pass the same `Tree` object again to reuse earlier lookups.
+    """
+    module = python.load(tree, path)
+    if module is None:
+        return set()
+    modules = modules_of(tree)
+    answers = [modules.resolve(path, statement) for statement in module.imports]
+    if any(answer.module is not None for answer in answers):
+        answers += [modules.follow(path, use) for use in module.uses]
+    return {answer.file for answer in answers if answer.file and not answer.is_absent} - {path}
+
+
+def include_dependencies(tree: Tree, path: str) -> set[str]:
+    """The project headers that `path` includes directly, in any `#if` branch."""
+    source = cpp.load(tree, path)
+    headers = headers_of(tree)
+    includes = source.includes if source else []
+    return {header for include in includes for header in headers.resolve(path, include)}

@@ -1,0 +1,41 @@
+"""Finds the file that an `#include` means, without knowing the build's include path."""
+
+from __future__ import annotations
+
+import posixpath
+from functools import cached_property, lru_cache
+
+from backport.code.cpp import Include
+from backport.git import Tree
+
+
+class Headers:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+
+    @cached_property
+    def by_name(self) -> dict[str, list[str]]:
+        """Every path of the tree, by its last part."""
+        paths: dict[str, list[str]] = {}
+        for path in self.tree.files:
+            paths.setdefault(posixpath.basename(path), []).append(path)
+        return paths
+
+    def resolve(self, includer: str, include: Include) -> list[str]:
+        """The file beside the includer, else those that end in the name and lie nearest to it."""
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), include.name))
+        if include.quoted and beside in self.tree:
+            return [beside]
+        ending = "/" + posixpath.normpath(include.name).replace("../", "").lstrip("/")
+        matches = [
+            path
+            for path in self.by_name.get(posixpath.basename(ending), [])
+            if f"/{path}".endswith(ending) and path != includer
+        ]
+        shared = {path: len(posixpath.commonpath([path, includer])) for path in matches}
+        return [path for path in matches if shared[path] == max(shared.values())]
+
+
+@lru_cache(maxsize=8)
+def headers_of(tree: Tree) -> Headers:
+    return Headers(tree)

@@ -1,0 +1,237 @@
+"""Follows Python imports through a tree, as the interpreter would."""
+
+from __future__ import annotations
+
+import posixpath
+import sys
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal
+
+from backport.code import python
+from backport.code.files import folders_above, stem
+from backport.code.python import Import, Use
+from backport.git import Tree
+
+State = Literal["found", "external", "opaque", "dynamic", "no-module", "no-name"]
+
+_SOURCE_FOLDERS = ("src", "python", "lib")
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+# A file of the module's name with such an ending is the module, or is built into it.
+_BUILT_FROM = (".pyi", ".pyx", ".so", ".pyd", ".in", ".c", ".cc", ".cpp", ".cu", ".i", ".f", ".f90")
+_IMPLICIT = {*dir(sys.__class__), "__file__", "__path__", "__name__", "__spec__", "__package__"}
+_IMPLICIT |= {"__loader__", "__cached__", "__builtins__", "__annotations__"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Where an import or a dotted name leads.
+
+    `opaque`: into something that we cannot read, such as a compiled module.
+    `dynamic`: only the module's `__getattr__` could give the name.
+    """
+
+    state: State
+    file: str | None = None
+    """The file that defines it, or else the last file on the way."""
+    module: str | None = None
+    """If it is a module: its path without `.py` or `/__init__.py`."""
+    missing: str = ""
+    """If it is absent: the path that it would have as a module."""
+    certain: bool = True
+    """False if an installed package of the same name could be meant."""
+
+    @property
+    def is_absent(self) -> bool:
+        return self.state in ("no-module", "no-name")
+
+
+class Modules:
+    """The Python modules of one tree. Only the files on an import's way are read."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self._members: dict[tuple[str, str], Answer] = {}
+        self._modules: dict[str, Answer] = {}
+
+    def resolve(self, importer: str, statement: Import) -> Answer:
+        """What an import in the file `importer` gives."""
+        answer = self.module(importer, statement.module, statement.level)
+        if statement.name in (None, "*"):
+            return answer
+        assert statement.name
+        # In `pkg/__init__.py`, `from . import name` cannot be answered by that same statement.
+        own = statement.top_level and answer.file == importer and statement.bound == statement.name
+        return self._step(answer, statement.name, frozenset(), own)
+
+    def follow(self, importer: str, use: Use) -> Answer:
+        """Where a dotted name leads. Attributes of anything but a module are not followed."""
+        answer = self.resolve(importer, use.origin)
+        if answer.is_absent:  # That is the import's fault, not this use's.
+            return Answer("opaque", answer.file)
+        for attribute in use.attributes:
+            answer = self._step(answer, attribute, frozenset())
+        return answer
+
+    def module(self, importer: str, name: str, level: int = 0) -> Answer:
+        parts = name.split(".") if name else []
+        if level:
+            above = folders_above(importer)
+            if level > len(above):
+                return Answer("no-module", missing="/".join(parts), certain=False)
+            answer = self._at(above[level - 1])
+        else:
+            answer = self._top_level(importer, parts.pop(0))
+        for part in parts:
+            if answer.state != "found" or answer.module is None:
+                break
+            inner = self._submodule(answer, part)
+            answer = replace(inner, certain=inner.certain and answer.certain)
+        return answer
+
+    def member(self, module: str, name: str) -> Answer:
+        """What `name` is in the module at this path (no `.py`)."""
+        return self._step(self._at(module), name, frozenset())
+
+    def _top_level(self, importer: str, name: str) -> Answer:
+        if name in sys.stdlib_module_names:
+            return Answer("external")
+        above = folders_above(importer)
+        outside = [f for f in above if not f or posixpath.join(f, "__init__.py") not in self.tree]
+        projects = [f for f in outside if not f or self._is_project(f)]
+        roots = [
+            posixpath.join(f, sub).rstrip("/") for f in projects for sub in ("", *_SOURCE_FOLDERS)
+        ]
+        namespace = None
+        for root in dict.fromkeys([*roots, *outside]):
+            if root not in outside and posixpath.join(root, "__init__.py") in self.tree:
+                continue
+            answer = self._at(posixpath.join(root, name))
+            if answer.state != "found" or answer.file == importer != f"{answer.module}/__init__.py":
+                continue
+            if answer.file is None:
+                namespace = namespace or replace(answer, certain=False)
+                continue
+            beside_script = root == above[0] and answer.file == f"{answer.module}.py"
+            return replace(answer, certain=root in roots or beside_script)
+        return namespace or Answer("external")
+
+    def _is_project(self, folder: str) -> bool:
+        return any(name in self.tree.listdir(folder) for name in _PROJECT_FILES)
+
+    def _at(self, path: str) -> Answer:
+        if path not in self._modules:
+            self._modules[path] = self._look_at(path)
+        return self._modules[path]
+
+    def _look_at(self, path: str) -> Answer:
+        for file in (posixpath.join(path, "__init__.py"), f"{path}.py"):
+            if entry := self.tree.entry(file):
+                return Answer("found", file, path) if entry.is_file else Answer("opaque")
+        folder, name = posixpath.split(path)
+        sources = {name, name.removesuffix("_grpc").removesuffix("_pb2")}
+        for sibling in self.tree.listdir(folder):
+            if sibling.endswith((*_BUILT_FROM, ".proto")) and stem(sibling) in sources:
+                return Answer("opaque", posixpath.join(folder, sibling))
+        entry = self.tree.entry(path)
+        if entry is None or entry.is_file:
+            return Answer("no-module", missing=path)
+        if not entry.is_folder or "__init__" in map(stem, self.tree.listdir(path)):
+            return Answer("opaque")
+        return Answer("found", None, path)
+
+    def _submodule(self, package: Answer, name: str) -> Answer:
+        assert package.module is not None
+        answer = self._at(posixpath.join(package.module, name))
+        if answer.state != "no-module":
+            return answer
+        parsed = python.load(self.tree, package.file) if package.file else None
+        extends = parsed and ("__path__" in parsed.defined or b"__path__." in parsed.content)
+        aliases = parsed and b"sys.modules" in parsed.content and parsed.mentions(name)
+        if extends or aliases:
+            return Answer("opaque", package.file)
+        return replace(answer, file=package.file)
+
+    def _step(
+        self, owner: Answer, name: str, seen: frozenset[tuple[str, str]], own: bool = False
+    ) -> Answer:
+        if owner.state != "found" or owner.module is None:
+            return owner
+        key = (owner.module, name)
+        if key in seen:
+            return self._as_submodule(owner, name)
+        if seen or own:  # Part of the way is barred, so the answer holds for this lookup only.
+            answer = self._member(owner, name, seen | {key}, own)
+        else:
+            if key not in self._members:
+                self._members[key] = self._member(owner, name, frozenset([key]), own)
+            answer = self._members[key]
+        return answer if owner.certain else replace(answer, certain=False)
+
+    def _as_submodule(self, owner: Answer, name: str) -> Answer:
+        assert owner.module is not None
+        answer = self._at(posixpath.join(owner.module, name))
+        if answer.state == "no-module":
+            return Answer("no-name", owner.file, missing=answer.missing)
+        return answer
+
+    def _member(
+        self, owner: Answer, name: str, seen: frozenset[tuple[str, str]], own: bool
+    ) -> Answer:
+        parsed = python.load(self.tree, owner.file) if owner.file else None
+        submodule = self._as_submodule(owner, name)
+        if parsed is None or owner.file is None:
+            return submodule
+        if name in parsed.defined or name in _IMPLICIT:
+            return Answer("found", owner.file)
+        bindings = [] if own else parsed.imported.get(name, [])
+        running = [binding for binding in bindings if binding.guard != "typing"]
+        lazy = "__getattr__" in parsed.defined or "__getattr__" in parsed.imported
+        if running or (bindings and (lazy or parsed.is_opaque)):
+            return self._reexported(owner.file, running or bindings, seen)
+        if not submodule.is_absent and submodule.file:
+            return submodule
+        opaque = parsed.is_opaque
+        for star in reversed(parsed.imported.get("*", [])):
+            answer = self._starred(self.module(owner.file, star.module, star.level), name, seen)
+            if answer and answer.state == "found":
+                return answer
+            opaque |= answer is not None
+        if not submodule.is_absent:
+            return submodule
+        if opaque or bindings or (lazy and parsed.mentions(name)):
+            return Answer("opaque", owner.file)
+        return replace(submodule, state="dynamic") if lazy else submodule
+
+    def _reexported(
+        self, file: str, bindings: list[Import], seen: frozenset[tuple[str, str]]
+    ) -> Answer:
+        answers = []
+        for binding in bindings:
+            whole = binding.name or binding.alias
+            answer = self.module(file, binding.module if whole else binding.bound, binding.level)
+            answers.append(self._step(answer, binding.name, seen) if binding.name else answer)
+        found = [answer for answer in answers if answer.state == "found"]
+        if found:
+            return found[0] if len(found) == len(answers) else replace(found[0], certain=False)
+        # A re-export that leads nowhere is that file's fault, not its importers'.
+        return Answer("found", file)
+
+    def _starred(
+        self, source: Answer, name: str, seen: frozenset[tuple[str, str]]
+    ) -> Answer | None:
+        """What `from source import *` gives for a name. None if it surely gives nothing."""
+        parsed = python.load(self.tree, source.file) if source.file else None
+        if source.state != "found" or parsed is None:
+            return Answer("opaque")
+        if parsed.exports is not None and name not in parsed.exports:
+            return None
+        if name.startswith("_") and "__all__" not in {*parsed.defined, *parsed.imported}:
+            return None
+        answer = self._step(source, name, seen)
+        return None if answer.is_absent else answer
+
+
+@lru_cache(maxsize=8)
+def modules_of(tree: Tree) -> Modules:
+    return Modules(tree)
