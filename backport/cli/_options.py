@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 
 import click
@@ -28,7 +29,11 @@ report_dir_option = click.option(
     help="Write report.json, report.md, junit.xml, logs and a bundle of the commits here.",
 )
 python_option = click.option(
-    "--python", metavar="PATH", help="The interpreter that builds and tests the project."
+    "--python",
+    metavar="PATH",
+    # Not resolved: a virtual environment's interpreter is a link that must not be followed.
+    callback=lambda _, __, path: path and (os.path.abspath(path) if os.sep in path else path),
+    help="The interpreter that builds and tests the project.",
 )
 all_tests_option = click.option(
     "--all-tests", is_flag=True, help="Run every test, not only those that the change affects."

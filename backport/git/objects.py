@@ -43,6 +43,7 @@ class Commit:
     """`Name <email> seconds zone`, as stored."""
     message: bytes
     encoding: str | None
+    signed: bool = False
 
     @property
     def text(self) -> str:
@@ -68,6 +69,7 @@ def parse_commit(sha: str, raw: bytes) -> Commit:
         author=last[b"author"],
         message=message,
         encoding=last.get(b"encoding", b"").decode() or None,
+        signed=any(key.startswith(b"gpgsig") for key in last),
     )
 
 

@@ -22,7 +22,12 @@ class Worktree:
 
     def run(self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> str:
         # Named outright: were `.git` gone, git would find the user's repository above us.
-        where = ("-C", str(self.path), f"--git-dir={self.path / '.git'}", f"--work-tree={self.path}")
+        where = (
+            "-C",
+            str(self.path),
+            f"--git-dir={self.path / '.git'}",
+            f"--work-tree={self.path}",
+        )
         return self.repo.text(*_PLAIN, *where, *args, input=input, env=env)
 
     def paths(self, *args: str, env: Mapping[str, str] | None = None) -> list[str]:

@@ -63,7 +63,9 @@ def _concerns(target: Target) -> Iterator[str]:
             yield f"{fix.sha[:9]} later reverted part of this on the source branch."
     if drifted := [f"{row.op} on {row.device}" for row in target.ops if row.drift]:
         yield f"The branches already differed before the pick in {_some(drifted)}."
-    unproven = [row for row in target.ops if row.required and row.result not in ("passed", "failed")]
+    unproven = [
+        row for row in target.ops if row.required and row.result not in ("passed", "failed")
+    ]
     for device in Counter(row.device for row in unproven):
         ops = _some(row.op for row in unproven if row.device == device)
         yield f"Parity did not run on {device} for {ops}."

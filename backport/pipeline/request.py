@@ -1,0 +1,64 @@
+"""What a user asks `pick` and `verify` to do."""
+
+from msgspec import Struct, structs
+
+from backport.config import Config
+from backport.model import Resolve
+
+
+class PickRequest(Struct, frozen=True, kw_only=True):
+    """The arguments of `backport pick`. A paused pick stores them."""
+
+    revisions: tuple[str, ...] = ()
+    branches: tuple[str, ...] = ()
+    source: str | None = None
+    pr: int | None = None
+    ops: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+    mainline: int | None = None
+    with_prerequisites: bool = False
+    with_fixes: bool = False
+    squash: bool = False
+    signoff: bool = False
+    resolve: Resolve | None = None
+    dry_run: bool = False
+    build: bool = True
+    push: bool = True
+    python: str | None = None
+    all_tests: bool = False
+    report_dir: str | None = None
+    draft: bool = False
+    labels: tuple[str, ...] = ()
+    reviewers: tuple[str, ...] = ()
+    assignees: tuple[str, ...] = ()
+
+    def over(self, config: Config) -> Config:
+        """The config, with what the flags add to it or replace."""
+        pr = structs.replace(
+            config.pr,
+            draft=config.pr.draft or self.draft,
+            labels=list(dict.fromkeys([*config.pr.labels, *self.labels])),
+            reviewers=list(dict.fromkeys([*config.pr.reviewers, *self.reviewers])),
+            assignees=list(dict.fromkeys([*config.pr.assignees, *self.assignees])),
+        )
+        return structs.replace(
+            config,
+            resolve=self.resolve or config.resolve,
+            signoff=self.signoff or config.signoff,
+            python=self.python or config.python,
+            pr=pr,
+        )
+
+
+class VerifyRequest(Struct, frozen=True, kw_only=True):
+    """The arguments of `backport verify`."""
+
+    range: str | None = None
+    sources: tuple[str, ...] = ()
+    branch: str | None = None
+    source: str | None = None
+    devices: tuple[str, ...] = ()
+    picked: str | None = None
+    python: str | None = None
+    all_tests: bool = False
+    report_dir: str | None = None
