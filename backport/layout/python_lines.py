@@ -1,0 +1,205 @@
+"""Finds the lines of a Python file that only some devices run."""
+
+import ast
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from backport.layout.lines import NONE, Lines
+from backport.layout.names import ACCELERATOR, devices_in, may_name_device, opposite
+
+Devices = frozenset[str]
+Branches = tuple[Devices, Devices]
+"""Whose own code runs when a test holds, and when it does not."""
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+# torch calls these, so their uses in the file do not show who reaches them.
+_CALLED_FROM_OUTSIDE = ("forward", "backward", "symbolic", "apply")
+
+
+def read_python(content: bytes) -> Lines:
+    text = content.decode("utf-8-sig", errors="replace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            module = ast.parse(content)
+        reader = _Reader(text)
+        reader.note_scopes(module.body, ())
+        if may_name_device(text) or "triton" in text:
+            reader.block(module.body, NONE, {})
+            reader.follow_helpers(module)
+    except (SyntaxError, ValueError, RecursionError):
+        # Without structure, any line may belong to any device that the file names.
+        return Lines(mentions=dict.fromkeys(range(1, text.count("\n") + 2), devices_in(text)))
+    return reader.lines
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self.source = text.split("\n")
+        self.lines = Lines()
+
+    def note_scopes(self, body: Sequence[ast.stmt], outer: tuple[str, ...]) -> None:
+        for node in body:
+            span = _span(node)
+            scopes = ("\n".join(self.source[span.start - 1 : span.stop - 1]), *outer)
+            if _is_listing(node):
+                self.lines.listings.update(span)
+                continue
+            if isinstance(node, _Function | ast.ClassDef):
+                scopes = (node.name, *scopes)
+            self.lines.scopes.update(dict.fromkeys(span, scopes))
+
+    def block(self, body: Sequence[ast.stmt], guard: Devices, flags: dict[str, Branches]) -> None:
+        """`flags` holds variables such as `fast = x.is_cuda`, which a later `if` may test."""
+        for node in body:
+            self._mark(self.lines.guards, _span(node), guard)
+            guard = _narrow(guard, self._statement(node, guard, flags))
+
+    def _statement(self, node: ast.stmt, guard: Devices, flags: dict[str, Branches]) -> Devices:
+        """Mark one statement, and return the devices that alone get past it."""
+        if isinstance(node, ast.If | ast.While):
+            return self._branch(node, guard, flags)
+        if isinstance(node, _Function | ast.ClassDef):
+            guard = _narrow(guard, _declared_devices(node))
+            self._mark(self.lines.guards, _span(node), guard)
+            self.block(node.body, guard, dict(flags))
+        elif isinstance(node, ast.Match):
+            self._match(node, guard, flags)
+        elif blocks := list(_blocks(node)):
+            header = range(node.lineno, max(blocks[0][0].lineno, node.lineno + 1))
+            self._mark(self.lines.mentions, header, self._named(header))
+            for body in blocks:
+                self.block(body, guard, flags)
+        else:
+            return self._simple(node, flags)
+        return NONE
+
+    def _branch(
+        self, node: ast.If | ast.While, guard: Devices, flags: dict[str, Branches]
+    ) -> Devices:
+        holds, fails = _branches(node.test, flags)
+        self._mark(self.lines.mentions, _span(node.test), holds | fails)
+        self.block(node.body, _narrow(guard, holds), flags)
+        self.block(node.orelse, _narrow(guard, fails), flags)
+        if _leaves(node.body):
+            return fails
+        return holds if _leaves(node.orelse) else NONE
+
+    def _match(self, node: ast.Match, guard: Devices, flags: dict[str, Branches]) -> None:
+        rest = NONE
+        for case in node.cases:
+            named = devices_in(ast.unparse(case.pattern))
+            self._mark(self.lines.mentions, range(case.pattern.lineno, case.body[0].lineno), named)
+            self.block(case.body, _narrow(guard, named or rest), flags)
+            rest |= opposite(named)
+
+    def _simple(self, node: ast.stmt, flags: dict[str, Branches]) -> Devices:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            return NONE  # A docstring.
+        span = _span(node)
+        if _is_listing(node):
+            self.lines.listings.update(span)
+            return NONE
+        named = self._named(span)
+        for inner in ast.walk(node) if named or flags else ():
+            if isinstance(inner, ast.IfExp):
+                named = named.union(*_branches(inner.test, flags))
+        self._mark(self.lines.mentions, span, named)
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value and (named or flags):
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                if any(branches := _branches(node.value, flags)):
+                    flags[ast.unparse(target)] = branches
+        return _branches(node.test, flags)[0] if isinstance(node, ast.Assert) else NONE
+
+    def _named(self, span: range) -> Devices:
+        lines = self.source[span.start - 1 : span.stop - 1]
+        return devices_in("\n".join(re.sub(r"(^|\s)#.*", "", line) for line in lines))
+
+    def follow_helpers(self, module: ast.Module) -> None:
+        """A function or constant that only a device's lines use is that device's code too."""
+        uses: dict[str, list[int]] = defaultdict(list)
+        helpers: list[tuple[str, range]] = []
+        for node in ast.walk(module):
+            if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
+                uses[node.id if isinstance(node, ast.Name) else node.attr].append(node.lineno)
+            elif isinstance(node, _Function | ast.ClassDef):
+                if node.name not in _CALLED_FROM_OUTSIDE and not node.name.startswith("__"):
+                    helpers.append((node.name, _span(node)))
+        for node in module.body:
+            if isinstance(node, ast.Assign | ast.AnnAssign):
+                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                helpers += [(t.id, _span(node)) for t in targets if isinstance(t, ast.Name)]
+        while True:
+            unsettled = []
+            for name, span in helpers:
+                users = [self.lines.devices(line) for line in uses[name] if line not in span]
+                if not users or not all(users):
+                    unsettled.append((name, span))
+                    continue
+                for line in span:
+                    self.lines.guards[line] = self.lines.guards.get(line, NONE).union(*users)
+            if len(unsettled) == len(helpers):
+                return
+            helpers = unsettled
+
+    @staticmethod
+    def _mark(table: dict[int, Devices], span: range, devices: Devices) -> None:
+        if devices:
+            table.update(dict.fromkeys(span, devices))
+
+
+def _branches(test: ast.expr, flags: dict[str, Branches]) -> Branches:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return _branches(test.operand, flags)[::-1]
+    if isinstance(test, ast.BoolOp):
+        holds, fails = zip(*(_branches(value, flags) for value in test.values), strict=True)
+        return NONE.union(*holds), NONE.union(*fails)
+    text = ast.unparse(test)
+    if text in flags:
+        return flags[text]
+    named = devices_in(text)
+    if isinstance(test, ast.Compare):
+        for operand in test.comparators:
+            named |= flags.get(ast.unparse(operand), (NONE, NONE))[0]
+        is_none = text.endswith((" is None", " is not None"))
+        if isinstance(test.ops[0], ast.NotEq | ast.NotIn | ast.IsNot) != is_none:
+            return opposite(named), named
+    return named, opposite(named)
+
+
+def _narrow(outer: Devices, inner: Devices) -> Devices:
+    """The guard inside two tests. Naming too many devices is safe; too few is not."""
+    both = outer | inner
+    return both - {ACCELERATOR} if both - {ACCELERATOR, "cpu"} else both
+
+
+def _declared_devices(node: _Function | ast.ClassDef) -> Devices:
+    decorators = " ".join(map(ast.unparse, node.decorator_list))
+    named = devices_in(f"{node.name} {decorators}")
+    return named or (frozenset({ACCELERATOR}) if "triton." in decorators else NONE)
+
+
+def _blocks(node: ast.stmt) -> Iterator[list[ast.stmt]]:
+    for name in ("body", "orelse", "finalbody"):
+        if body := getattr(node, name, None):
+            yield body
+    for handler in getattr(node, "handlers", ()):
+        yield handler.body
+
+
+def _leaves(body: Sequence[ast.stmt]) -> bool:
+    return bool(body) and isinstance(body[-1], ast.Return | ast.Raise | ast.Continue | ast.Break)
+
+
+def _is_listing(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Assign | ast.AugAssign):
+        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+        return isinstance(target, ast.Name) and target.id == "__all__"
+    return isinstance(node, ast.Import | ast.ImportFrom)
+
+
+def _span(node: ast.stmt | ast.expr) -> range:
+    first = min([node.lineno, *(found.lineno for found in getattr(node, "decorator_list", ()))])
+    return range(first, (node.end_lineno or node.lineno) + 1)
