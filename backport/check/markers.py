@@ -2,8 +2,42 @@
 
 import codecs
 import re
+from collections import Counter
+from collections.abc import Iterator
+
+from backport.check.problem import File, Problem, error_if
 
 _MARKER = re.compile(rb"^(?:(<{7,}|>{7,}|\|{7,})(?: .*)?|(={7,}))\r?$", re.MULTILINE)
+_MAY_QUOTE_THEM = (".md", ".rst", ".txt", ".py", ".sh", ".patch", ".diff")
+
+
+def problems(file: File) -> Iterator[Problem]:
+    """One problem for each conflict, and for each marker that is left of one."""
+    if b"\0" in file.content[:8000] or not (lines := marker_lines(file.content)):
+        return  # Git takes the former for binary, and writes no markers there.
+    rows = file.content.removeprefix(codecs.BOM_UTF8).split(b"\n")
+    quoted: Counter[bytes] = Counter()
+    for tree in file.sources if file.path.endswith(_MAY_QUOTE_THEM) else ():
+        quoted |= Counter(row.strip() for row in (tree.read(file.path) or b"").split(b"\n"))
+    seen: Counter[bytes] = Counter()
+    inside = False
+    for line in lines:
+        row = rows[line - 1].strip()
+        seen[row] += 1
+        if row.startswith(b"<") or not inside:
+            example = seen[row] <= quoted[row] and _is_example(file, rows, line)
+            message = "A conflict marker is left here."
+            if example:
+                message = "This looks like a conflict marker. The source commit has it too."
+            yield Problem("conflict-marker", error_if(not example), line, message, (row, seen[row]))
+        inside = row.startswith(b"<") or (inside and not row.startswith(b">"))
+
+
+def _is_example(file: File, rows: list[bytes], line: int) -> bool:
+    """It stands in a code fence, a string, a here-document or a patch."""
+    above = b"\n".join(rows[: line - 1])
+    fenced = any(above.count(quote) % 2 for quote in (b"```", b'"""', b"'''"))
+    return fenced or file.path.endswith((".sh", ".patch", ".diff"))
 
 
 def marker_lines(content: bytes) -> list[int]:

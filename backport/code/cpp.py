@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
@@ -20,7 +21,7 @@ Branches = tuple[tuple[int, int], ...]
 _COMMENT_OR_LITERAL = re.compile(
     rb"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)"""
     rb"""|R"(?P<tag>[^\s()\\"]{0,16})\(.*?(?:\)(?P=tag)"|\Z)"""
-    rb"""|"(?:\\.|[^"\\\n])*"|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n])+'""",
+    rb"""|"(?:\\.|[^"\\\n])*"|(?:(?<![0-9a-fA-F])|(?<=u8)|(?<=case))'(?:\\.|[^'\\\n])+'""",
     re.DOTALL,
 )
 _DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.MULTILINE)
@@ -38,6 +39,11 @@ class Directive:
     end: int
     branches: Branches
     """For `#if`, `#elif` and `#else`, this includes the branch that it opens."""
+
+    @property
+    def macro(self) -> str:
+        """The first word after the directive's name."""
+        return re.split(r"\W", self.text)[0]
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,13 @@ class Source:
 
     @cached_property
     def bare(self) -> bytes:
-        """The content with comments and literals blanked."""
-        return _COMMENT_OR_LITERAL.sub(lambda m: blank(m[0]), self.content)
+        """The content with comments blanked, and each literal reduced to an empty one."""
+        return _COMMENT_OR_LITERAL.sub(_hollow, self.content)
+
+    @cached_property
+    def statements(self) -> bytes:
+        """`bare`, with the preprocessor's lines blanked too."""
+        return _DIRECTIVE.sub(lambda m: blank(m[0]), self.bare)
 
     @cached_property
     def directives(self) -> list[Directive]:
@@ -101,7 +112,28 @@ class Source:
         }
 
     def branches_at(self, line: int) -> Branches:
-        return next((d.branches for d in reversed(self.directives) if d.line <= line), ())
+        index = bisect_right(self.directives, line, key=lambda directive: directive.line)
+        return self.directives[index - 1].branches if index else ()
+
+    def conditions_at(self, line: int) -> frozenset[tuple[bool, str]]:
+        """What must hold, or not hold, for a line to be compiled. Include guards do not count."""
+        return frozenset(
+            (earlier == index, f"{directive.name.removeprefix('el')} {directive.text}")
+            for group, index in self.branches_at(line)
+            for earlier in range(index + 1)
+            if not self.is_guard(directive := self.conditions[group, earlier])
+        )
+
+    def is_guard(self, directive: Directive) -> bool:
+        """It is the `#ifndef` that keeps the whole file from being included twice."""
+        first = [d for d in self.directives[:3] if d.name != "pragma"]
+        return (
+            len(first) > 1
+            and first[0] is directive
+            and first[1].name == "define"
+            and first[1].macro in directive.text
+            and first[1].text in (first[1].macro, f"{first[1].macro} 1")
+        )
 
     def is_disabled(self, branches: Branches) -> bool:
         return any(self.conditions[branch].text in ("0", "false") for branch in branches)
@@ -124,7 +156,7 @@ class Source:
     def macros(self) -> dict[str, int]:
         """The macros that it defines, each with a line."""
         return {
-            re.split(r"\W", directive.text)[0]: directive.line
+            directive.macro: directive.line
             for directive in self.directives
             if directive.name == "define"
         }
@@ -146,7 +178,22 @@ class Source:
         return {d.name: d.line for d in self.outline.definitions} | self.macros
 
     def line_of(self, offset: int) -> int:
-        return self.content.count(b"\n", 0, offset) + 1
+        return bisect_right(self._line_starts, offset)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer(b"\n", self.content))]
+
+
+def _hollow(match: re.Match[bytes]) -> bytes:
+    text = match[0]
+    # A continued line inside a literal or comment must still continue its directive.
+    hollow = b"\\\n".join(map(blank, text.split(b"\\\n")))
+    if text.startswith(b"/"):
+        return hollow
+    if text.startswith(b"'"):
+        return b"'0'" + hollow[3:]
+    return b'""' + hollow[2:]
 
 
 def blank(text: bytes) -> bytes:

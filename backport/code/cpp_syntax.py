@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Literal
 
 from tree_sitter import Language, Node, Parser
@@ -36,7 +36,7 @@ class Definition:
     end_line: int
     member: bool = False
     internal: bool = False
-    """Another file may define it too: it is static, inline, a template or in a nameless namespace."""
+    """Other files may define it too: static, inline, a template or in a nameless namespace."""
     certain: bool = True
     """The parser understood its head and everything around it."""
 
@@ -44,8 +44,17 @@ class Definition:
 @dataclass(frozen=True)
 class Outline:
     definitions: list[Definition]
-    errors: list[tuple[int, int]]
-    """The first and last line of each stretch that the grammar does not accept."""
+    prototypes: frozenset[str]
+    """The free functions that it declares without a body."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A stretch that the grammar does not accept."""
+
+    line: int
+    end_line: int
+    missing: str = ""
 
 
 @cache
@@ -59,25 +68,28 @@ def _parser(cuda: bool) -> Parser:
     return Parser(Language(tree_sitter_cpp.language()))
 
 
+@lru_cache(maxsize=32)
 def syntax_tree(text: bytes) -> Node:
     return _parser(bool(_CUDA.search(text))).parse(text + b"\n").root_node
 
 
 def outline(source: Source) -> Outline:
-    root = syntax_tree(source.code)
-    return Outline(list(_definitions(root)), error_lines(root))
+    prototypes: set[str] = set()
+    definitions = list(_definitions(syntax_tree(source.code), prototypes))
+    return Outline(definitions, frozenset(prototypes))
 
 
-def error_lines(root: Node) -> list[tuple[int, int]]:
+def faults(root: Node) -> list[Fault]:
     found = []
     pending = [root]
     while pending:
         node = pending.pop()
         if node.is_error or node.is_missing:
-            found.append((node.start_point[0] + 1, node.end_point[0] + 1))
+            missing = node.type if node.is_missing else ""
+            found.append(Fault(node.start_point[0] + 1, node.end_point[0] + 1, missing))
         else:
             pending += [child for child in node.children if child.has_error or child.is_missing]
-    return sorted(found)
+    return sorted(found, key=lambda fault: fault.line)
 
 
 @dataclass(frozen=True)
@@ -88,7 +100,7 @@ class _Context:
     certain: bool = True
 
 
-def _definitions(root: Node) -> Iterator[Definition]:
+def _definitions(root: Node, prototypes: set[str]) -> Iterator[Definition]:
     pending = [(root, _Context())]
     while pending:
         node, at = pending.pop()
@@ -126,6 +138,8 @@ def _definitions(root: Node) -> Iterator[Definition]:
                 elif declarator.type == "init_declarator":
                     name = _text(_core(declarator))
                     yield _define("variable", name.partition("<")[0], name, node, at)
+                elif not at.member and "(" in _text(declarator):
+                    prototypes.add(_text(_core(declarator)))
         pending += [(child, at) for child in reversed(inside)]
 
 

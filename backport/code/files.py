@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 from backport.errors import GitError
-from backport.git import Tree
+from backport.git import Repo, Tree
 
 MAX_BYTES = 1024 * 1024
 """Larger files are not parsed."""
@@ -17,7 +17,8 @@ CPP_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", *HEADER_SUFFIXES)
 # These include and use C++ headers, but are fragments or dialects that the grammar does not know.
 CPP_LIKE_SUFFIXES = (*CPP_SUFFIXES, ".inc", ".inl", ".ipp", ".tpp", ".mm", ".mlu", ".mu", ".cce")
 
-_CACHED_FILES = 4096
+_CACHED_FILES = 2048
+_CACHED_TREES = 16
 Parsed = TypeVar("Parsed")
 
 
@@ -37,6 +38,20 @@ class BlobCache(Generic[Parsed]):
                 del self._by_id[next(iter(self._by_id))]
             self._by_id[entry.id] = self._parse(tree.repo.blob(entry.id))
         return self._by_id[entry.id]
+
+
+def per_tree(make: Callable[[Tree], Parsed]) -> Callable[[Tree], Parsed]:
+    """Remember `make(tree)` for the last few trees, by their id."""
+    made: dict[tuple[Repo, str], Parsed] = {}
+
+    def get(tree: Tree) -> Parsed:
+        key = (tree.repo, tree.id)
+        made[key] = made.pop(key) if key in made else make(tree)
+        if len(made) > _CACHED_TREES:
+            del made[next(iter(made))]
+        return made[key]
+
+    return get
 
 
 def stem(path: str) -> str:

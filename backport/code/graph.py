@@ -10,7 +10,7 @@ def python_dependencies(tree: Tree, path: str) -> set[str]:
     """The project files that `path` imports, anywhere in it.
 
     `from pkg import name` and `pkg.name` give the file that defines the name, through
-    re-exports. Pass the same `Tree` object again to reuse earlier lookups.
+    re-exports.
     """
     module = python.load(tree, path)
     if module is None:
@@ -28,3 +28,14 @@ def include_dependencies(tree: Tree, path: str) -> set[str]:
     headers = headers_of(tree)
     includes = source.includes if source else []
     return {header for include in includes for header in headers.resolve(path, include)}
+
+
+def included_files(tree: Tree, path: str) -> set[str]:
+    """The project headers that `path` includes, directly or through others."""
+    found: set[str] = set()
+    pending = [path]
+    while pending:
+        new = include_dependencies(tree, pending.pop()) - found
+        found |= new
+        pending += new
+    return found - {path}

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import posixpath
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from backport.code.cpp import Include
+from backport.code.files import per_tree
 from backport.git import Tree
 
 
@@ -36,6 +37,4 @@ class Headers:
         return [path for path in matches if shared[path] == max(shared.values())]
 
 
-@lru_cache(maxsize=8)
-def headers_of(tree: Tree) -> Headers:
-    return Headers(tree)
+headers_of = per_tree(Headers)

@@ -5,15 +5,16 @@ from __future__ import annotations
 import posixpath
 import sys
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Literal
 
 from backport.code import python
-from backport.code.files import folders_above, stem
+from backport.code.files import folders_above, per_tree, stem
 from backport.code.python import Import, Use
 from backport.git import Tree
 
 State = Literal["found", "external", "opaque", "dynamic", "no-module", "no-name"]
+Seen = frozenset[tuple[str, str]]
+"""The modules and names being looked up, so that circular imports end."""
 
 _SOURCE_FOLDERS = ("src", "python", "lib")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -79,19 +80,45 @@ class Modules:
             above = folders_above(importer)
             if level > len(above):
                 return Answer("no-module", missing="/".join(parts), certain=False)
-            answer = self._at(above[level - 1])
+            answer = self.at(above[level - 1])
         else:
             answer = self._top_level(importer, parts.pop(0))
         for part in parts:
             if answer.state != "found" or answer.module is None:
                 break
             inner = self._submodule(answer, part)
-            answer = replace(inner, certain=inner.certain and answer.certain)
+            # A file inside a plain folder shows that this folder is the package meant.
+            proven = answer.file is None and inner.state == "found" and inner.file is not None
+            answer = replace(inner, certain=answer.certain or proven)
         return answer
 
     def member(self, module: str, name: str) -> Answer:
         """What `name` is in the module at this path (no `.py`)."""
-        return self._step(self._at(module), name, frozenset())
+        return self._step(self.at(module), name, frozenset())
+
+    def through_stars(
+        self, path: str, module: python.Module, name: str, seen: Seen = frozenset()
+    ) -> Answer | None:
+        """What a file's star imports give for a name. None if they surely give nothing."""
+        unsure = None
+        for star in reversed(module.imported.get("*", [])):
+            answer = self._starred(self.module(path, star.module, star.level), name, seen)
+            if answer and answer.state == "found":
+                return answer
+            unsure = unsure or answer
+        return unsure
+
+    def starred_names(self, path: str) -> set[str]:
+        """Every name that a file's star imports from the project might give."""
+        names: set[str] = set()
+        files = [path]
+        for file in files:
+            if parsed := python.load(self.tree, file):
+                names |= {*parsed.defined, *parsed.imported} if file != path else set()
+                for star in parsed.imported.get("*", []):
+                    source = self.module(file, star.module, star.level).file
+                    files += [source] if source and source not in files else []
+        return names - {"*"}
 
     def _top_level(self, importer: str, name: str) -> Answer:
         if name in sys.stdlib_module_names:
@@ -106,11 +133,11 @@ class Modules:
         for root in dict.fromkeys([*roots, *outside]):
             if root not in outside and posixpath.join(root, "__init__.py") in self.tree:
                 continue
-            answer = self._at(posixpath.join(root, name))
+            answer = self.at(posixpath.join(root, name))
             if answer.state != "found" or answer.file == importer != f"{answer.module}/__init__.py":
                 continue
             if answer.file is None:
-                namespace = namespace or replace(answer, certain=False)
+                namespace = namespace or replace(answer, certain=name in ("test", "tests"))
                 continue
             beside_script = root == above[0] and answer.file == f"{answer.module}.py"
             return replace(answer, certain=root in roots or beside_script)
@@ -119,7 +146,8 @@ class Modules:
     def _is_project(self, folder: str) -> bool:
         return any(name in self.tree.listdir(folder) for name in _PROJECT_FILES)
 
-    def _at(self, path: str) -> Answer:
+    def at(self, path: str) -> Answer:
+        """The module at this path (no `.py`)."""
         if path not in self._modules:
             self._modules[path] = self._look_at(path)
         return self._modules[path]
@@ -142,7 +170,7 @@ class Modules:
 
     def _submodule(self, package: Answer, name: str) -> Answer:
         assert package.module is not None
-        answer = self._at(posixpath.join(package.module, name))
+        answer = self.at(posixpath.join(package.module, name))
         if answer.state != "no-module":
             return answer
         parsed = python.load(self.tree, package.file) if package.file else None
@@ -152,9 +180,7 @@ class Modules:
             return Answer("opaque", package.file)
         return replace(answer, file=package.file)
 
-    def _step(
-        self, owner: Answer, name: str, seen: frozenset[tuple[str, str]], own: bool = False
-    ) -> Answer:
+    def _step(self, owner: Answer, name: str, seen: Seen, own: bool = False) -> Answer:
         if owner.state != "found" or owner.module is None:
             return owner
         key = (owner.module, name)
@@ -170,14 +196,12 @@ class Modules:
 
     def _as_submodule(self, owner: Answer, name: str) -> Answer:
         assert owner.module is not None
-        answer = self._at(posixpath.join(owner.module, name))
+        answer = self.at(posixpath.join(owner.module, name))
         if answer.state == "no-module":
             return Answer("no-name", owner.file, missing=answer.missing)
         return answer
 
-    def _member(
-        self, owner: Answer, name: str, seen: frozenset[tuple[str, str]], own: bool
-    ) -> Answer:
+    def _member(self, owner: Answer, name: str, seen: Seen, own: bool) -> Answer:
         parsed = python.load(self.tree, owner.file) if owner.file else None
         submodule = self._as_submodule(owner, name)
         if parsed is None or owner.file is None:
@@ -186,26 +210,21 @@ class Modules:
             return Answer("found", owner.file)
         bindings = [] if own else parsed.imported.get(name, [])
         running = [binding for binding in bindings if binding.guard != "typing"]
-        lazy = "__getattr__" in parsed.defined or "__getattr__" in parsed.imported
+        lazy = parsed.has_getattr
         if running or (bindings and (lazy or parsed.is_opaque)):
             return self._reexported(owner.file, running or bindings, seen)
         if not submodule.is_absent and submodule.file:
             return submodule
-        opaque = parsed.is_opaque
-        for star in reversed(parsed.imported.get("*", [])):
-            answer = self._starred(self.module(owner.file, star.module, star.level), name, seen)
-            if answer and answer.state == "found":
-                return answer
-            opaque |= answer is not None
+        starred = self.through_stars(owner.file, parsed, name, seen)
+        if starred and starred.state == "found":
+            return starred
         if not submodule.is_absent:
             return submodule
-        if opaque or bindings or (lazy and parsed.mentions(name)):
+        if starred or parsed.is_opaque or (lazy and parsed.mentions(name)):
             return Answer("opaque", owner.file)
         return replace(submodule, state="dynamic") if lazy else submodule
 
-    def _reexported(
-        self, file: str, bindings: list[Import], seen: frozenset[tuple[str, str]]
-    ) -> Answer:
+    def _reexported(self, file: str, bindings: list[Import], seen: Seen) -> Answer:
         answers = []
         for binding in bindings:
             whole = binding.name or binding.alias
@@ -217,9 +236,7 @@ class Modules:
         # A re-export that leads nowhere is that file's fault, not its importers'.
         return Answer("found", file)
 
-    def _starred(
-        self, source: Answer, name: str, seen: frozenset[tuple[str, str]]
-    ) -> Answer | None:
+    def _starred(self, source: Answer, name: str, seen: Seen) -> Answer | None:
         """What `from source import *` gives for a name. None if it surely gives nothing."""
         parsed = python.load(self.tree, source.file) if source.file else None
         if source.state != "found" or parsed is None:
@@ -232,6 +249,4 @@ class Modules:
         return None if answer.is_absent else answer
 
 
-@lru_cache(maxsize=8)
-def modules_of(tree: Tree) -> Modules:
-    return Modules(tree)
+modules_of = per_tree(Modules)

@@ -158,6 +158,10 @@ class Module:
         """It may have names that we cannot see."""
         return self.syntax is None or bool(_INJECTS.search(self.content))
 
+    @property
+    def has_getattr(self) -> bool:
+        return "__getattr__" in self.defined or "__getattr__" in self.imported
+
     @cached_property
     def uses(self) -> list[Use]:
         """The attributes that it reads from imported names, unless they are shadowed."""

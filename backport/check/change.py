@@ -1,0 +1,39 @@
+"""The two trees under comparison."""
+
+from collections.abc import Sequence
+
+from backport.check.problem import File
+from backport.git import Tree
+from backport.git.diff import changed_files
+
+
+class Change:
+    def __init__(self, before: Tree, after: Tree, sources: Sequence[Tree]) -> None:
+        self.before = before
+        self.after = after
+        self.sources = tuple({tree.id: tree for tree in sources}.values())
+        self.diffs = changed_files(after.repo, before.id, after.id, renames=True)
+        self._old_paths = {diff.path: diff.old_path for diff in self.diffs}
+        self.files = [self.file(d.path) for d in self.diffs if d.new and d.new.is_file]
+        """The regular files that were added, changed or renamed."""
+
+    def file(self, path: str) -> File:
+        """Any file of the new tree, changed or not."""
+        old_path = self._old_paths.get(path, path)
+        old = self.before.read(old_path)
+        earlier = None if old is None else File(old_path, old, self.before, self.sources)
+        content = self.after.read(path) or b""
+        return File(path, content, self.after, self.sources, earlier, self.before)
+
+    def leave_out(self, paths: set[str]) -> None:
+        """Treat these files as unchanged from here on."""
+        self.diffs = [diff for diff in self.diffs if diff.path not in paths]
+        self.files = [file for file in self.files if file.path not in paths]
+
+    def old_paths(self, suffixes: tuple[str, ...]) -> list[str]:
+        """The files of the old tree that were changed, renamed or deleted."""
+        return [
+            diff.old_path
+            for diff in self.diffs
+            if diff.old and diff.old.is_file and diff.old_path.endswith(suffixes)
+        ]

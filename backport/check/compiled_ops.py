@@ -1,0 +1,89 @@
+"""Python calls of compiled functions that the extension does not register."""
+
+import re
+from collections.abc import Iterator
+
+from backport.check.change import Change
+from backport.check.problem import Problem, error_if, finding
+from backport.code import cpp
+from backport.code.cpp_registrations import Registration, registrations
+from backport.code.files import CPP_LIKE_SUFFIXES, files_with
+from backport.git import Tree
+from backport.model import Finding
+
+# `torch.ops.namespace.name`, or an attribute of what is named like an extension module.
+_CALL = re.compile(
+    rb"(?m)^[^#\n]*?(?:\bops\.(\w+)|\b(?:\w*_)?(?:C|ext|ext_module|extension|cuda|lib))\.(\w+)"
+)
+
+
+def findings(change: Change) -> Iterator[Finding]:
+    removed = _registered(change.before, change.old_paths(CPP_LIKE_SUFFIXES))
+    changed = [file.path for file in change.files if file.path.endswith(CPP_LIKE_SUFFIXES)]
+    for name in _registered(change.after, changed):
+        removed.pop(name, None)
+    for path in files_with(change.after, _absent(change.after, set(removed)), [".py"]):
+        cause = "the pick removed its registration"
+        yield from _report(change.after, path, removed, "removed-symbol", cause)
+
+    called: dict[str, set[str]] = {}
+    for file in change.files:
+        if file.path.endswith(".py") and change.sources:
+            old = _called(file.earlier.content) if file.earlier else set()
+            called[file.path] = _called(file.content) - old - removed.keys()
+    absent = _absent(change.after, set().union(*called.values()))
+    unpicked: dict[str, Registration] = {}
+    for tree in change.sources:
+        unpicked |= _registered(tree, files_with(tree, absent, CPP_LIKE_SUFFIXES))
+    for path, names in called.items():
+        wanted = {name: unpicked[name] for name in names & absent & unpicked.keys()}
+        cause = "only the source branch registers it"
+        yield from _report(change.after, path, wanted, "undefined-name", cause)
+
+
+def _called(content: bytes) -> set[str]:
+    return {match[2].decode() for match in _CALL.finditer(content)}
+
+
+def _registered(tree: Tree, paths: list[str]) -> dict[str, Registration]:
+    return {
+        entry.name.partition(".")[0]: entry
+        for path in paths
+        if (source := cpp.load(tree, path))
+        for entry in registrations(source)
+        if entry.kind in ("pybind", "schema")
+    }
+
+
+def _absent(tree: Tree, names: set[str]) -> set[str]:
+    """Those that no C++ file registers."""
+    return names - _registered(tree, files_with(tree, names, CPP_LIKE_SUFFIXES)).keys()
+
+
+def _report(
+    tree: Tree, path: str, entries: dict[str, Registration], kind: str, cause: str
+) -> Iterator[Finding]:
+    content = tree.read(path) or b""
+    calls = {match[2].decode(): match for match in reversed(list(_CALL.finditer(content)))}
+    for name in _absent(tree, calls.keys() & entries.keys()):
+        entry, match = entries[name], calls[name]
+        namespace = (match[1] or b"").decode()
+        # A namespace in capitals or with brackets is a macro, which may stand for any.
+        spelled_out = entry.owner.isidentifier() and not entry.owner.isupper()
+        if namespace and (entry.kind != "schema" or (spelled_out and namespace != entry.owner)):
+            continue
+        probed = re.search(rb"""(hasattr|getattr)\(.*["']%s["']""" % name.encode(), content)
+        certain = not probed and not _may_be_registered(tree, name, bool(namespace))
+        line = content.count(b"\n", 0, match.start(2)) + 1
+        message = f"`{name}` is called here, but {cause}."
+        yield finding(path, Problem(kind, error_if(certain), line, message, None))
+
+
+def _may_be_registered(tree: Tree, name: str, is_torch_op: bool) -> bool:
+    """Whether it is registered in some way that we do not read: by a macro, or from Python."""
+    word = name.encode()
+    spelled = re.compile(
+        rb"""["':]%s["'(.]|(?m:^\s*[A-Z_]*(DEF|BIND|EXPORT)\w*\(\s*%s\b)""" % (word, word)
+    )
+    endings = (*CPP_LIKE_SUFFIXES, ".py") if is_torch_op else CPP_LIKE_SUFFIXES
+    return any(spelled.search(tree.read(p) or b"") for p in files_with(tree, [name], endings))

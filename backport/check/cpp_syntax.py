@@ -1,0 +1,154 @@
+"""C++ and CUDA that cannot compile.
+
+Without a preprocessor, a grammar rejects much valid code. So an error needs a fault that no
+macro explains: brackets or `#if` lines that do not pair up, or a broken statement of plain code.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from backport.check.problem import File, Problem, error_if
+from backport.code import cpp
+from backport.code.cpp import Directive, Source, blank
+
+# Which branches are read: with every macro set, with none, or each group's first `#elif`.
+Setting = Literal["set", "unset", "elif"]
+
+_BRACKET = re.compile(rb"[(){}\[\]]")
+_CLOSES = {b")": b"(", b"}": b"{", b"]": b"["}
+_MACRO_LIKE = re.compile(
+    rb"\b(?:[A-Z][A-Z\d]*_\w+|[A-Z][A-Z\d]{2,}\b|_[_A-Z]\w+|\w+_[A-Z]{2,}\w*)|@"
+)
+_PLAIN_STATEMENT = re.compile(rb"return\b.*[\w)\]]|[\w:<>*&\[\]. ]+[-+*/|&]?=[^=].*[\w)\]]")
+_DANGLING_OPERATOR = re.compile(rb"[\w)\]]\s*(?:[-+/%|^]?=|\s[-+/%|^]|&&\s*&&)\s*;")
+
+
+def problems(file: File) -> Iterator[Problem]:
+    source = cpp.parse(file.content)
+    if unpaired := _unpaired_condition(source):
+        message = f"`#{unpaired.name}` has no matching `#if` or `#endif`."
+        yield Problem("syntax", "error", unpaired.line, message, "condition")
+        return
+    texts = _settings(source)
+    for text in texts:
+        if (offset := _unpaired_bracket(text)) is not None:
+            message = f"`{chr(text[offset])}` has no partner: the brackets do not pair up."
+            severity = error_if(not _may_pair_otherwise(source))
+            yield Problem("syntax", severity, source.line_of(offset), message, "bracket")
+            return
+    rejected = list(_rejected(source, texts))
+    if any(problem.severity == "warning" for problem in rejected):
+        # What the source branch holds too is a gap in the grammar, not a slip of the backport.
+        theirs = [cpp.load(tree, file.path) for tree in file.sources]
+        known = {p.key for other in theirs if other for p in _rejected(other, _settings(other))}
+        rejected = [p for p in rejected if p.severity == "error" or p.key not in known]
+    yield from rejected
+
+
+def _unpaired_condition(source: Source) -> Directive | None:
+    opened: list[Directive] = []
+    for directive in source.directives:
+        if directive.name.startswith("if"):
+            opened.append(directive)
+        elif directive.name == "endif" or directive.name.startswith("el"):
+            if not opened or (opened[-1].name == "else" and directive.name != "endif"):
+                return directive
+            opened[-1:] = [] if directive.name == "endif" else [directive]
+    return opened[-1] if opened else None
+
+
+def _settings(source: Source) -> list[bytes]:
+    settings: tuple[Setting, ...] = ("set", "unset", "elif")
+    return list(dict.fromkeys(_preprocessed(source, setting) for setting in settings))
+
+
+def _preprocessed(source: Source, setting: Setting) -> bytes:
+    """The file with one branch of each `#if` group, and no directives, comments or literals."""
+    chosen: dict[int, int] = {}
+    for (group, index), directive in source.conditions.items():
+        if group in chosen or directive.text in ("0", "false"):
+            continue
+        negated = directive.name.endswith("ndef") or directive.text.startswith("!")
+        passed_over = setting == "elif" and index == 0 and _has_elif(source, group)
+        always = directive.name == "else" or directive.text == "1" or source.is_guard(directive)
+        if always or (not passed_over and negated == (setting == "unset")):
+            chosen[group] = index
+    text = bytearray(source.statements)
+    for directive, following in zip(source.directives, source.directives[1:], strict=False):
+        if any(chosen.get(group) != index for group, index in directive.branches):
+            span = slice(directive.end, following.start)
+            text[span] = blank(source.statements[span])
+    return bytes(text)
+
+
+def _has_elif(source: Source, group: int) -> bool:
+    return (group, 1) in source.conditions and source.conditions[group, 1].name != "else"
+
+
+def _unpaired_bracket(text: bytes) -> int | None:
+    opened = []
+    for match in _BRACKET.finditer(text):
+        if match[0] not in _CLOSES:
+            opened.append(match)
+        elif not opened:
+            return match.start()
+        elif (last := opened.pop())[0] != _CLOSES[match[0]]:
+            return (match if last[0] == b"{" else last).start()
+    return opened[-1].start() if opened else None
+
+
+def _may_pair_otherwise(source: Source) -> bool:
+    """Macros, or `#if` groups that depend on each other, may supply the missing bracket."""
+    depths: Counter[tuple[int, int]] = Counter()
+    for directive, following in zip(
+        source.directives, [*source.directives[1:], None], strict=False
+    ):
+        if directive.name == "define" and _depth(source.bare[directive.start : directive.end]):
+            return True
+        if directive.branches and following:
+            depths[directive.branches[-1]] += _depth(source.bare[directive.end : following.start])
+    uneven = {
+        group
+        for (group, index), depth in depths.items()
+        if depth
+        and "__cplusplus" not in source.conditions[group, 0].text
+        and not source.is_guard(source.conditions[group, index])
+    }
+    opens, closes = (
+        len(re.findall(rb"(?m)^\s*[A-Z_]*%s[A-Z_]*\b" % word, source.statements))
+        for word in (rb"(?:BEGIN|START)", rb"(?<![A-Z])END")
+    )
+    return len(uneven) > 1 or opens != closes
+
+
+def _depth(text: bytes) -> int:
+    return sum(-1 if bracket in _CLOSES else 1 for bracket in _BRACKET.findall(text))
+
+
+def _rejected(source: Source, texts: list[bytes]) -> Iterator[Problem]:
+    from backport.code.cpp_syntax import faults, syntax_tree
+
+    for text in texts:
+        lines = text.split(b"\n")
+        for fault in faults(syntax_tree(text)):
+            stretch = b" ".join(b" ".join(lines[fault.line - 1 : fault.end_line]).split())
+            words = {word.decode() for word in re.findall(rb"\w+", stretch)}
+            if _MACRO_LIKE.search(stretch) or words & source.macros.keys():
+                continue
+            plain = fault.line == fault.end_line and (
+                _DANGLING_OPERATOR.search(stretch)
+                or (_PLAIN_STATEMENT.fullmatch(stretch) and _starts_statement(lines, fault.line))
+            )
+            reason = f"`{fault.missing}` is missing" if fault.missing else "this does not parse"
+            message = f"Not valid C++: {reason}." if plain else f"Perhaps not valid C++: {reason}."
+            yield Problem("syntax", error_if(plain), fault.line, message, stretch[:200])
+
+
+def _starts_statement(lines: list[bytes], line: int) -> bool:
+    """The line begins a statement, and the next line begins another."""
+    above = next((text.strip() for text in reversed(lines[: line - 1]) if text.strip()), b";")
+    below = next((text.strip() for text in lines[line:] if text.strip()), b"}")
+    starts = re.match(rb"\}|[a-z]\w*", below) and not re.match(rb"(and|or|xor)\b", below)
+    return above.endswith((b";", b"{", b"}")) and bool(starts)

@@ -1,0 +1,132 @@
+"""Python definitions that appear twice in one block, so that the first is lost."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator
+
+from backport.check.problem import File, Problem, Severity, error_if
+from backport.code import python
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_PLAIN_DECORATORS = {"staticmethod", "classmethod", "property", "dataclass", "fixture", "jit"}
+_PLAIN_DECORATORS |= {"parametrize", "skip", "skipif", "xfail", "patch", "no_grad", "lru_cache"}
+
+
+def problems(file: File) -> Iterator[Problem]:
+    module = python.parse(file.content)
+    if module.syntax is None:
+        return
+    seen: Counter[tuple[str, str]] = Counter()
+    for owner, name, severity, line, message in _duplicates(module, module.syntax):
+        if b"noqa" not in file.text_at(line):
+            seen[owner, name] += 1
+            yield Problem("duplicate", severity, line, message, (owner, name, seen[owner, name]))
+
+
+def _duplicates(
+    module: python.Module, syntax: ast.Module
+) -> Iterator[tuple[str, str, Severity, int, str]]:
+    bodies: list[tuple[ast.AST, list[ast.stmt]]] = [(syntax, syntax.body)]
+    bodies += [(node, body) for node, _ in module.statements for body, _ in python.blocks(node)]
+    for owner, body in bodies:
+        for name, severity, line, first in _in_block(owner, body):
+            message = f"`{name}` is defined twice, here and at line {first}."
+            yield getattr(owner, "name", ""), name, severity, line, message
+    for node, _ in module.statements:
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            table = ",".join(python.bound_names(node))
+            for name, severity, line in _in_table(table, node.value):
+                yield table, name, severity, line, f"`{table}` lists {name} twice."
+
+
+def _in_block(owner: ast.AST, body: list[ast.stmt]) -> Iterator[tuple[str, Severity, int, int]]:
+    last: dict[str, int] = {}
+    for index, node in enumerate(body):
+        for name in _names(node):
+            if name in last and name != "_":
+                first = body[last[name]]
+                severity = _judge(owner, first, node)
+                between = body[last[name] + 1 : index + 1]
+                if severity and (_are_accessors(first, node) or not _is_read(name, between, owner)):
+                    yield name, severity, node.lineno, first.lineno
+            last[name] = index
+
+
+def _names(node: ast.stmt) -> list[str]:
+    if isinstance(node, ast.ImportFrom):
+        return [alias.asname or alias.name for alias in node.names if alias.name != "*"]
+    if isinstance(node, ast.Import):
+        return [alias.asname or alias.name for alias in node.names]
+    if isinstance(node, python.DEFINITIONS):
+        return [node.name]
+    if isinstance(node, ast.Assign | ast.AnnAssign):
+        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+        return [target.id] if isinstance(target, ast.Name) and node.value else []
+    return []
+
+
+def _judge(owner: ast.AST, first: ast.stmt, second: ast.stmt) -> Severity | None:
+    if isinstance(first, python.DEFINITIONS) and isinstance(second, python.DEFINITIONS):
+        return _judge_definitions(first, second)
+    if isinstance(first, ast.Import | ast.ImportFrom):
+        return None if isinstance(second, ast.Assign | ast.AnnAssign) else "warning"
+    if isinstance(first, ast.Assign | ast.AnnAssign) and type(first) is type(second):
+        if isinstance(owner, ast.ClassDef):
+            enum = any(python.last_name(base).endswith(("Enum", "Flag")) for base in owner.bases)
+            return error_if(enum)
+        if isinstance(owner, ast.Module) and _names(first)[0].isupper():
+            return "warning"
+    return None
+
+
+def _judge_definitions(first: Definition, second: Definition) -> Severity | None:
+    names = {python.last_name(decorator) for decorator in first.decorator_list}
+    if "overload" in names:
+        return None
+    if all(n in _PLAIN_DECORATORS for n in names) or ast.dump(first) == ast.dump(second):
+        return "error"
+    if first.name.startswith(("test", "Test")):
+        return "error"
+    # Another decorator may have stored the first one, as dispatchers and registries do.
+    same = list(map(ast.dump, first.decorator_list)) == list(map(ast.dump, second.decorator_list))
+    return error_if(_are_accessors(first, second)) if same else None
+
+
+def _are_accessors(first: ast.stmt, second: ast.stmt) -> bool:
+    """Both are the setter, or both the getter or deleter, of a property."""
+    kinds = [set(map(python.last_name, getattr(n, "decorator_list", []))) for n in (first, second)]
+    return bool(kinds[0] & kinds[1] & {"setter", "getter", "deleter"})
+
+
+def _is_read(name: str, statements: list[ast.stmt], owner: ast.AST) -> bool:
+    """Whether these statements, the last being the second definition, use the first one."""
+    # In a function, a nested function between the two may well be called between them.
+    deferred = isinstance(owner, ast.Module | ast.ClassDef)
+    last = statements[-1]
+    pending: list[ast.AST] = list(statements)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Name) and node.id == name and not isinstance(node.ctx, ast.Store):
+            return True
+        skip_body = isinstance(node, python.FUNCTIONS) and (deferred or node is last)
+        pending += [
+            child
+            for child in ast.iter_child_nodes(node)
+            if not (skip_body and isinstance(child, ast.stmt))
+        ]
+    return False
+
+
+def _in_table(table: str, value: ast.expr) -> Iterator[tuple[str, Severity, int]]:
+    pairs: list[tuple[ast.expr | None, ast.expr]] = []
+    if isinstance(value, ast.Dict):
+        pairs = list(zip(value.keys, value.values, strict=True))
+    elif table == "__all__" and isinstance(value, ast.List | ast.Tuple):
+        pairs = [(item, item) for item in value.elts]
+    seen: dict[object, ast.expr] = {}
+    for key, item in pairs:
+        if isinstance(key, ast.Constant):
+            if key.value in seen:
+                differs = ast.dump(seen[key.value]) != ast.dump(item)
+                yield f"`{key.value!r}`", error_if(differs), key.lineno
+            seen[key.value] = item

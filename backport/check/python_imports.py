@@ -1,0 +1,117 @@
+"""Imports from the project, and dotted names through them, that lead nowhere."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+
+from backport.check import generated
+from backport.check.problem import File, Problem, Severity, error_if
+from backport.code import python
+from backport.code.files import files_with
+from backport.code.modules import Answer, Modules, modules_of
+from backport.code.python import Guard, Import, Use
+
+# What compiled and generated modules are commonly called.
+_BUILT_NAME = re.compile(r"^_C|^_*(version|build_info|config__)|(^|_)(C|ext|cuda|lib|pb2)$")
+_EXCUSES: dict[Guard | None, str] = {
+    "optional": " The failure is caught, so the code goes on without it.",
+    "typing": " Only type checkers see this.",
+}
+
+Lookup = Callable[[Modules, str], Answer]
+
+
+def problems(file: File) -> Iterator[Problem]:
+    module = python.parse(file.content)
+    modules = modules_of(file.tree)
+    for statement in module.imports:
+        yield from _import_problems(file, statement)
+    if any(modules.module(file.path, i.module, i.level).state == "found" for i in module.imports):
+        for use in module.uses:
+            yield from _use_problems(file, use)
+
+
+def _import_problems(file: File, statement: Import) -> Iterator[Problem]:
+    def lookup(modules: Modules, path: str) -> Answer:
+        return modules.resolve(path, statement)
+
+    answer = lookup(modules_of(file.tree), file.path)
+    if severity := _judge(file, answer, lookup, statement.guard):
+        if answer.state in ("no-module", "external"):
+            # One finding for the module, however many names are taken from it.
+            shown = "." * statement.level + statement.module
+            key: object = answer.missing or shown
+            message = f"`{shown}` cannot be imported: {_cause(answer)}."
+        else:
+            key = answer.missing or str(statement)
+            message = f"`{statement}` does not resolve: {_cause(answer)}."
+        message += _EXCUSES.get(statement.guard, "")
+        # A broken import in the earlier file does not excuse taking a further name from it.
+        yield Problem("import", severity, statement.line, message, (key, statement.name))
+
+
+def _use_problems(file: File, use: Use) -> Iterator[Problem]:
+    def lookup(modules: Modules, path: str) -> Answer:
+        return modules.follow(path, use)
+
+    modules = modules_of(file.tree)
+    if use.guard == "optional" or modules.resolve(file.path, use.origin).state != "found":
+        return
+    answer = lookup(modules, file.path)
+    if severity := _judge(file, answer, lookup, use.guard):
+        name = posixpath.basename(answer.missing)
+        if answer.is_absent and _is_set_from_outside(file, name):
+            severity = "warning"
+        shown = ".".join((use.origin.bound, *use.attributes))
+        message = f"`{shown}` does not resolve: {_cause(answer)}."
+        yield Problem("undefined-name", severity, use.line, message, answer.missing or shown)
+
+
+def _judge(file: File, answer: Answer, lookup: Lookup, guard: Guard | None) -> Severity | None:
+    if answer.state in ("found", "opaque") or guard == "expected":
+        return None
+    paths = {file.path, file.earlier.path} if file.earlier else {file.path}
+    elsewhere = [lookup(modules_of(tree), path) for tree in file.references for path in paths]
+    ours = [other for other in elsewhere if other.state == "found" and other.file]
+    runs = guard is None and not file.path.endswith(".pyi")
+    if answer.state == "external":
+        if not ours:
+            return None
+        findable = b"sys.path" in file.content or _is_declared_requirement(file, ours[0])
+        return error_if(runs and not findable and any(other.certain for other in ours))
+    if answer.state == "dynamic":
+        return "warning"
+    if not answer.certain and not ours:
+        return None if file.sources else "warning"
+    if generated.builds_module(file.tree, answer.missing):
+        return "warning" if ours else None
+    looks_built = _BUILT_NAME.search(posixpath.basename(answer.missing))
+    return error_if(runs and (ours or not looks_built))
+
+
+def _is_declared_requirement(file: File, gone: Answer) -> bool:
+    """A package that left the tree may now be installed instead."""
+    top_level = {part.removesuffix(".py") for part in (gone.file or "").split("/")}
+    imported = {i.module.partition(".")[0] for i in python.parse(file.content).imports}
+    names = top_level & imported
+    pattern = re.compile(rb"""(?im)(^|["'])(%s)\s*([<>=~\[]=?|$)""" % "|".join(names).encode())
+    lists = files_with(file.tree, names, ["requirements*.txt", "pyproject.toml", "setup.py"])
+    return any(pattern.search(file.tree.read(path) or b"") for path in lists)
+
+
+def _is_set_from_outside(file: File, name: str) -> bool:
+    word = re.escape(name.encode())
+    sets = re.compile(rb"""(?<!self)\.%s\s*=(?!=)|setattr\([^,]*,\s*["']%s["']""" % (word, word))
+    holders = files_with(file.tree, [name], [".py"])
+    return any(sets.search(file.tree.read(path) or b"") for path in holders)
+
+
+def _cause(answer: Answer) -> str:
+    name = posixpath.basename(answer.missing)
+    if answer.state == "external":
+        return "this branch has no such module"
+    if answer.state == "no-module":
+        return f"this branch has no module {answer.missing}"
+    owner = answer.file or posixpath.dirname(answer.missing) or "the top folder"
+    unless = ", unless its `__getattr__` gives it" if answer.state == "dynamic" else ""
+    return f"{owner} has no `{name}`{unless}"

@@ -1,0 +1,129 @@
+"""Python names that nothing defines."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator
+
+from pyflakes import checker, messages
+
+from backport.check import generated
+from backport.check.problem import File, Problem, Severity, error_if
+from backport.code import python
+from backport.code.files import files_with
+from backport.code.modules import modules_of
+
+_LATER_BUILTINS = ("ExceptionGroup", "BaseExceptionGroup", "PythonFinalizationError", "frozendict")
+_WAIVED = re.compile(rb"#\s*noqa(?!:)|#.*(F82[123]|F405|undefined-variable|name-defined)")
+# Tools run these with names of their own.
+_RUN_BY_TOOLS = ("conf.py", "lit.cfg.py")
+
+
+def problems(file: File) -> Iterator[Problem]:
+    module = python.parse(file.content)
+    if module.syntax is None or file.path.endswith(".pyi"):
+        return
+    try:
+        flakes = checker.Checker(module.syntax, file.path, _LATER_BUILTINS, withDoctest=False)
+    except RecursionError:
+        message = "Names were not checked: the file is nested too deeply."
+        yield Problem("unchecked", "warning", None, message, file.content)
+        return
+    unbound = (messages.UndefinedName, messages.UndefinedLocal, messages.ImportStarUsage)
+    for flake in flakes.messages:
+        if isinstance(flake, unbound):
+            name = flake.message_args[0]
+            if severity := _judge(file, module, name, flake.lineno):
+                message = f"`{name}` is not defined here."
+                yield Problem("undefined-name", severity, flake.lineno, message, name)
+    yield from _exports(file, module)
+    yield from _typing_only(module)
+
+
+def _judge(file: File, module: python.Module, name: str, line: int) -> Severity | None:
+    if _WAIVED.search(file.text_at(line)):
+        return None
+    if "*" in module.imported and name in module.defined:
+        return None
+    starred = modules_of(file.tree).through_stars(file.path, module, name)
+    if starred:
+        was_ours = file.earlier and modules_of(file.earlier.tree).through_stars(
+            file.earlier.path, module, name
+        )
+        lost = starred.state != "found" and was_ours and was_ours.state == "found"
+        return "warning" if lost else None
+    around = [
+        (node, place)
+        for node, place in module.statements
+        if node.lineno <= line <= (node.end_lineno or line)
+    ]
+    doubtful = (
+        module.is_opaque
+        or posixpath.basename(file.path) in _RUN_BY_TOOLS
+        or any(place.guard in ("typing", "expected") for _, place in around)
+        or any(_set_by_earlier_round(node, name) for node, _ in around)
+        or re.search(rb"\bdel\b.*\b%s\b" % re.escape(name.encode()), file.content)
+        or not any(node.id == name and node.lineno == line for node in _evaluated_names(module))
+        or files_with(file.tree, [f"builtins.{name}"], [".py"])
+    )
+    return error_if(not doubtful)
+
+
+def _set_by_earlier_round(node: ast.stmt, name: str) -> bool:
+    return isinstance(node, ast.For | ast.AsyncFor | ast.While) and any(
+        isinstance(inner, ast.Name) and inner.id == name and isinstance(inner.ctx, ast.Store)
+        for inner in ast.walk(node)
+    )
+
+
+def _evaluated_names(module: python.Module) -> Iterator[ast.Name]:
+    """The names that running the code looks up: not those of lazy annotations or typing blocks."""
+    lazy = any(i.module == "__future__" and i.name == "annotations" for i in module.imports)
+    for statement, place in module.statements:
+        if place.guard == "typing":
+            continue
+        local = isinstance(statement, ast.AnnAssign) and not place.top_level
+        pending: list[ast.AST] = [statement]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Name):
+                yield node
+            hint = getattr(node, "annotation", None) or getattr(node, "returns", None)
+            pending += [
+                child
+                for child in ast.iter_child_nodes(node)
+                if not isinstance(child, ast.stmt) and not (child is hint and (lazy or local))
+            ]
+
+
+def _exports(file: File, module: python.Module) -> Iterator[Problem]:
+    modules = modules_of(file.tree)
+    for name, line in module.listed.items():
+        if name in module.defined or name in module.imported or module.has_getattr:
+            continue
+        if posixpath.basename(file.path) == "__init__.py":
+            path = posixpath.join(posixpath.dirname(file.path), name)
+            if not modules.at(path).is_absent or generated.builds_module(file.tree, path):
+                continue
+        if not module.is_opaque and not modules.through_stars(file.path, module, name):
+            message = f"`__all__` lists `{name}`, which is not defined here."
+            severity = error_if(not _WAIVED.search(file.text_at(line)))
+            yield Problem("undefined-name", severity, line, message, ("__all__", name))
+
+
+def _typing_only(module: python.Module) -> Iterator[Problem]:
+    """Names that are imported only for the type checker, and yet are used when the code runs."""
+    names = {found.bound for found in module.imports if found.guard == "typing"}
+    names -= {found.bound for found in module.imports if found.guard != "typing"}
+    if not names or module.syntax is None or module.is_opaque or "*" in module.imported:
+        return
+    used = [node for node in _evaluated_names(module) if node.id in names]
+    if not used:
+        return
+    names -= {node.id for node in used if not isinstance(node.ctx, ast.Load)}
+    names -= {node.arg for node in ast.walk(module.syntax) if isinstance(node, ast.arg)}
+    names -= {node.name for node, _ in module.statements if isinstance(node, python.DEFINITIONS)}
+    for node in used:
+        if node.id in names:
+            message = f"`{node.id}` is imported only for type checking, but is used at run time."
+            yield Problem("undefined-name", "error", node.lineno, message, node.id)
