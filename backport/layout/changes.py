@@ -76,6 +76,18 @@ class ChangeReader:
             devices = own if facts.device and role.kind == "kernel" else own | line.devices
             self._put(result, self._ops_of_line(role, line), devices)
 
+    def add_mentions(self, result: Touched, file: FileDiff) -> None:
+        """A cheap `add` for Python that is not an op's: the devices that it newly names or drops."""
+        role = self.layout.role(file.path)
+        named = {role.device} if role.device else set()
+        if file.path.endswith(".py"):
+            old, new = (
+                devices_in(b"".join(b"".join(texts) for _, texts in runs).decode(errors="replace"))
+                for _, runs in _sides(file)
+            )
+            named |= old ^ new or new
+        self._put(result, role.ops, named)
+
     def add_users(self, result: Touched, file: FileDiff) -> None:
         """Add the ops and devices that reach this file by includes and imports."""
         facts = facts_of(file.path)

@@ -24,8 +24,8 @@ _DEVICE_OF_SUFFIX = {
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".muh", ".inc", ".inl", ".ipp", ".tpp")
 NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".mm", *_DEVICE_OF_SUFFIX, *HEADER_SUFFIXES)
 _DOCS_SUFFIXES = (".md", ".rst", ".adoc", ".ipynb", ".png", ".jpg", ".gif", ".svg")
-_BUILD_NAMES = ("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "MANIFEST.in")
-_BUILD_NAMES += ("Makefile", "meson.build", "BUILD", "BUILD.bazel", "build.py", "build.sh")
+_BUILD_NAMES = {"setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "MANIFEST.in"}
+_BUILD_NAMES |= {"Makefile", "meson.build", "BUILD", "BUILD.bazel", "build.py", "build.sh"}
 _TEST_FOLDERS = {"test", "tests"}
 _KERNEL_FOLDERS = {"csrc", "kernels", "kernel", "ops"}
 # The folders of one Ascend C operator, whose name is that of the folder above them.

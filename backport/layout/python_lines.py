@@ -15,7 +15,7 @@ Branches = tuple[Devices, Devices]
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 # torch calls these, so their uses in the file do not show who reaches them.
-_CALLED_FROM_OUTSIDE = ("forward", "backward", "symbolic", "apply")
+_ENTRY_POINT = re.compile(r"__|(forward|backward|symbolic|apply)$")
 
 
 def read_python(content: bytes) -> Lines:
@@ -124,9 +124,8 @@ class _Reader:
         for node in ast.walk(module):
             if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
                 uses[node.id if isinstance(node, ast.Name) else node.attr].append(node.lineno)
-            elif isinstance(node, _Function | ast.ClassDef):
-                if node.name not in _CALLED_FROM_OUTSIDE and not node.name.startswith("__"):
-                    helpers.append((node.name, _span(node)))
+            elif isinstance(node, _Function | ast.ClassDef) and not _ENTRY_POINT.match(node.name):
+                helpers.append((node.name, _span(node)))
         for node in module.body:
             if isinstance(node, ast.Assign | ast.AnnAssign):
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]

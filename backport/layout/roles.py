@@ -67,11 +67,15 @@ class Layout:
         """Like `op_of`, but without guessing from part of the name."""
         return named_op(name, self._ops) or self._owners.get(name)
 
+    def op_of_wrapper(self, name: str) -> str | None:
+        """The op of a Python module, function or class that wraps just one."""
+        return self._python_owners.get(name)
+
     def text(self, path: str) -> str:
         return (self.tree.read(path) or b"").decode(errors="replace")
 
     def _op_of_name(self, name: str) -> str | None:
-        return self.op_named(name) or self._python_owners.get(name) or contained_op(name, self._ops)
+        return self.op_named(name) or self.op_of_wrapper(name) or contained_op(name, self._ops)
 
     def _role(self, path: str) -> Role:
         facts = facts_of(path)
@@ -258,7 +262,7 @@ class Layout:
     @cached_property
     def _python_owners(self) -> dict[str, str]:
         """The op of each wrapper module, and of what it defines, where it has only one."""
-        owners = {}
+        owners: dict[str, str] = {}
         for path, facts in self._modules.items():
             if len(ops := self.role(path).ops) == 1:
                 names = symbols.python_definitions(self.text(path)) | _some(facts.name)

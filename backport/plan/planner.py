@@ -22,7 +22,8 @@ class Plan:
 
 
 def make_plan(repo: Repo, selection: Selection, source: str, base: str, config: Config) -> Plan:
-    picks = select(repo, selection)
+    chosen = select(repo, selection, source, base, config)
+    picks = chosen.picks
     series = apply_series(repo, picks, base, config.resolve)
     findings = [] if series.stop else check(repo.tree(base), repo.tree(series.tree))
-    return Plan(picks, series, findings, [], [], [])
+    return Plan(picks, series, findings, [], [], chosen.notes)

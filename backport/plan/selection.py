@@ -1,11 +1,15 @@
 """Turns what the user asked for into picks, in history order."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from backport.apply import Pick
+from backport.config import Config
 from backport.errors import UsageError
 from backport.git import Repo
+from backport.git.history import log, merges_with_changes
 from backport.model import MergedPullRequest
+from backport.plan.pull_request import landed
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,81 @@ def pick_of(repo: Repo, sha: str, mainline: int | None = None) -> Pick:
     return Pick(commit, commit.parents[(mainline or 1) - 1])
 
 
-def select(repo: Repo, selection: Selection) -> list[Pick]:
-    shas: list[str] = []
-    for revision in selection.revisions:
-        if ".." in revision:
-            shas += repo.text(
-                "rev-list", "--reverse", "--topo-order", "--no-merges", revision
-            ).split()
-        else:
-            shas.append(revision)
-    return [pick_of(repo, sha, selection.mainline) for sha in dict.fromkeys(shas)]
+@dataclass
+class Chosen:
+    picks: list[Pick] = field(default_factory=list)
+    implied: set[str] = field(default_factory=set)
+    """The commits that came with a range or a PR, and that nobody named."""
+    notes: list[str] = field(default_factory=list)
+
+
+def select(repo: Repo, selection: Selection, source: str, base: str, config: Config) -> Chosen:
+    """Everything that any part of the selection chooses."""
+    chosen = Chosen()
+    groups = [
+        _of_range(repo, revision, chosen.notes) if ".." in revision else [revision]
+        for revision in selection.revisions
+    ]
+    if selection.pr:
+        shas, note = landed(repo, selection.pr, selection.merged, source)
+        groups.append(shas)
+        chosen.notes.append(note)
+    if selection.ops or selection.devices:
+        groups.append(_of_filters(repo, selection, source, base, config, chosen.notes))
+    given = list(dict.fromkeys(sha for group in groups for sha in group))
+    shas = in_history_order(repo, given, base) if len(groups) > 1 else given
+    if shas != given:
+        chosen.notes.append("The commits are picked in history order, not in the order given.")
+    chosen.picks = [pick_of(repo, sha, selection.mainline) for sha in shas]
+    chosen.implied = set(shas) - set(selection.revisions)
+    chosen.notes += [
+        f"{pick.commit.sha[:9]} is a merge, so its change is measured from "
+        + (f"parent {selection.mainline}." if selection.mainline else "its first parent (see -m).")
+        for pick in chosen.picks
+        if len(pick.commit.parents) > 1
+    ]
+    return chosen
+
+
+def in_history_order(repo: Repo, shas: Sequence[str], base: str) -> list[str]:
+    """Parents before children. Commits in the target's own history go first."""
+    if len(shas) < 2:
+        return list(shas)
+    tips = "".join(f"{sha}\n" for sha in [*reversed(shas), f"^{base}"]).encode()
+    history = repo.text("rev-list", "--topo-order", "--reverse", "--stdin", input=tips).split()
+    position = {sha: index for index, sha in enumerate(history)}
+    return sorted(shas, key=lambda sha: position.get(sha, -1))
+
+
+def _of_range(repo: Repo, revision: str, notes: list[str]) -> list[str]:
+    start, _, end = revision.partition("..")
+    commits = log(repo, end, f"^{start}")
+    name = f"{start[:9]}..{end[:9]}"
+    if not commits:
+        is_reversed = start != end
+        hint = f" Did you mean {end[:9]}..{start[:9]}?" if is_reversed else ""
+        notes.append(f"The range {name} is empty.{hint}")
+    if merges := [commit.sha for commit in commits if commit.is_merge]:
+        notes.append(f"The merges in {name} are left out; the commits that they merged are picked.")
+        notes += [
+            f"The merge {sha[:9]} has changes of its own, which are not picked. Name it to pick it."
+            for sha in merges_with_changes(repo, merges)
+        ]
+    return [commit.sha for commit in commits if not commit.is_merge]
+
+
+def _of_filters(
+    repo: Repo, selection: Selection, source: str, base: str, config: Config, notes: list[str]
+) -> list[str]:
+    from backport.plan.survey import survey
+
+    rows = survey(repo, source, base, config.layout, selection.ops, selection.devices).commits
+    shas = [row.sha for row in rows if not row.was_ported]
+    wanted = " on ".join(filter(None, map(" or ".join, (selection.ops, selection.devices))))
+    notes.append(f"Of the source's {len(rows)} commits for {wanted}, the target lacks {len(shas)}.")
+    notes += [
+        f"{row.sha[:9]} is left out, as it was ported in part: {row.evidence}. Name it to pick it."
+        for row in rows
+        if row.state == "partial" and row.was_ported
+    ]
+    return shas

@@ -1,0 +1,121 @@
+"""Messages and patches of many commits, in few git calls and whatever the user's log settings."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from backport.git.diff import FileDiff, _parse_hunks, _parse_listing
+from backport.git.repo import Repo
+
+# Bounds the patch text that is held at once.
+_PATCHES_PER_CALL = 400
+_LISTINGS_PER_CALL = 5000
+
+
+@dataclass(frozen=True, slots=True)
+class Logged:
+    sha: str
+    parents: tuple[str, ...]
+    message: str
+
+    @property
+    def subject(self) -> str:
+        return " ".join(self.message.partition("\n\n")[0].split())
+
+    @property
+    def is_merge(self) -> bool:
+        return len(self.parents) > 1
+
+
+def log(repo: Repo, *arguments: str, paths: Sequence[str] = ()) -> list[Logged]:
+    """The commits that these `git rev-list` arguments choose, parents before children."""
+    raw = repo.run(
+        "rev-list",
+        "--topo-order",
+        "--reverse",
+        "--encoding=UTF-8",
+        "--no-commit-header",
+        "--format=%x00%H %P%n%B",
+        *arguments,
+        "--",
+        *map(_pathspec, paths),
+    )
+    commits = []
+    for record in raw.decode(errors="replace").split("\0")[1:]:
+        ids, _, message = record.partition("\n")
+        sha, *parents = ids.split()
+        commits.append(Logged(sha, tuple(parents), message.replace("\r", "").strip()))
+    return commits
+
+
+def changes(
+    repo: Repo, shas: Sequence[str], paths: Sequence[str] = (), *, hunks: bool = True
+) -> Iterator[tuple[str, list[FileDiff]]]:
+    """Each commit with the files that it changes. A merge has none, and renames are not found."""
+    flags = ["--stdin", "--always", "--root", "-r", "-z", "--raw", "--no-renames"]
+    if hunks:
+        flags += ["-p", "-U0", "--no-ext-diff", "--no-textconv"]
+    size = _PATCHES_PER_CALL if hunks else _LISTINGS_PER_CALL
+    for first in range(0, len(shas), size):
+        batch = shas[first : first + size]
+        raw = repo.run("diff-tree", *flags, "--", *map(_pathspec, paths), input=_lines(batch))
+        start = 0
+        for sha, following in zip(batch, [*batch[1:], None], strict=True):
+            start += len(sha) + 1
+            end = raw.index(following.encode() + b"\0", start) if following else len(raw)
+            files, patch = _parse_listing(raw[start:end])
+            yield sha, _with_hunks(files, patch) if hunks else files
+            start = end
+
+
+def merges_with_changes(repo: Repo, merges: Sequence[str]) -> list[str]:
+    """The merges that hold lines which none of their parents has."""
+    flags = ["--stdin", "--cc", "-U0", "--no-ext-diff", "--no-textconv"]
+    patches = repo.run("diff-tree", *flags, input=_lines(merges))
+    return list(map(os.fsdecode, re.findall(rb"(?m)^([0-9a-f]{40,64})\n+diff --cc ", patches)))
+
+
+def patch_ids(repo: Repo, shas: Sequence[str]) -> dict[str, str]:
+    """`git patch-id` of each commit that changes anything."""
+    found = {}
+    flags = ["--stdin", "--root", "-p", "--full-index", "--no-ext-diff", "--no-textconv"]
+    for first in range(0, len(shas), _PATCHES_PER_CALL):
+        patches = repo.run(
+            "diff-tree", *flags, input=_lines(shas[first : first + _PATCHES_PER_CALL])
+        )
+        for row in repo.text("patch-id", "--stable", input=patches).splitlines():
+            patch_id, sha = row.split()
+            found[sha] = patch_id
+    return found
+
+
+def blame(
+    repo: Repo, commit: str, path: str, lines: Sequence[range], stop: Sequence[str]
+) -> set[str]:
+    """The commits that last changed these lines, whitespace aside, back to those in `stop`."""
+    ranges = [f"-L{span.start},{span.stop - 1}" for span in lines]
+    flags = ["--incremental", "-w", "--no-textconv", "--ignore-revs-file="]
+    out = repo.run("blame", *flags, *ranges, commit, *(f"^{sha}" for sha in stop), "--", path)
+    return set(map(os.fsdecode, re.findall(rb"(?m)^([0-9a-f]{40,64}) \d+ \d+ \d+$", out)))
+
+
+def _with_hunks(files: list[FileDiff], patch: bytes) -> list[FileDiff]:
+    patches = iter((b"\n" + patch).split(b"\ndiff --git ")[1:])
+    result = []
+    for file in files:
+        text = next(patches)
+        if file.old and file.new and file.old.mode[:2] != file.new.mode[:2]:
+            next(patches)  # git shows a change of type as a removal and an addition.
+            result.append(file)
+        else:
+            result.append(replace(file, hunks=_parse_hunks(text)))
+    return result
+
+
+def _pathspec(path: str) -> str:
+    return f":(top,literal){path}"
+
+
+def _lines(shas: Sequence[str]) -> bytes:
+    return "".join(f"{sha}\n" for sha in shas).encode()

@@ -1,0 +1,155 @@
+"""Whether a hunk's change is in the target's files, whichever commit put it there."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from backport.git import Entry, Repo
+from backport.git.diff import DiffHunk, FileDiff, changed_files
+
+Place = Literal["after", "before", "unknown"]
+"""Whether the target reads as the source did after a hunk, or before it."""
+
+_CONTEXT_LINES = 2
+# A run of this many new lines is recognised even among different neighbours.
+_DISTINCT_RUN = 3
+_HAS_WORD = re.compile(rb"[\w\x80-\xff]").search
+
+
+def telling(lines: Iterable[bytes]) -> list[bytes]:
+    """The lines that hold a word, without their indentation."""
+    return [line.strip() for line in lines if _HAS_WORD(line)]
+
+
+@dataclass(slots=True)
+class Part:
+    """A hunk, or a whole file where git shows none, as for a picture or a change of mode."""
+
+    file: FileDiff
+    hunk: DiffHunk | None
+    added: list[bytes]
+    removed: list[bytes]
+
+    @property
+    def weight(self) -> int:
+        return len(self.added) or len(self.removed) or 1
+
+
+def parts_of(files: Iterable[FileDiff]) -> list[Part]:
+    parts = []
+    for file in files:
+        for hunk in file.hunks:
+            added, removed = telling(hunk.added), telling(hunk.removed)
+            if added and removed and (kept := set(added).intersection(removed)):
+                added = [line for line in added if line not in kept]
+                removed = [line for line in removed if line not in kept]
+            parts.append(Part(file, hunk, added, removed))
+        if not file.hunks:
+            parts.append(Part(file, None, [], []))
+    return parts
+
+
+class TargetContent:
+    """The target's files, and how they changed since the fork."""
+
+    def __init__(self, repo: Repo, fork: str, target: str) -> None:
+        self.repo = repo
+        self.fork = repo.tree(fork)
+        self.tip = repo.tree(target)
+        self._changes = lru_cache(maxsize=4096)(self._read_changes)
+        self._text = lru_cache(maxsize=64)(self._read_text)
+        self._lines = lru_cache(maxsize=16)(self._read_lines)
+
+    @cached_property
+    def changed(self) -> dict[str, FileDiff]:
+        """By the path at the fork, or the new path of an added file."""
+        files = changed_files(self.repo, self.fork.id, self.tip.id, renames=True)
+        return {file.old_path: file for file in files}
+
+    @cached_property
+    def _added_by_name(self) -> dict[str, list[str]]:
+        paths = defaultdict(list)
+        for file in self.changed.values():
+            if not file.old:
+                paths[posixpath.basename(file.path)].append(file.path)
+        return dict(paths)
+
+    def path_of(self, path: str) -> str:
+        """Where the target keeps a file of the source."""
+        if file := self.changed.get(path):
+            return file.path
+        moved = self._added_by_name.get(posixpath.basename(path), [])
+        return moved[0] if len(moved) == 1 and path not in self.tip else path
+
+    def has_changed(self, path: str) -> bool:
+        return path in self.changed or self.path_of(path) != path
+
+    def has_removed(self, path: str) -> bool:
+        file = self.changed.get(path)
+        return file is not None and file.new is None
+
+    def entry(self, path: str) -> Entry | None:
+        return self.tip.entry(self.path_of(path))
+
+    def may_hold(self, part: Part) -> bool:
+        """A quick test: the target gained the part's new lines, or lost its old ones."""
+        if part.hunk is None or part.file.new is None:
+            return self.entry(part.file.path) == part.file.new
+        gained, lost = self._changes(part.file.path)
+        return gained.issuperset(part.added) if part.added else lost.issuperset(part.removed)
+
+    def place(self, part: Part) -> Place:
+        """Looks at the hunk's own place, since the same line may stand elsewhere in the file."""
+        file, hunk = part.file, part.hunk
+        entry = self.entry(file.path)
+        if entry == file.new:
+            return "after"
+        if entry == file.old:
+            return "before"
+        if not (hunk and entry and entry.is_file and file.new and file.new.is_file):
+            return "unknown"
+        lines, text = self._lines(file.new.id), self._text(entry.id)
+        start, end = hunk.new_start - 1, hunk.new_start - 1 + len(hunk.added)
+        above = _filled(lines[max(start - 20, 0) : start])[-_CONTEXT_LINES:]
+        below = _filled(lines[end : end + 20])[:_CONTEXT_LINES]
+        added, removed = _filled(hunk.added), _filled(hunk.removed)
+        if added == removed:
+            return "unknown"
+        old_run = _run(above + removed + below)
+        if (above or removed or below) and old_run in text:
+            # Twin functions hold the same run twice, and the hunk may change only one.
+            if text.count(old_run) > self._text(file.new.id).count(old_run):
+                return "before"
+        runs = [above + added + below]
+        if added:
+            runs += [above + added] * bool(above) + [added + below] * bool(below)
+            runs += [added] * (len(part.added) >= _DISTINCT_RUN)
+        return "after" if any(_run(run) in text for run in runs) else "unknown"
+
+    def _read_changes(self, path: str) -> tuple[frozenset[bytes], frozenset[bytes]]:
+        """The lines that the target has more often than the fork did, and less often."""
+        if not self.has_changed(path):
+            return frozenset(), frozenset()
+        old, new = (
+            Counter(map(bytes.strip, (content or b"").split(b"\n")))
+            for content in (self.fork.read(path), self.tip.read(self.path_of(path)))
+        )
+        return frozenset(new - old), frozenset(old - new)
+
+    def _read_lines(self, blob: str) -> list[bytes]:
+        return self.repo.blob(blob).split(b"\n")
+
+    def _read_text(self, blob: str) -> bytes:
+        return _run(_filled(self._lines(blob)))
+
+
+def _filled(lines: Iterable[bytes]) -> list[bytes]:
+    return list(filter(None, map(bytes.rstrip, lines)))
+
+
+def _run(lines: list[bytes]) -> bytes:
+    return b"\n".join([b"", *lines, b""])

@@ -1,0 +1,98 @@
+"""Finds the target's commits that may be ports of a source commit. Content must confirm them."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from backport.git.diff import FileDiff
+from backport.git.history import Logged
+from backport.plan import messages
+
+Clue = Literal["trailer", "patch-id", "pr-number", "subject", "squash-body", "content"]
+
+MAX_LINKS = 20
+"""Per commit and kind of clue. A subject such as "Fix typo" can match a great many."""
+_SHORT_ID = 7
+
+
+@dataclass(frozen=True)
+class Link:
+    clue: Clue
+    port: Logged
+
+
+class LinkIndex:
+    def __init__(self, commits: Sequence[Logged], files: dict[str, list[FileDiff]]) -> None:
+        """`commits` are the target's own, oldest first, and `files` is what each changes."""
+        self._names = {sha: _file_names(changed) for sha, changed in files.items()}
+        self._order = {commit.sha: index for index, commit in enumerate(commits)}
+        self._reverts = [c for c in commits if not c.is_merge and messages.is_revert(c)]
+        self._index: dict[tuple[str, object], list[Logged]] = defaultdict(list)
+        merges = {c.sha: c for c in commits if c.is_merge}
+        told_by_merge = {messages.own_number(c.subject): c.message for c in merges.values()}
+        numbers = messages.pull_requests(commits)
+        for commit in commits:
+            if commit.is_merge:
+                continue
+            told = told_by_merge.get(numbers.get(commit.sha, 0), "")
+            keys: list[tuple[str, object]] = [
+                ("id", commit.sha[:_SHORT_ID]),
+                ("paths", _paths(files[commit.sha])),
+                ("title", messages.title(commit.subject)),
+                *(("from", sha[:_SHORT_ID]) for sha in messages.picked_from(commit.message)),
+                *(("number", n) for n in messages.numbers(f"{commit.subject} {told}")),
+                *(("listed number", n) for n in messages.numbers(commit.message)),
+                *(("listed title", title) for title in messages.listed_titles(commit.message)),
+            ]
+            for key in keys:
+                self._index[key].append(commit)
+
+    def links(self, commit: Logged, files: list[FileDiff], number: int | None) -> list[Link]:
+        """The strongest clue first."""
+        found: dict[str, Link] = {}
+        for port in self._find("from", [commit.sha[:_SHORT_ID]]):
+            if any(map(commit.sha.startswith, messages.picked_from(port.message))):
+                found[port.sha] = Link("trailer", port)
+        # The change may have been made on the target first, and picked to the source.
+        for origin in messages.picked_from(commit.message):
+            for port in self._find("id", [origin[:_SHORT_ID]]):
+                if port.sha.startswith(origin):
+                    found[port.sha] = Link("trailer", port)
+        title = messages.title(commit.subject)
+        clues: list[tuple[Clue, list[Logged]]] = [
+            ("pr-number", self._find("number", [number])),
+            ("subject", self._find("title", [title] if title else [])),
+            ("squash-body", self._find("listed title", [title])),
+            ("squash-body", self._find("listed number", [number])),
+            ("squash-body", self._find("title", messages.listed_titles(commit.message))),
+        ]
+        names = _file_names(files)
+        for clue, ports in clues:
+            alike = (port for port in ports if not names.isdisjoint(self._names[port.sha]))
+            for port, _ in zip(alike, range(MAX_LINKS), strict=False):
+                found.setdefault(port.sha, Link(clue, port))
+        return list(found.values())
+
+    def with_same_paths(self, files: list[FileDiff]) -> list[Logged]:
+        return self._find("paths", [_paths(files)])
+
+    def revert_of(self, port: Logged) -> Logged | None:
+        """The later commit that says it reverts `port`, unless that was reverted in turn."""
+        for later in self._reverts:
+            is_later = self._order[later.sha] > self._order[port.sha]
+            if is_later and messages.reverts(later, port) and not self.revert_of(later):
+                return later
+        return None
+
+    def _find(self, kind: str, values: Iterable[object]) -> list[Logged]:
+        return [commit for value in values for commit in self._index.get((kind, value), ())]
+
+
+def _paths(files: list[FileDiff]) -> tuple[str, ...]:
+    return tuple(file.path for file in files)
+
+
+def _file_names(files: list[FileDiff]) -> frozenset[str]:
+    return frozenset(posixpath.basename(file.path) for file in files)

@@ -1,0 +1,272 @@
+"""Decides whether the target has a source commit: wholly, in part or not at all."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from backport.errors import UsageError
+from backport.git import Repo, Tree
+from backport.git.diff import FileDiff
+from backport.git.history import Logged, changes, log, patch_ids
+from backport.layout.paths import facts_of
+from backport.plan import messages
+from backport.plan.content import Part, TargetContent, parts_of, telling
+from backport.plan.links import Clue, Link, LinkIndex
+
+State = Literal["missing", "partial", "present"]
+
+# A port may adapt some lines of a hunk, and a few of the commit, and still be whole.
+_SHARE_OF_HUNK = 0.5
+_SHARE_OF_COMMIT = 0.9
+# With no port to point at, fewer lines than this may be alike by chance.
+_LINES_FOR_PARTIAL = 3
+_SHARE_FOR_PARTIAL = 0.25
+_BATCH = 2000
+_WORDING: dict[Clue, str] = {
+    "trailer": "cherry-pick trailer in",
+    "patch-id": "same patch id as",
+    "pr-number": "same PR number as",
+    "subject": "same subject as",
+    "squash-body": "squash commit links it to",
+    "content": "same lines as",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Presence:
+    state: State
+    evidence: str
+    clue: Clue | None = None
+    ports: tuple[str, ...] = ()
+    """The target's commits that carry it."""
+
+    @property
+    def was_ported(self) -> bool:
+        """Someone has dealt with it, so to pick it again would only conflict."""
+        return self.state == "present" or (self.state == "partial" and bool(self.ports))
+
+
+NO_TRACE = Presence("missing", "no trace on the target")
+
+
+class Ports:
+    """What the target has of the source. The cost follows the commits that are asked about."""
+
+    def __init__(self, repo: Repo, source: str, target: str) -> None:
+        self.repo = repo
+        self.source = source
+        self.target = target
+        self._port_parts: dict[str, list[Part]] = {}
+        self._known: dict[str, Presence] = {}
+
+    def judge(
+        self, commits: Sequence[Logged], numbers: Mapping[str, int] | None = None
+    ) -> dict[str, Presence]:
+        """`numbers` holds the pull requests that the commits' own subjects do not tell."""
+        new = [commit for commit in commits if commit.sha not in self._known]
+        for first in range(0, len(new), _BATCH):
+            self._judge_batch(new[first : first + _BATCH], numbers or {})
+        return {commit.sha: self._known[commit.sha] for commit in commits}
+
+    @cached_property
+    def content(self) -> TargetContent:
+        if fork := self.repo.merge_base(self.source, self.target):
+            return TargetContent(self.repo, fork, self.target)
+        raise UsageError(
+            "The source and the target share no history.", "Check the branches of -b and --from."
+        )
+
+    @cached_property
+    def _index(self) -> LinkIndex:
+        commits = log(self.repo, self.target, f"^{self.source}")
+        shas = [commit.sha for commit in commits if not commit.is_merge]
+        return LinkIndex(commits, dict(changes(self.repo, shas, hunks=False)))
+
+    def _judge_batch(self, commits: Sequence[Logged], numbers: Mapping[str, int]) -> None:
+        links: dict[str, list[Link]] = {}
+        twins: dict[str, list[Logged]] = {}
+        listings = changes(self.repo, [commit.sha for commit in commits], hunks=False)
+        for commit, (sha, files) in zip(commits, listings, strict=True):
+            number = numbers.get(sha) or messages.own_number(commit.subject)
+            found = self._index.links(commit, files, number)
+            alike = self._index.with_same_paths(files)
+            if not files:
+                self._known[sha] = Presence("present", "it changes nothing", "content")
+            elif all(self.content.has_removed(file.path) and file.new for file in files):
+                self._known[sha] = Presence("missing", "the target removed its files")
+            elif found or alike or self._overlaps(files):
+                links[sha], twins[sha] = found, alike
+            else:
+                self._known[sha] = NO_TRACE
+        ports = {link.port.sha for found in links.values() for link in found}
+        self._load_ports(ports | {port.sha for alike in twins.values() for port in alike})
+        same_lines: dict[str, list[Logged]] = {}
+        held: dict[str, list[Part]] = {}
+        for sha, files in changes(self.repo, list(links)):
+            parts = parts_of(files)
+            if alike := [p for p in twins[sha] if _same_lines(parts, self._port_parts[p.sha])]:
+                same_lines[sha], held[sha] = alike, parts
+            else:
+                self._known[sha] = self._decide(parts, links[sha])
+        # Patch ids cost a second diff, so they are taken only where they can be equal.
+        twin_shas = {port.sha for alike in same_lines.values() for port in alike}
+        ids = patch_ids(self.repo, [*same_lines, *sorted(twin_shas)])
+        for sha, alike in same_lines.items():
+            equal = [Link("patch-id", p) for p in alike if ids.get(p.sha) == ids.get(sha)]
+            ordered = sorted([*equal, *links[sha]], key=lambda link: link.clue != "trailer")
+            self._known[sha] = self._decide(held[sha], ordered, is_copy=bool(equal))
+
+    def _overlaps(self, files: list[FileDiff]) -> bool:
+        """Only where the target changed a commit's code files can it hold the commit."""
+        code = [file for file in files if facts_of(file.path).sort not in ("docs", "test")]
+        return all(self.content.has_changed(file.path) for file in code or files)
+
+    def _load_ports(self, shas: set[str]) -> None:
+        for sha, files in changes(self.repo, sorted(shas - self._port_parts.keys())):
+            self._port_parts[sha] = parts_of(files)
+
+    def _decide(self, parts: list[Part], links: list[Link], is_copy: bool = False) -> Presence:
+        # A change to a file that the target removed has nowhere to go.
+        parts = [p for p in parts if not (p.file.new and self.content.has_removed(p.file.path))]
+        # Blank lines and lone brackets prove nothing, unless they are all there is.
+        parts = [p for p in parts if p.hunk is None or _has_words(p)] or parts
+        reverts = {link.port.sha: self._index.revert_of(link.port) for link in links}
+        live = [link for link in links if not reverts[link.port.sha]]
+        if live and (by_port := self._by_port(parts, live, is_copy)):
+            return by_port
+        by_content = self._by_content(parts)
+        if by_content.state != "missing" or not links:
+            return by_content
+        for link in links:
+            if revert := reverts[link.port.sha]:
+                evidence = f"ported in {link.port.sha[:9]}, then reverted by {revert.sha[:9]}"
+                return Presence("missing", evidence)
+        return Presence("missing", f"{_describe(links[0])}, but not its change")
+
+    def _by_port(self, parts: list[Part], links: list[Link], is_copy: bool) -> Presence | None:
+        supply = _Supply(parts, [(link, self._port_parts[link.port.sha]) for link in links])
+        shares, undone = [], 0
+        for part in parts:
+            share = max(supply.take(part), float(is_copy))
+            if not (is_copy and self.content.may_hold(part)):
+                place = self.content.place(part)
+                if place == "after":
+                    share = 1.0
+                elif place == "before" and share >= _SHARE_OF_HUNK and self._source_keeps(part):
+                    share, undone = 0.0, undone + 1
+            shares.append(share)
+        carried = sum(share >= _SHARE_OF_HUNK for share in shares)
+        used = [
+            link for link in links if link.clue in ("trailer", "patch-id") or link in supply.used
+        ]
+        if not used or (not carried and not undone and used[0].clue != "trailer"):
+            return None
+        if not carried and undone:
+            return Presence("missing", f"{_describe(used[0])}, but the target lacks its change now")
+        ports = tuple(dict.fromkeys(link.port.sha for link in used))
+        found = Presence("present", _describe(used[0]), used[0].clue, ports)
+        lines = sum(share * part.weight for share, part in zip(shares, parts, strict=True))
+        whole = lines / sum(part.weight for part in parts)
+        if carried == len(parts) and whole >= _SHARE_OF_COMMIT:
+            return found
+        lacking = [p for p, share in zip(parts, shares, strict=True) if share < 1]
+        evidence = f"{found.evidence}; {_shortfall(lacking, parts)}"
+        return replace(found, state="partial", evidence=evidence)
+
+    def _source_keeps(self, part: Part) -> bool:
+        """False where the source itself took the lines out again, and the target followed."""
+        if part.hunk is None or part.file.new is None:
+            return self._source_tree.entry(part.file.path) == part.file.new
+        lines = set(telling((self._source_tree.read(part.file.path) or b"").split(b"\n")))
+        return lines.issuperset(part.added) if part.added else not lines.issuperset(part.removed)
+
+    @cached_property
+    def _source_tree(self) -> Tree:
+        return self.repo.tree(self.source)
+
+    def _by_content(self, parts: list[Part]) -> Presence:
+        worded = [part for part in parts if part.added or part.removed] or parts
+        likely = sum(part.weight for part in worded if self.content.may_hold(part))
+        if not _is_much(likely, worded):
+            return NO_TRACE
+        lacking = [part for part in parts if self.content.place(part) != "after"]
+        if not lacking:
+            return Presence("present", "its change is in the target's files", "content")
+        if not _is_much(_weight(parts) - _weight(lacking), parts):
+            return NO_TRACE
+        evidence = f"some of its change is in the target's files; {_shortfall(lacking, parts)}"
+        return Presence("partial", evidence, "content")
+
+
+class _Supply:
+    """The lines that some ports changed. Each can stand for one line of the source's commit."""
+
+    def __init__(self, wanted: list[Part], ports: list[tuple[Link, list[Part]]]) -> None:
+        self.used: set[Link] = set()
+        paths = {part.file.path for part in wanted}
+        self._lines: dict[Link, dict[tuple[str, bool], Counter[bytes]]] = {}
+        for link, parts in ports:
+            if any(link.port == seen.port for seen in self._lines):
+                continue
+            lines = self._lines[link] = defaultdict(Counter)
+            for part in parts:
+                # The port may have put a change in a file that the target moved it to.
+                path = part.file.path if part.file.path in paths else ""
+                lines[path, True].update(_marks(part, True))
+                lines[path, False].update(_marks(part, False))
+
+    def take(self, part: Part) -> float:
+        """The share of the part's lines that a port changed too."""
+        is_added = bool(_marks(part, True))
+        marks = _marks(part, is_added)
+        found = 0
+        for mark in marks:
+            for link, lines in self._lines.items():
+                stock = lines.get((part.file.path, is_added)) or lines.get(("", is_added))
+                if stock and stock[mark] > 0:
+                    stock[mark] -= 1
+                    found += 1
+                    self.used.add(link)
+                    break
+        return found / len(marks) if marks else 0.0
+
+
+def _marks(part: Part, added: bool) -> Sequence[bytes]:
+    if part.hunk is None:
+        return [repr(part.file.new).encode()] if added else []
+    if part.added or part.removed:
+        return part.added if added else part.removed
+    return part.hunk.added if added else part.hunk.removed
+
+
+def _has_words(part: Part) -> bool:
+    return bool(
+        part.added or part.removed or (part.hunk and telling(part.hunk.added + part.hunk.removed))
+    )
+
+
+def _same_lines(one: list[Part], other: list[Part]) -> bool:
+    return len(one) == len(other) and all(
+        (a.added, a.removed) == (b.added, b.removed) for a, b in zip(one, other, strict=True)
+    )
+
+
+def _weight(parts: Iterable[Part]) -> int:
+    return sum(part.weight for part in parts)
+
+
+def _is_much(weight: int, parts: list[Part]) -> bool:
+    total = _weight(parts)
+    return weight == total or weight >= max(_LINES_FOR_PARTIAL, _SHARE_FOR_PARTIAL * total)
+
+
+def _describe(link: Link) -> str:
+    return f"{_WORDING[link.clue]} {link.port.sha[:9]}"
+
+
+def _shortfall(lacking: list[Part], parts: list[Part]) -> str:
+    paths = list(dict.fromkeys(part.file.path for part in lacking))
+    more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+    return f"{len(lacking)} of {len(parts)} hunks differ, in {paths[0]}{more}"

@@ -1,0 +1,137 @@
+"""Every commit of the source since the fork: its state on the target, its ops and its devices."""
+
+import difflib
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from backport.config.layout import LayoutConfig
+from backport.errors import UsageError
+from backport.git import Repo
+from backport.git.diff import FileDiff
+from backport.git.history import Logged, changes, log
+from backport.layout import Layout, Touched
+from backport.layout.changes import ChangeReader
+from backport.layout.names import DEVICE_OF_WORD
+from backport.layout.paths import facts_of
+from backport.model import SCHEMA
+from backport.plan import messages
+from backport.plan.links import Clue
+from backport.plan.presence import Ports, Presence, State
+from backport.progress import SILENT, Progress
+
+
+class Row(Struct):
+    sha: str
+    subject: str
+    state: State
+    evidence: str
+    ops: list[str]
+    devices: list[str]
+    clue: Clue | None = None
+    ports: tuple[str, ...] = ()
+    """The target's commits that carry it."""
+
+    @property
+    def was_ported(self) -> bool:
+        return Presence(self.state, self.evidence, self.clue, self.ports).was_ported
+
+
+class Survey(Struct, kw_only=True):
+    schema: int = SCHEMA
+    commits: list[Row]
+    """Oldest first."""
+
+
+def survey(
+    repo: Repo,
+    source: str,
+    target: str,
+    config: LayoutConfig,
+    ops: Sequence[str] = (),
+    devices: Sequence[str] = (),
+    progress: Progress = SILENT,
+) -> Survey:
+    """With `ops` or `devices`, only the commits that change one of those ops on one of them."""
+    layout = Layout(repo.tree(source), config)
+    wanted_ops = {_op(layout, name) for name in ops}
+    wanted_devices = {_device(config, name) for name in devices}
+    ports = Ports(repo, source, target)
+    history = log(repo, source, f"^{target}")
+    commits = [commit for commit in history if not commit.is_merge]
+    reach = _reach(layout, commits, progress) if layout.ops or devices else {}
+    if ops or devices:
+        commits = [c for c in commits if _matches(reach[c.sha], wanted_ops, wanted_devices)]
+    with progress.step(f"Looking for {len(commits)} commits on the target"):
+        states = ports.judge(commits, messages.pull_requests(history))
+    rows = []
+    for commit in commits:
+        found, touched = states[commit.sha], reach.get(commit.sha) or Touched()
+        where = sorted(touched.ops), sorted(touched.devices)
+        rows.append(
+            Row(
+                commit.sha,
+                commit.subject,
+                found.state,
+                found.evidence,
+                *where,
+                found.clue,
+                found.ports,
+            )
+        )
+    return Survey(commits=rows)
+
+
+def _reach(layout: Layout, commits: list[Logged], progress: Progress) -> dict[str, Touched]:
+    reader = ChangeReader(layout)
+    reach = {}
+    with progress.step("Reading ops and devices") as update:
+        for sha, files in changes(layout.tree.repo, [commit.sha for commit in commits]):
+            reach[sha] = _reach_of(reader, files)
+            update(f"{len(reach)} of {len(commits)} commits")
+    return reach
+
+
+def _reach_of(reader: ChangeReader, files: list[FileDiff]) -> Touched:
+    """Whose code a commit is. Unlike `touched`, a helper that all ops share is no op's."""
+    touched = Touched()
+    tests = [file for file in files if facts_of(file.path).sort == "test"]
+    code = [file for file in files if facts_of(file.path).sort not in ("test", "docs")]
+    for file in code:
+        role = reader.layout.role(file.path)
+        if role.kind == "other" and not role.ops:
+            reader.add_mentions(touched, file)
+            continue
+        reader.add(touched, file)
+        if role.kind == "kernel" and role.ops and not role.device:
+            reader.add_users(touched, file)
+    # An op's tests speak for a commit only where no code does.
+    for file in () if touched.ops else tests:
+        if reader.layout.role(file.path).ops:
+            reader.add_mentions(touched, file)
+    return touched
+
+
+def _matches(touched: Touched, ops: set[str], devices: set[str]) -> bool:
+    if not ops:
+        return not devices.isdisjoint(touched.devices)
+    return any(op in touched.ops and (not devices or devices & touched.ops[op]) for op in ops)
+
+
+def _op(layout: Layout, name: str) -> str:
+    if op := layout.op_named(name) or layout.op_of_wrapper(name):
+        return op
+    close = difflib.get_close_matches(name, sorted(layout.ops), n=3)
+    known = ", ".join(close or sorted(layout.ops))
+    hint = f"Did you mean {known}?" if close else f"It has: {known}."
+    raise UsageError(
+        f"The source has no op named {name!r}.",
+        hint if known else "No ops were found. Name their files in [layout.ops] of the config.",
+    )
+
+
+def _device(config: LayoutConfig, name: str) -> str:
+    if device := name if name in config.devices else DEVICE_OF_WORD.get(name.lower()):
+        return device
+    known = ", ".join(dict.fromkeys([*DEVICE_OF_WORD.values(), *config.devices]))
+    raise UsageError(f"{name!r} is not a known device.", f"Give one of: {known}.")
