@@ -1,0 +1,37 @@
+"""What the pipeline asks of any forge."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from backport.config.pr import PullRequestConfig
+from backport.model import MergedPullRequest, Target
+
+# GitHub's limit, which the other forges exceed.
+LONGEST_BODY = 65_536
+
+
+@dataclass(frozen=True)
+class Submitted:
+    url: str
+    warnings: tuple[str, ...] = ()
+    """What could not be set on a pull request that was opened all the same."""
+
+
+class Forge(ABC):
+    def check_access(self) -> None:  # noqa: B027
+        """Raise, before any long work, if a pull request could not be opened."""
+
+    def merged_pull_request(self, number: int) -> MergedPullRequest | None:
+        """None where the forge knows no pull requests."""
+        return None
+
+    def before_push(self, target: Target, config: PullRequestConfig) -> None:  # noqa: B027
+        """Withdraw what the pull request claims, if the push is about to make it untrue."""
+
+    @abstractmethod
+    def published_body(self, target: Target) -> str | None:
+        """The body of the open pull request from `target.head_branch`, if there is one."""
+
+    @abstractmethod
+    def submit(self, target: Target, config: PullRequestConfig) -> Submitted:
+        """Open the pull request of a pushed branch, or update the one that is open."""

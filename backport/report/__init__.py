@@ -1,0 +1,1 @@
+"""The verdict, and the report as terminal text, Markdown, JUnit and a folder."""

@@ -1,0 +1,62 @@
+"""Markdown in which users' text stays text."""
+
+import re
+
+from backport.report.wording import one_line, printable
+
+_SYNTAX = re.compile(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|(?<=\d)[.)](?= )|#$")
+# A forge looks for mentions after it has undone escapes, but never inside code.
+_MENTION = re.compile(r"((?:(?<![^\W_])@[\w/-]+)+)")
+_CODE_SPAN = re.compile(r"(?<![`\w-])`([^`]+)`(?![`@])")
+
+
+def text(value: str) -> str:
+    """One line that shows exactly as given, and mentions nobody."""
+    return _alternate(_MENTION.split(one_line(value)))
+
+
+def prose(value: str) -> str:
+    """Like `text`, for our own messages, which put names in backticks."""
+    parts = _CODE_SPAN.split(one_line(value))
+    return "".join(
+        code(part) if index % 2 else _alternate(_MENTION.split(part))
+        for index, part in enumerate(parts)
+    )
+
+
+def _alternate(parts: list[str]) -> str:
+    return "".join(
+        code(part) if index % 2 else _SYNTAX.sub(r"\\\g<0>", part)
+        for index, part in enumerate(parts)
+    )
+
+
+def code(value: str) -> str:
+    value = one_line(value) or " "
+    ticks = "`" * (_longest_run(value) + 1)
+    pad = " " if "`" in (value[0], value[-1]) else ""
+    return f"{ticks}{pad}{value}{pad}{ticks}"
+
+
+def fence(value: str, language: str = "text") -> str:
+    value = printable(value).strip("\n")
+    ticks = "`" * max(3, _longest_run(value) + 1)
+    return f"{ticks}{language}\n{value}\n{ticks}"
+
+
+def row(*cells: str) -> str:
+    """A table's row. A table splits at `|` even inside code, and then drops one backslash."""
+    return "| " + " | ".join(re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in cells) + " |"
+
+
+def table(heads: list[str], rows: list[list[str]]) -> str:
+    return "\n".join([row(*heads), row(*["---"] * len(heads)), *(row(*cells) for cells in rows)])
+
+
+def folded(summary: str, content: str) -> str:
+    """`summary` is HTML, so it must hold nothing of a user's."""
+    return f"<details><summary>{summary}</summary>\n\n{content}\n\n</details>"
+
+
+def _longest_run(value: str) -> int:
+    return max(map(len, re.findall("`+", value)), default=0)

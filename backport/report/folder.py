@@ -1,0 +1,135 @@
+"""A report folder: how a backport and its evidence travel between machines."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from backport.errors import UsageError
+from backport.git import Repo, bundle
+from backport.model import SCHEMA, Report, Target, to_json
+from backport.report import junit, markdown
+from backport.secrets import redact
+
+REPORT = "report.json"
+BUNDLE = "commits.bundle"
+LARGEST_REPORT = 64 << 20
+LARGEST_BUNDLE = 1 << 30
+_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_AGAIN = "Give a folder that --report-dir wrote."
+
+
+def write(repo: Repo, report: Report, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    # report.json goes first and comes last, so a killed run leaves no folder that looks whole.
+    (folder / REPORT).unlink(missing_ok=True)
+    (folder / BUNDLE).unlink(missing_ok=True)
+    (folder / "report.md").write_bytes(markdown.render(report).encode())
+    (folder / "junit.xml").write_bytes(junit.render(report))
+    _copy_logs(report, folder / "logs")
+    made = [target for target in report.targets if target.head and target.head != target.base]
+    if made:
+        heads = {f"refs/backport/{n}": str(target.head) for n, target in enumerate(made)}
+        bases = {target.base for target in made if target.base}
+        (folder / BUNDLE).write_bytes(bundle.create(repo, heads, bases))
+    unfinished = folder / f"{REPORT}.part"
+    unfinished.write_bytes(to_json(redacted(report)))
+    unfinished.replace(folder / REPORT)
+
+
+def redacted(value: Any) -> Any:
+    """A value as JSON's types, with tokens hidden in every string."""
+    plain = msgspec.to_builtins(value) if isinstance(value, msgspec.Struct) else value
+    if isinstance(plain, dict):
+        return {key: redacted(item) for key, item in plain.items()}
+    if isinstance(plain, list):
+        return [redacted(item) for item in plain]
+    return redact(plain) if isinstance(plain, str) else plain
+
+
+def _copy_logs(report: Report, folder: Path) -> None:
+    for number, target in enumerate(report.targets):
+        prefix = re.sub(r"[^\w.-]", "_", target.branch, flags=re.ASCII)[:60] or str(number)
+        named = [(f"{build.side}-", build.log) for build in target.builds]
+        used: set[str] = set()
+        for side, log in [*named, *(("", log) for log in target.logs)]:
+            if not log or not Path(log).is_file():
+                continue
+            name = f"{prefix}-{side}{Path(log).name}"
+            name = f"{len(used)}-{name}" if name in used else name
+            used.add(name)
+            folder.mkdir(exist_ok=True)
+            content = os.fsdecode(Path(log).read_bytes())
+            (folder / name).write_bytes(os.fsencode(redact(content)))
+
+
+def read(repo: Repo, folder: Path) -> Report:
+    """Load a folder that anyone may have written, and bring its commits into the repository."""
+    report = load(folder)
+    bring_commits(repo, folder, report)
+    return report
+
+
+def load(folder: Path) -> Report:
+    """Only the report, checked for its shape."""
+    path = _plain_file(folder / REPORT, LARGEST_REPORT)
+    return decode(path.read_bytes(), str(path))
+
+
+def decode(content: bytes, origin: str) -> Report:
+    try:
+        document = msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"))
+        if isinstance(document, dict) and document.get("schema") != SCHEMA:
+            raise UsageError(
+                f"{origin} is not a report of schema {SCHEMA}.",
+                "Use the same version of backport on every machine.",
+            )
+        report = msgspec.convert(document, Report)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UsageError(f"{origin} is not a valid report: {error}", _AGAIN) from None
+    for target in report.targets:
+        if wrong := [value for value in _object_ids(target) if not _OBJECT_ID.fullmatch(value)]:
+            raise UsageError(f"{origin} has {wrong[0][:80]!r} where an object id belongs.", _AGAIN)
+        # A path in a report names a file of another machine; nothing here may read it.
+        target.logs = []
+        for build in target.builds:
+            build.log = None
+    return report
+
+
+def bring_commits(repo: Repo, folder: Path, report: Report) -> None:
+    """Unpack the bundle, and check that each head is what the report says it is."""
+    made = [target for target in report.targets if target.head]
+    for target in made:
+        if not target.base or not repo.find(target.base):
+            raise UsageError(
+                f"{folder} is for a commit of {target.branch} that this clone does not have.",
+                "Fetch that branch, or make the backport again.",
+            )
+    if not all(repo.find(str(target.head)) for target in made):
+        bundle.unpack(repo, _plain_file(folder / BUNDLE, LARGEST_BUNDLE))
+    for target in made:
+        head = str(target.head)
+        if repo.find(head) != head or repo.commit(head).tree != target.tree:
+            raise UsageError(f"{folder}: the commits are not those of the report.", _AGAIN)
+        if not repo.is_ancestor(str(target.base), head):
+            raise UsageError(f"{folder}: the commits do not sit on {target.branch}.", _AGAIN)
+
+
+def _object_ids(target: Target) -> list[str]:
+    ids = [target.head, target.tree, target.base, target.conflict and target.conflict.source]
+    ids += [value for commit in target.commits for value in (commit.source, commit.commit)]
+    ids += [related.sha for related in (*target.prerequisites, *target.fixes)]
+    ids += [evidence.tree for evidence in target.evidence]
+    ids += [hunk.source for hunk in target.hunks]
+    return [value for value in ids if value is not None]
+
+
+def _plain_file(path: Path, largest: int) -> Path:
+    if path.is_symlink() or not path.is_file():
+        raise UsageError(f"{path.parent} has no file {path.name}.", _AGAIN)
+    if path.stat().st_size > largest:
+        raise UsageError(f"{path} is larger than the limit of {largest >> 20} MiB.", _AGAIN)
+    return path

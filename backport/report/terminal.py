@@ -1,0 +1,217 @@
+"""The report for a person at a terminal. Lines are never wrapped, so commands can be pasted."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from backport.model import Conflict, Report, Target
+from backport.report import wording
+from backport.report.wording import Tone, one_line, place, printable, short
+
+_STYLES: dict[Tone, str] = {"good": "green", "open": "yellow", "bad": "red", "neutral": "dim"}
+_MOST_ROWS = 15
+
+
+def render(report: Report) -> Text:
+    return Text("\n\n").join(Text("\n").join(_target(target)) for target in report.targets)
+
+
+def _target(target: Target) -> Iterator[Text]:
+    tone, words = wording.headline(target)
+    yield Text.assemble((one_line(target.branch), "bold"), ": ", (words, f"bold {_STYLES[tone]}"))
+    for point in wording.open_points(target):
+        yield _line(1, "- ", _continued(point, 2))
+    counts = wording.hunk_counts(target)
+    yield from _section("Commits", "", _commits(target))
+    yield from _section("Hunks", counts, _hunks(target))
+    yield from _section("Findings", "", _findings(target))
+    yield from _related(target)
+    yield from _section("Builds", "", _builds(target))
+    yield from _section("Tests", wording.test_counts(target), _tests(target))
+    yield from _section("Parity", "", list(_ops(target)), most=None)
+    yield from _section("Patch coverage", wording.coverage(target), _uncovered(target))
+    yield from _section("Notes", "", [_line(1, _continued(note, 1)) for note in target.notes])
+    if target.conflict:
+        yield Text()
+        yield from _conflict(target, target.conflict)
+    yield Text()
+    yield from _footer(target)
+
+
+def _line(depth: int, *parts: str | tuple[str, str]) -> Text:
+    return Text.assemble("  " * depth, *parts)
+
+
+def _continued(text: str, depth: int) -> str:
+    return printable(text).strip().replace("\n", "\n" + "  " * depth)
+
+
+def _section(
+    title: str, summary: str, rows: Sequence[Text], most: int | None = _MOST_ROWS
+) -> Iterator[Text]:
+    if summary or rows:
+        yield Text()
+        yield Text.assemble((title, "bold"), f": {summary}" if summary else "")
+        yield from rows[:most]
+        if most and len(rows) > most:
+            yield _line(1, (f"and {len(rows) - most} more; --json lists them all", "dim"))
+
+
+def _commits(target: Target) -> list[Text]:
+    width = max((len(commit.outcome) for commit in target.commits), default=0)
+    return [
+        _line(
+            1,
+            (short(commit.source), "cyan"),
+            f"  {commit.outcome:{width}}  {one_line(commit.subject)}",
+            (f" ({one_line(commit.note)})" if commit.note else "", "dim"),
+        )
+        for commit in target.commits
+    ]
+
+
+def _hunks(target: Target) -> list[Text]:
+    return [
+        _line(
+            1,
+            (f"{hunk.fate:8}", "yellow" if wording.needs_eyes(hunk) else "dim"),
+            f" {one_line(place(hunk.path, hunk.line))}: {one_line(hunk.reason or '')}",
+            (f" [{hunk.rule}]" if hunk.rule else "", "dim"),
+        )
+        for hunk in wording.notable_hunks(target)
+        if hunk.fate not in ("present", "conflict") or hunk.review
+    ] + [
+        _line(
+            1,
+            ("extra   ", "yellow"),
+            f" {one_line(place(extra.path, extra.line))}: no source commit makes this change",
+        )
+        for extra in target.extra_changes
+    ]
+
+
+def _findings(target: Target) -> list[Text]:
+    return [
+        _line(
+            1,
+            (f"{finding.severity:7}", "red" if finding.severity == "error" else "yellow"),
+            f" {one_line(place(finding.path, finding.line))}: {_continued(finding.message, 5)}",
+            (f" [{finding.kind}]", "dim"),
+        )
+        for finding in sorted(target.findings, key=lambda finding: finding.severity)
+    ]
+
+
+def _related(target: Target) -> Iterator[Text]:
+    for title, commits, option in (
+        ("Prerequisites", target.prerequisites, "--with-prerequisites"),
+        ("Later fixes", target.fixes, "--with-fixes"),
+    ):
+        rows = [
+            _line(
+                1,
+                (short(commit.sha), "cyan"),
+                ("  picked", "green") if commit.picked else ("  not picked", "yellow"),
+                f"  {one_line(commit.subject)}\n      {one_line(commit.reason)}",
+            )
+            for commit in commits
+        ]
+        left = any(not commit.picked and not commit.reverts for commit in commits)
+        yield from _section(title, f"{option} adds them" if left else "", rows)
+
+
+def _builds(target: Target) -> list[Text]:
+    rows = []
+    for build in target.builds:
+        tone, side, result = wording.build_result(build)
+        row = _line(1, f"{side} {short(build.commit)}: ", (result, _STYLES[tone]))
+        if build.detail and tone != "good":
+            row.append(f"\n    {_continued(build.detail, 2)}")
+        if build.log and tone in ("bad", "open"):
+            row.append(f"\n    Log: {one_line(build.log)}")
+        rows.append(row)
+    return rows
+
+
+def _tests(target: Target) -> list[Text]:
+    return [
+        _line(
+            1,
+            (wording.TEST_OUTCOMES[outcome], "red" if outcome == "failed" else "yellow"),
+            f": {one_line(test.id)}",
+            f"\n    {_continued(test.detail, 2)}" if test.detail else "",
+        )
+        for outcome in ("failed", "flaky", "failed-before")
+        for test in target.tests
+        if test.outcome == outcome
+    ]
+
+
+def _ops(target: Target) -> Iterator[Text]:
+    order = wording.devices(target.ops)
+    rows = sorted(target.ops, key=lambda row: (row.op, order.index(row.device)))
+    op_width = max((len(row.op) for row in rows), default=0)
+    device_width = max(map(len, order), default=0)
+    for row in rows:
+        tone, words = wording.op_result(row)
+        if row.required and row.result not in ("passed", "failed"):
+            words += " (required)"
+        name = f"{one_line(row.op):{op_width}}  {one_line(row.device):{device_width}}  "
+        detail = f"  {_continued(row.detail, 3)}" if row.detail else ""
+        yield _line(1, name, (words, _STYLES[tone]), detail)
+        if row.command and tone in ("bad", "open"):
+            purpose = "Reproduce it" if row.result == "failed" else f"Run it on {row.device}"
+            yield _line(3, (f"{one_line(purpose)}: ", "dim"), printable(row.command))
+
+
+def _uncovered(target: Target) -> list[Text]:
+    return [
+        _line(1, f"not run: {one_line(file.path)}:{wording.line_ranges(file.uncovered)}")
+        for file in target.coverage
+        if file.uncovered
+    ]
+
+
+def _conflict(target: Target, conflict: Conflict) -> Iterator[Text]:
+    yield Text(f"{short(conflict.source)} conflicts in:", "bold")
+    for file in conflict.files:
+        yield _line(1, (one_line(file.path), "red"), f": {one_line(file.reason)}")
+        for commit in file.target_commits:
+            yield _line(2, f"on {one_line(target.branch)}: {one_line(commit)}")
+        for commit in file.source_commits:
+            yield _line(2, f"not picked: {one_line(commit)}")
+    yield Text()
+    if conflict.worktree:
+        yield Text("The pick is paused in a worktree of its own. Edit those files there:")
+        yield _command(f"cd {shlex.quote(conflict.worktree)}")
+        yield Text("Then go on:")
+        yield _command("backport pick --continue")
+        yield Text("Or give it up:")
+        yield _command("backport pick --abort")
+    else:
+        yield Text("To resolve it by hand:")
+        yield _command(wording.pick_command(target))
+    if conflict.rules_that_would_help:
+        rules = ", ".join(conflict.rules_that_would_help)
+        when = "After --abort, further" if conflict.worktree else "Further"
+        yield Text(f"{when} rules can help ({rules}); their result needs review:")
+        yield _command(wording.pick_command(target, "--resolve=all"))
+
+
+def _command(command: str) -> Text:
+    return _line(2, (printable(command), "bold cyan"))
+
+
+def _footer(target: Target) -> Iterator[Text]:
+    yield Text(f"Stages run: {', '.join(target.stages) or 'none'}", "dim")
+    for evidence in target.evidence:
+        where = one_line(", ".join(evidence.devices)) or "no device"
+        cached = ", from an earlier run" if evidence.cached else ""
+        yield Text(f"Evidence: tree {short(evidence.tree)} on {where}{cached}", "dim")
+    if target.status == "failed":
+        yield from (Text(f"Log: {one_line(log)}", "dim") for log in target.logs)
+    if target.head and target.head_branch:
+        yield Text(f"Branch: {one_line(target.head_branch)} at {short(target.head)}")
+    if target.pull_request:
+        yield Text.assemble("Pull request: ", (one_line(target.pull_request), "bold"))
