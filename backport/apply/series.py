@@ -1,12 +1,17 @@
 """Applies picks in order, on trees."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
+from backport.apply.account import account, account_by_hand
+from backport.apply.attempt import Attempt
+from backport.apply.explain import explain
+from backport.apply.lineage import Lineage
 from backport.apply.values import Pick, Series, Step, Stop
 from backport.git import Repo
 from backport.git.diff import diff
 from backport.git.merge import merge_trees
-from backport.model import Conflict, ConflictedFile, Fate, Hunk, Resolve
+from backport.model import Hunk, Outcome, Resolve
 
 
 def apply_series(
@@ -16,29 +21,41 @@ def apply_series(
     resolve: Resolve,
     resolved: Mapping[str, str] = {},
 ) -> Series:
-    """Apply picks to the commit `base`, up to the first that needs a person."""
+    """Apply picks to the commit `base`, up to the first that needs a person.
+
+    `resolved` maps a source commit to the tree that a person made of that pick.
+    """
     series = Series([], None, repo.tree(base).id)
+    picked = {pick.commit.sha for pick in picks}
     for pick in picks:
-        sha, parent = pick.commit.sha, pick.parent_tree(repo)
-        merge = merge_trees(repo, parent, series.tree, pick.commit.tree)
-        open_paths = {file.path for file in merge.unmerged}
-        hunks = []
-        for file in diff(repo, parent, pick.commit.tree, renames=True):
-            fate: Fate = "present" if merge.tree == series.tree else "landed"
-            reason = "The target already has it." if fate == "present" else None
-            if file.path in open_paths:
-                fate = "adapted" if sha in resolved else "conflict"
-                reason = "Resolved by hand." if sha in resolved else "Both sides changed it."
-            lines = [hunk.new_start for hunk in file.hunks] or [None]
-            hunks += [Hunk(sha, file.path, fate, reason=reason, line=line) for line in lines]
-        if not merge.clean and sha not in resolved:
-            files = [ConflictedFile(path, "Both sides changed it.") for path in sorted(open_paths)]
-            series.stop = Stop(pick, merge.tree, merge.unmerged, hunks, Conflict(sha, files))
-            break
-        tree = resolved.get(sha, merge.tree)
-        if tree == series.tree:
-            series.steps.append(Step(pick, tree, "already-present", hunks))
+        parent, source = pick.parent_tree(repo), pick.commit.tree
+        attempt = Attempt(
+            pick,
+            diff(repo, parent, source, renames=True),
+            repo.tree(series.tree),
+            merge_trees(repo, parent, series.tree, source),
+            Lineage(repo, base, pick.parent, picked),
+            resolve,
+        )
+        if tree := resolved.get(pick.commit.sha):
+            hunks, extra_changes = account_by_hand(attempt, tree)
+            series.extra_changes += extra_changes
+        elif attempt.is_finished:
+            tree, hunks = attempt.tree, account(attempt)
+            series.notes += attempt.notes
         else:
-            series.steps.append(Step(pick, tree, "picked" if merge.clean else "adapted", hunks))
+            unmerged = tuple(attempt.open)
+            series.stop = Stop(
+                pick, attempt.tree, unmerged, account(attempt), partial(explain, attempt)
+            )
+            break
+        series.steps.append(Step(pick, tree, _outcome(hunks, changed=tree != series.tree), hunks))
         series.tree = tree
     return series
+
+
+def _outcome(hunks: list[Hunk], *, changed: bool) -> Outcome:
+    fates = {hunk.fate for hunk in hunks}
+    if not changed:
+        return "dropped" if "dropped" in fates else "already-present"
+    return "picked" if fates <= {"landed", "present"} else "adapted"

@@ -1,6 +1,8 @@
 """What the apply stage takes and gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from backport.git import Commit, Repo
 from backport.git.merge import Unmerged
@@ -35,7 +37,12 @@ class Stop:
     """Holds markers only for what the rules left."""
     unmerged: tuple[Unmerged, ...]
     hunks: list[Hunk]
-    conflict: Conflict
+    explain: Callable[[], Conflict] = field(repr=False, compare=False)
+
+    @cached_property
+    def conflict(self) -> Conflict:
+        """Reads history and tries bolder rules, so a trial pick that never asks pays nothing."""
+        return self.explain()
 
 
 @dataclass

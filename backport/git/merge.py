@@ -1,11 +1,16 @@
-"""git's own three-way merge of trees, run in the object store."""
+"""git's own three-way merges, run in the object store and a scratch folder."""
 
 import os
-from dataclasses import dataclass
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from backport.errors import GitError
-from backport.git.objects import Entry
-from backport.git.repo import Repo
+from backport.git.objects import Entry, Tree
+from backport.git.repo import Finished, Repo
 
 # Fixed, so that scratch commits need no identity and repeat from run to run.
 _SCRATCH_IDENTITY = {
@@ -13,6 +18,8 @@ _SCRATCH_IDENTITY = {
     for who in ("AUTHOR", "COMMITTER")
     for key, value in (("NAME", "backport"), ("EMAIL", "backport@invalid"), ("DATE", "@0 +0000"))
 }
+_ATTRIBUTES = ".gitattributes"
+_MOST_CONFLICTS_COUNTED = 127
 
 
 @dataclass(frozen=True)
@@ -28,10 +35,14 @@ class Unmerged:
 @dataclass(frozen=True)
 class Merge:
     tree: str
-    """Conflicted files hold markers, with the base shown."""
+    """Conflicted files hold markers."""
     unmerged: tuple[Unmerged, ...]
     clean: bool
     """False also for the few conflicts, such as a split folder, that leave no path unmerged."""
+    label: str = ""
+    """What follows `<<<<<<<` in this merge's markers. No file holds it by chance."""
+    drivers: Mapping[str, str] = field(default_factory=dict)
+    """The merge driver of each path that was not merged as plain text."""
 
 
 def scratch_commit(repo: Repo, tree: str, *parents: str) -> str:
@@ -40,23 +51,25 @@ def scratch_commit(repo: Repo, tree: str, *parents: str) -> str:
     return repo.text("commit-tree", "--no-gpg-sign", *links, tree, env=_SCRATCH_IDENTITY)
 
 
-def merge_trees(repo: Repo, base: str, target: str, source: str) -> Merge:
-    """Merge three trees as `git cherry-pick` does."""
+def merge_trees(repo: Repo, base: str, target: str, source: str, style: str = "diff3") -> Merge:
+    """Merge three trees as `git cherry-pick` does in a checkout of `target`."""
+    if target in (base, source):
+        return Merge(source, (), clean=True)
     # `merge-tree --merge-base` needs git 2.40, so give both sides the base as their only parent.
     root = scratch_commit(repo, base)
     sides = [scratch_commit(repo, tree, root) for tree in (target, source)]
-    done = repo.attempt(
-        "-c",
-        "merge.conflictStyle=diff3",
-        "merge-tree",
-        "--write-tree",
-        "-z",
-        "--no-messages",
-        *sides,
-    )
+    contested = list(_contested(repo, base, target, source))
+    with TemporaryDirectory(prefix="backport-merge-") as folder:
+        scratch = _Scratch(repo, Path(folder))
+        drivers = scratch.adopt_attributes(repo.tree(target), contested)
+        settings = [f"merge.conflictStyle={style}", *(_driver_settings(repo) if drivers else ())]
+        options = [word for setting in settings for word in ("-c", setting)]
+        done = scratch.git(*options, "merge-tree", "--write-tree", "-z", "--no-messages", *sides)
     tree, *rows = os.fsdecode(done.out).split("\0")
+    # A driver's own output comes first.
+    tree = tree[-len(target) :]
     # A bad revision exits 1 just like a conflict, but prints no tree.
-    if done.code not in (0, 1) or not tree:
+    if done.code not in (0, 1) or not re.fullmatch("[0-9a-f]{40,}", tree):
         raise GitError(f"git could not merge the trees: {done.err}")
     stages: dict[str, list[Entry | None]] = {}
     for row in filter(None, rows):
@@ -64,4 +77,96 @@ def merge_trees(repo: Repo, base: str, target: str, source: str) -> Merge:
         mode, object_id, stage = about.split()
         stages.setdefault(path, [None] * 3)[int(stage) - 1] = Entry(mode, object_id)
     unmerged = tuple(Unmerged(path, *entries) for path, entries in stages.items())
-    return Merge(tree, unmerged, clean=done.code == 0)
+    return Merge(tree, unmerged, done.code == 0, sides[0], drivers)
+
+
+def merge_texts(repo: Repo, base: bytes, target: bytes, source: bytes, label: str) -> bytes:
+    """Merge three versions of a text. Conflicts get markers that start with `label`."""
+    if base == source or target == source:
+        return target
+    with TemporaryDirectory(prefix="backport-merge-") as folder:
+        files = [Path(folder, name) for name in ("target", "base", "source")]
+        for file, content in zip(files, (target, base, source), strict=True):
+            file.write_bytes(content)
+        done = repo.attempt("merge-file", "-p", "--diff3", *["-L", label] * 3, *map(str, files))
+    if not 0 <= done.code <= _MOST_CONFLICTS_COUNTED:
+        raise GitError(f"git could not merge a file: {done.err}")
+    return done.out
+
+
+def _contested(repo: Repo, base: str, target: str, source: str, prefix: str = "") -> Iterator[str]:
+    """The source's changed paths that the target changed too. A folder stands for its files."""
+    ours, theirs = repo.folder(target), repo.folder(source)
+    for name, old in repo.folder(base).items():
+        one, other = ours.get(name), theirs.get(name)
+        if old in (one, other) or (one and one == other):
+            continue
+        if old.is_folder and one and one.is_folder and other and other.is_folder:
+            yield from _contested(repo, old.id, one.id, other.id, f"{prefix}{name}/")
+        else:
+            yield prefix + name
+    for name in (ours.keys() & theirs.keys()) - repo.folder(base).keys():
+        if ours[name] != theirs[name]:
+            yield prefix + name
+
+
+@dataclass(frozen=True)
+class _Scratch:
+    """A work tree that holds only attributes.
+
+    git reads attributes from the work tree and runs merge drivers there. The user's checkout is
+    on some other branch, or absent, and must not get a driver's temporary files.
+    """
+
+    repo: Repo
+    folder: Path
+
+    def git(self, *args: str, input: bytes = b"") -> Finished:
+        place = ["-C", str(self.folder), f"--git-dir={self.repo.git_dir}", "--work-tree=."]
+        no_index = {"GIT_INDEX_FILE": str(self.folder / ".git-no-index")}
+        return self.repo.attempt(*place, *args, input=input, env=no_index)
+
+    def adopt_attributes(self, target: Tree, contested: list[str]) -> dict[str, str]:
+        """Write the target's attributes, and return the drivers that they choose."""
+        paths = [path for path in contested if (entry := target.entry(path)) and entry.is_file]
+        if len(paths) < len(contested):
+            # A file that was renamed is merged under its new name, which could be anywhere.
+            paths = list(target.files)
+        folders = {""}
+        for path in paths:
+            while (path := path.rpartition("/")[0]) not in folders:
+                folders.add(path)
+        for folder in folders:
+            name = f"{folder}/{_ATTRIBUTES}".lstrip("/")
+            listed = len(paths) <= len(contested) or name in target.files
+            if listed and ".." not in folder.split("/") and (content := target.read(name)):
+                (self.folder / folder).mkdir(parents=True, exist_ok=True)
+                (self.folder / name).write_bytes(content)
+        if not paths:
+            return {}
+        asked = os.fsencode("".join(f"{path}\0" for path in paths))
+        answer = self.git("check-attr", "-z", "--stdin", "merge", input=asked)
+        fields = os.fsdecode(answer.out).split("\0")
+        default = self.repo.config("merge.default") or "text"
+        names = {"set": "text", "unset": "binary", "unspecified": default}
+        drivers = zip(
+            fields[::3], (names.get(value, value) for value in fields[2::3]), strict=False
+        )
+        return {path: driver for path, driver in drivers if driver != "text"}
+
+
+def _driver_settings(repo: Repo) -> Iterator[str]:
+    """The user's drivers, with the scripts that they name found in the user's own checkout."""
+    root = repo.root
+    if root is None:
+        return
+
+    def anchored(word: re.Match[str]) -> str:
+        named = "/" in word[0] or "." in word[0]
+        script = root / word[0]
+        return shlex.quote(str(script)) if named and os.path.isfile(script) else word[0]
+
+    listing = repo.attempt("config", "-z", "--get-regexp", r"^merge\..*\.driver$").out
+    for row in filter(None, os.fsdecode(listing).split("\0")):
+        key, _, command = row.partition("\n")
+        yield key + "=" + re.sub(r"(?<!\S)[\w.][\w./-]*(?!\S)", anchored, command)

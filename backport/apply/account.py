@@ -1,0 +1,143 @@
+"""The ledger of one pick: git's hunks, the rules' decisions and a person's work."""
+
+from collections.abc import Sequence
+
+from backport.apply.attempt import Attempt
+from backport.apply.ledger import Ledger, Row, Source, rows_of
+from backport.apply.rules.interface import Decision, meet
+from backport.git import Tree
+from backport.git.diff import FileDiff, changed_files
+from backport.model import ExtraChange, Fate, Hunk
+
+BY_HAND = "by-hand"
+
+
+def account(attempt: Attempt) -> list[Hunk]:
+    """For the tree that git and the rules made."""
+    rows = _traced(attempt, attempt.tree)
+    for change in attempt.changes:
+        own = rows[change.path]
+        decided = _assign(own, attempt.decisions.get(change.path, []))
+        for row, decisions in zip(own, decided, strict=True):
+            _settle(attempt, row, decisions)
+    return [row.to_hunk() for change in attempt.changes for row in rows[change.path]]
+
+
+def account_by_hand(attempt: Attempt, tree: str) -> tuple[list[Hunk], list[ExtraChange]]:
+    """For the tree that a person made of that one."""
+    sha = attempt.pick.commit.sha
+    ledger = Ledger(
+        [Source(sha, attempt.parent, attempt.changes)], attempt.target, attempt.repo.tree(tree)
+    )
+    edited = {file.path for file in changed_files(attempt.repo, attempt.tree, tree)}
+    edited |= {stages.path for stages in attempt.open}
+    own_paths = {change.path for change in attempt.changes}
+    hunks = []
+    for row, earlier in zip(ledger.rows(), account(attempt), strict=True):
+        # The target may know the file by another name, and then any foreign path could be it.
+        renamed = row.change.old and row.change.old_path not in attempt.target
+        touched = row.change.path in edited or (renamed and edited - own_paths)
+        as_before = row.fate == earlier.fate or (row.fate, earlier.fate) == ("landed", "adapted")
+        still_out = row.fate == "lost" and earlier.fate in ("dropped", "present")
+        if earlier.fate != "conflict" and (not touched or as_before or still_out):
+            hunks.append(earlier)
+        else:
+            _settle_by_hand(row, earlier.fate)
+            hunks.append(row.to_hunk())
+    return hunks, [extra for extra in ledger.extra_changes() if extra.path in edited]
+
+
+def _settle_by_hand(row: Row, earlier: Fate) -> None:
+    row.rule = BY_HAND
+    if row.fate in ("lost", "dropped"):
+        how = "It conflicted, and" if earlier == "conflict" else "It had been applied, but"
+        row.settle("dropped", f"{how} was left out by hand. {row.reason}", review=True)
+    elif row.fate == "landed":
+        row.settle("adapted", "Resolved by hand, as the source has it.")
+    else:
+        row.settle(row.fate, f"Resolved by hand. {row.reason}")
+
+
+def _traced(attempt: Attempt, tree_id: str) -> dict[str, list[Row]]:
+    """Files that the pick found as its parent left them, or that were dropped, need no reading."""
+    sha = attempt.pick.commit.sha
+    before, after = attempt.target, Tree(attempt.repo, tree_id)
+    rows: dict[str, list[Row]] = {}
+    others = []
+    for change in attempt.changes:
+        whole = any(d.new is None for d in attempt.decisions.get(change.path, []))
+        if whole or _went_straight(change, before, after):
+            rows[change.path] = rows_of(sha, change)
+        else:
+            others.append(change)
+    for row in Ledger([Source(sha, attempt.parent, others)], before, after).rows(search=False):
+        rows.setdefault(row.change.path, []).append(row)
+    return rows
+
+
+def _went_straight(change: FileDiff, before: Tree, after: Tree) -> bool:
+    return before.entry(change.old_path) == change.old and after.entry(change.path) == change.new
+
+
+def _assign(rows: Sequence[Row], decisions: Sequence[Decision]) -> list[list[Decision]]:
+    """The decisions that bear on each row."""
+    found: list[list[Decision]] = [[] for _ in rows]
+    lined = [index for index, row in enumerate(rows) if row.hunk] or list(range(len(rows)))
+    for decision in decisions:
+        old, new = decision.old, decision.new
+        if old is None or new is None:
+            chosen = list(range(len(rows)))
+        else:
+            chosen = [i for i in lined if _covers(old, new, rows[i])]
+            # git's diff and its merge may slide the same change to different lines.
+            chosen = chosen or [min(lined, key=lambda i: abs(rows[i].new.start - new.start))]
+        for index in chosen:
+            found[index].append(decision)
+    return found
+
+
+def _covers(old: range, new: range, row: Row) -> bool:
+    shares_old, shares_new = (
+        old and row.old and meet(old, row.old),
+        new and row.new and meet(new, row.new),
+    )
+    return bool(shares_old or shares_new)
+
+
+def _settle(attempt: Attempt, row: Row, decisions: list[Decision]) -> None:
+    if conflict := next((d for d in decisions if d.fate == "conflict"), None):
+        row.settle("conflict", conflict.reason)
+        row.result = ""
+    elif decisions:
+        boldest = max(decisions, key=lambda d: (d.review, d.rule != "adjacent-lines", bool(d.rule)))
+        fates = {decision.fate for decision in decisions}
+        whole = len(fates) == 1 and _spanned(row, decisions)
+        reason = " ".join(dict.fromkeys(decision.reason for decision in decisions))
+        row.settle(fates.pop() if whole else "adapted", reason, review=boldest.review)
+        row.rule = boldest.rule
+    elif replayed := attempt.replayed.get(row.change.path):
+        if row.fate in ("lost", "dropped"):
+            row.settle("dropped", f"{replayed.reason} The result lacks this hunk.", review=True)
+        elif row.fate != "present":
+            row.settle("adapted", replayed.reason, review=replayed.review)
+        row.rule = replayed.rule
+    elif row.fate != "present":
+        # git merged it by lines, so it is there, however hard it is to tell among its like.
+        unchanged = attempt.tree == attempt.target.id
+        row.settle(*(("present", "The target already has it.") if unchanged else ("landed", None)))
+
+
+def _spanned(row: Row, decisions: list[Decision]) -> bool:
+    """Whether the decisions speak for all of its lines but blank ones."""
+    if row.hunk is None or any(decision.new is None for decision in decisions):
+        return True
+    sides = (
+        (row.old, row.hunk.removed, [d.old or () for d in decisions]),
+        (row.new, row.hunk.added, [d.new or () for d in decisions]),
+    )
+    return all(
+        any(number in span for span in spans)
+        for numbers, lines, spans in sides
+        for number, line in zip(numbers, lines, strict=True)
+        if line.strip()
+    )

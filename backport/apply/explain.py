@@ -1,0 +1,81 @@
+"""Tells a person why a pick conflicts, and which commits on each side caused it."""
+
+from collections.abc import Iterable, Sequence
+
+from backport.apply.attempt import MAX_BYTES, Attempt
+from backport.apply.encoding import is_text
+from backport.apply.lineage import Change, bare
+from backport.apply.markers import Region
+from backport.git.merge import Unmerged
+from backport.model import Conflict, ConflictedFile
+
+_MOST_COMMITS = 5
+MOST_FILES_TRACED = 50
+
+
+def explain(attempt: Attempt) -> Conflict:
+    files = []
+    for number, (stages, regions) in enumerate(attempt.open.items()):
+        file = ConflictedFile(stages.path, _reason(attempt, stages, regions))
+        if number < MOST_FILES_TRACED:
+            change = attempt.change_behind(stages)
+            theirs = attempt.lineage.unpicked(change.old_path if change else stages.path)
+            file.target_commits = _causes(attempt.lineage.on_target(stages.path), regions)
+            file.source_commits = _causes(theirs, regions)
+        files.append(file)
+    reason = "It is new, and the target split its folder among others. Move it where it belongs."
+    files += [ConflictedFile(path, reason) for path in attempt.misplaced]
+    if not files:
+        reason = "git cannot tell where the target's folder renames put this change."
+        files = [ConflictedFile(change.path, reason) for change in attempt.changes]
+    return Conflict(attempt.pick.commit.sha, files, _helpful_rules(attempt))
+
+
+def _reason(attempt: Attempt, stages: Unmerged, regions: Sequence[Region]) -> str:
+    base, target, source = stages.base, stages.target, stages.source
+    if regions and base:
+        places = ", ".join(str(region.target_at + 1) for region in regions[:_MOST_COMMITS])
+        places += " and more" * (len(regions) > _MOST_COMMITS)
+        return f"The target differs where the pick changes it, near line {places}."
+    if target and source:
+        entries = [entry for entry in (base, target, source) if entry]
+        texts = [attempt.repo.blob(entry.id) for entry in entries if entry.is_file]
+        what = "changed" if base else "added"
+        if len(texts) < len(entries):
+            return f"Both sides {what} this symlink or submodule."
+        if not all(map(is_text, texts)):
+            return f"Both sides {what} this binary or LFS file."
+        if driver := attempt.merge.drivers.get(stages.path):
+            return f"Both sides {what} it, and its merge driver, {driver}, left a conflict."
+        if max(map(len, texts)) > MAX_BYTES:
+            return f"Both sides {what} it, and rules read no file over {MAX_BYTES // 2**20} MiB."
+        if base:
+            return "Both sides changed it, and its conflicts are too many or too unclear for rules."
+        return "Both sides added it."
+    if base and source:
+        if stages.path in attempt.lineage.fork:
+            return "The pick changes it, and the target deleted it."
+        return "The pick changes it, and the target does not have it."
+    if base and target:
+        return "The pick deletes it, and the target's version differs."
+    return "The two sides disagree on its name, its place or its type."
+
+
+def _causes(changes: Iterable[Change], regions: Sequence[Region]) -> list[str]:
+    """The commits that wrote or removed the lines in which the target and the parent differ."""
+    differing = frozenset().union(*(bare(r.base) ^ bare(r.target) for r in regions))
+    # A line such as `}` is touched by many commits that have nothing to do with it.
+    telling = {line for line in differing if len(line.strip()) > len("else:")} or differing
+    found = [c for c in changes if not regions or telling & (c.added | c.removed)]
+    return [str(change) for change in found[:_MOST_COMMITS]]
+
+
+def _helpful_rules(attempt: Attempt) -> list[str]:
+    if attempt.resolve == "all":
+        return []
+
+    def rules(each: Attempt) -> set[str]:
+        decisions = [d for found in each.decisions.values() for d in found]
+        return {d.rule for d in (*decisions, *each.replayed.values()) if d.rule}
+
+    return sorted(rules(attempt.under("all")) - rules(attempt))

@@ -1,0 +1,267 @@
+"""Holds source commits against the difference between two trees."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from backport.apply.edits import Lines, split_lines
+from backport.apply.encoding import plain
+from backport.apply.ledger.delta import Delta, keys
+from backport.apply.ledger.row import Row, rows_of
+from backport.apply.ledger.trace import PRESENT, Trace, find_elsewhere
+from backport.git import Entry, Tree
+from backport.git.diff import FileDiff, changed_files
+from backport.model import ExtraChange
+
+
+@dataclass(frozen=True)
+class Source:
+    sha: str
+    parent: Tree
+    changes: Sequence[FileDiff]
+
+
+@dataclass(frozen=True)
+class _Course:
+    """One change to a file, among the other source commits' changes to that file."""
+
+    source: Source
+    change: FileDiff
+    earlier: list[tuple[str, FileDiff]]
+    later: list[tuple[str, FileDiff]]
+
+    @property
+    def first(self) -> FileDiff:
+        return self.earlier[0][1] if self.earlier else self.change
+
+    @property
+    def last(self) -> FileDiff:
+        return self.later[-1][1] if self.later else self.change
+
+
+class Ledger:
+    """`sources` are in the order in which they apply. `after` is the backport of them all."""
+
+    def __init__(self, sources: Sequence[Source], before: Tree, after: Tree) -> None:
+        self._repo = before.repo
+        self._before = before
+        self._after = after
+        self._sources = sources
+        self._deltas: dict[tuple[str, str], Delta] = {}
+        self._explained: set[str] = set()
+        """Paths whose name, mode and unreadable content some source commit accounts for."""
+        self._renames: dict[str, dict[str, str]] = {}
+
+    def rows(self, *, search: bool = True) -> list[Row]:
+        """With `search`, a hunk that is not in its place is looked for in every changed file."""
+        rows: list[Row] = []
+        traces: list[tuple[Trace, set[bytes], Lines]] = []
+        homeless: list[tuple[Row, _Course]] = []
+        for course in self._courses():
+            own = rows_of(course.source.sha, course.change)
+            rows += own
+            old_path, path = self._paths(course)
+            self._explained |= {old_path, path}
+            entries = self._before.entry(old_path), self._after.entry(path)
+            if not any(entries):
+                homeless += [(row, course) for row in own]
+                continue
+            as_lines = all(e.is_file for e in (*entries, course.change.old, course.change.new) if e)
+            for row in own:
+                if not (row.hunk and as_lines):
+                    self._judge_entries(row, course, path, *entries)
+            if as_lines and course.change.hunks:
+                traces += self._trace([row for row in own if row.hunk], course, old_path, path)
+        troubled = homeless or any(trace.missing for trace, _, _ in traces)
+        deltas = self._all_deltas if search and troubled else []
+        for trace, added_earlier, base in traces:
+            trace.conclude(deltas, added_earlier, base)
+        for row, course in homeless:
+            self._judge_homeless(row, course, deltas)
+        return rows
+
+    def extra_changes(self) -> list[ExtraChange]:
+        """What the backport changes beyond the source's hunks. Ask for the rows first."""
+        extras = [extra for delta in self._all_deltas for extra in delta.extra_changes()]
+        for change in self._changes:
+            if summary := self._unexplained(change):
+                extras.append(ExtraChange(change.path, None, summary))
+        return sorted(extras, key=lambda extra: (extra.path, extra.line or 0))
+
+    def _unexplained(self, change: FileDiff) -> str:
+        old, new = change.old, change.new
+        own = [c for s in self._sources for c in s.changes if c.path == change.path]
+        known = change.path in self._explained
+        if old and new and old.mode != new.mode and not any(_changes_mode(c) for c in own):
+            return f"mode {old.mode} becomes {new.mode}"
+        if known:
+            return ""
+        if change.old_path != change.path:
+            return f"renamed from {change.old_path}"
+        if self._text(self._before, change.old_path) or self._text(self._after, change.path):
+            return ""
+        return "content changed" if old and new else f"{'new' if new else 'deleted'} file"
+
+    def _courses(self) -> Iterator[_Course]:
+        histories: dict[str, list[tuple[str, FileDiff]]] = {}
+        places = []
+        for source in self._sources:
+            found = [histories.pop(change.old_path, []) for change in source.changes]
+            for change, history in zip(source.changes, found, strict=True):
+                places.append((source, change, history, len(history)))
+                history.append((source.sha, change))
+                histories[change.path] = history
+        for source, change, history, index in places:
+            yield _Course(source, change, history[:index], history[index + 1 :])
+
+    def _paths(self, course: _Course) -> tuple[str, str]:
+        """The file's path in the target and in the backport."""
+        old_path, path = course.first.old_path, course.last.path
+        if course.first.old and old_path not in self._before:
+            moved = path if path in self._before else self._renamed(course)
+            if moved and (old_path == path or path not in self._after):
+                return moved, moved
+            old_path = moved or old_path
+        if path not in self._after:
+            name = path.rpartition("/")[2]
+            for change in self._changes:
+                twin = not course.first.old and not change.old and change.new == course.last.new
+                if (twin and change.path.endswith(f"/{name}")) or (
+                    change.new and change.old_path == old_path and course.last.new
+                ):
+                    return old_path, change.path
+            if old_path in self._after:
+                return old_path, old_path
+        return old_path, path
+
+    def _renamed(self, course: _Course) -> str | None:
+        """The target's name for a file that the source knows by another."""
+        for change in self._changes:
+            if change.old and change.old == course.first.old:
+                return change.old_path
+        # One answer serves the whole series: git's search for renames is slow in a large tree.
+        parents = [self._sources[0].parent, course.source.parent]
+        parent = next((tree for tree in parents if course.first.old_path in tree), parents[0])
+        if parent.id not in self._renames:
+            files = changed_files(self._repo, parent.id, self._before.id, renames=True)
+            self._renames[parent.id] = {f.old_path: f.path for f in files if f.old and f.new}
+        return self._renames[parent.id].get(course.first.old_path)
+
+    @cached_property
+    def _changes(self) -> list[FileDiff]:
+        return changed_files(self._repo, self._before.id, self._after.id, renames=True)
+
+    @cached_property
+    def _all_deltas(self) -> list[Delta]:
+        traced = {path for pair in self._deltas for path in pair}
+        for change in self._changes:
+            if change.path not in traced:
+                old_path = change.path if change.old_path in traced else change.old_path
+                self._delta(old_path, change.path)
+        return list(self._deltas.values())
+
+    def _delta(self, old_path: str, path: str) -> Delta:
+        if (old_path, path) not in self._deltas:
+            texts = self._text(self._before, old_path), self._text(self._after, path)
+            self._deltas[old_path, path] = Delta(path, *texts)
+        return self._deltas[old_path, path]
+
+    def _text(self, tree: Tree, path: str) -> bytes:
+        content = tree.read(path) or b""
+        return b"" if b"\0" in content[:8000] else content
+
+    def _lines(self, entry: Entry | None) -> Lines:
+        return keys(split_lines(self._repo.blob(entry.id))) if entry else ()
+
+    def _trace(
+        self, rows: list[Row], course: _Course, old_path: str, path: str
+    ) -> Iterator[tuple[Trace, set[bytes], Lines]]:
+        change = course.change
+        base, source = self._lines(change.old), self._lines(change.new)
+        windows = self._delta(old_path, path).windows(base, source, change.hunks)
+        added_later, removed_later = _changed_lines(course.later)
+        added_earlier = set(_changed_lines(course.earlier)[0])
+        for row, window in zip(rows, windows, strict=True):
+            trace = Trace(row, window)
+            trace.claim_exact(added_later, removed_later)
+            if trace.removed == trace.added:
+                self._judge_white_space(row, old_path, path)
+            else:
+                yield trace, added_earlier, base
+
+    def _judge_white_space(self, row: Row, old_path: str, path: str) -> None:
+        """For a hunk that changes only line endings or trailing space."""
+        assert row.hunk
+        wanted = b"".join(row.hunk.added)
+        before, after = self._text(self._before, old_path), self._text(self._after, path)
+        if wanted not in after and plain(wanted) not in plain(after).removesuffix(b"\n"):
+            row.settle("dropped", "It changes only white space, and the backport has its own.")
+        elif before == after:
+            row.settle("present", PRESENT)
+
+    def _judge_entries(
+        self, row: Row, course: _Course, path: str, before: Entry | None, after: Entry | None
+    ) -> None:
+        change = course.change
+        # Each trait that the row changes: as the pick has it, then the target and the backport.
+        traits: list[tuple[object, ...]] = []
+        if not (change.old and change.new):
+            traits.append((bool(change.new), bool(before), bool(after)))
+        if _changes_mode(change):
+            traits.append(_of("mode", change.new, before, after))
+        if (row.hunk or not change.hunks) and _of("id", change.old)[0] != _of("id", change.new)[0]:
+            traits.append(_of("id", change.new, before, after))
+        if change.old_path != change.path and not row.hunk:
+            traits.append((True, change.path in self._before, path == change.path))
+        if all(wanted == made for wanted, _, made in traits):
+            if all(wanted == found for wanted, found, _ in traits) and not course.earlier:
+                row.settle("present", PRESENT)
+        elif course.later and (before != after or course.last.new == after):
+            row.settle("adapted", f"{course.later[0][0][:9]}, also picked, rewrote it.")
+        elif all(made != found for wanted, found, made in traits if wanted != made):
+            row.settle("adapted", "The backport changes this file in another way.", review=True)
+        else:
+            row.settle("lost", "The backport does not make this change to the file.")
+
+    def _judge_homeless(self, row: Row, course: _Course, deltas: Sequence[Delta]) -> None:
+        """For a file that is in neither the target nor the backport."""
+        folder = course.first.old_path.rpartition("/")[0]
+        while folder and folder not in course.source.parent:
+            folder = folder.rpartition("/")[0]
+        if course.last.new is None and (course.later or not course.first.old):
+            last = course.later[-1][0] if course.later else None
+            reason = last and f"{last[:9]}, also picked, deleted this file."
+            row.settle("adapted" if last else "landed", reason)
+        elif course.last.new is None:
+            row.settle("present", "The target does not have this file either.")
+        elif row.hunk and find_elsewhere(row, keys(row.hunk.added), deltas):
+            return
+        elif course.first.old:
+            row.settle("dropped", "The target does not have this file.")
+        elif folder not in self._before and folder in self._sources[0].parent:
+            row.settle("dropped", f"The target does not have {folder}/.")
+        else:
+            row.settle("lost", "The backport lacks this new file.")
+
+
+def _changes_mode(change: FileDiff) -> bool:
+    return bool(change.old and change.new and change.old.mode != change.new.mode)
+
+
+def _of(trait: str, *entries: Entry | None) -> tuple[str | None, ...]:
+    return tuple(getattr(entry, trait, None) for entry in entries)
+
+
+def _changed_lines(
+    changes: Iterable[tuple[str, FileDiff]],
+) -> tuple[dict[bytes, str], dict[bytes, str]]:
+    """The lines that these changes add and remove, each with the commit that does so."""
+    added: dict[bytes, str] = {}
+    removed: dict[bytes, str] = {}
+    for sha, change in changes:
+        for hunk in change.hunks:
+            added |= dict.fromkeys(keys(hunk.added), sha)
+            removed |= dict.fromkeys(keys(hunk.removed), sha)
+    return added, removed

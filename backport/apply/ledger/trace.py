@@ -1,0 +1,215 @@
+"""Looks for one hunk's lines in a backport: as they are, reformatted, moved or reworded."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from backport.apply.edits import Edit, Lines, likeness, words
+from backport.apply.ledger.delta import Delta, Window, keys
+from backport.apply.ledger.row import Row
+
+PRESENT = "The target already has it."
+_INDENTATION_MATTERS = (".py", ".pyi", ".yaml", ".yml")
+_LAYOUT = re.compile(rb"\\$|,(?=\s*[)\]}])|\s+", re.MULTILINE)
+_SAME_LINE = 0.6
+_MOST_COMPARED = 100_000
+
+
+class Trace:
+    """All hunks first claim their exact lines. Only then does each look among what is left."""
+
+    def __init__(self, row: Row, window: Window) -> None:
+        assert row.hunk
+        self.row = row
+        self.window = window
+        self.delta = window.delta
+        self.removed, self.added = keys(row.hunk.removed), keys(row.hunk.added)
+        self.missing: list[bytes] = []
+        """Lines that it adds and the backport lacks."""
+        self.remaining: list[bytes] = []
+        """Lines that it removes and the backport keeps."""
+        self._claimed = False
+        self._rewritten_by: str | None = None
+
+    def claim_exact(self, added_later: dict[bytes, str], removed_later: dict[bytes, str]) -> None:
+        """The two maps name the later source commit that undoes a line."""
+        window = self.window
+        additions = Counter(self.added) - Counter(self.removed)
+        removals = Counter(self.removed) - Counter(self.added)
+        # Blank lines and brackets come and go with formatting, unless they are the whole hunk.
+        counts = (
+            words if words([*additions, *removals]) else any if any(additions + removals) else len
+        )
+        for line in additions.elements():
+            if self.delta.claim_addition(line, window.after_lines):
+                self._claimed |= bool(counts([line]))
+            elif line in removed_later:
+                self._rewritten_by = removed_later[line]
+            elif counts([line]) and (window.surplus[line] < 0 or self._is_unmoved(line)):
+                self.missing.append(line)
+        for line in removals.elements():
+            if self.delta.claim_removal(line, window.before_lines):
+                self._claimed |= bool(counts([line]))
+            elif line in added_later:
+                self._rewritten_by = added_later[line]
+            elif counts([line]) and (window.surplus[line] > 0 or self._is_unmoved(line)):
+                self.remaining.append(line)
+            elif not additions and (variant := self._variant_of(line)):
+                self.remaining.append(variant)
+        if window.is_as_picked:
+            self.missing, self.remaining = [], []
+            self._claimed |= window.before == window.base != window.source
+            for edit in window.edits:
+                self.delta.claim(edit)
+
+    def _is_unmoved(self, line: bytes) -> bool:
+        return line in self.window.only_moved and not self.window.edits
+
+    def _variant_of(self, line: bytes) -> bytes | None:
+        """The backport's own version of a line, if the line itself is not there."""
+        if len(self.window.after) * len(self.removed) > _MOST_COMPARED or len(words([line])) < 2:
+            return None
+        own = [other for other, count in self.window.surplus.items() if count > 0]
+        best = max(own, key=lambda other: likeness(line, other), default=None)
+        return best if best and likeness(line, best) >= _SAME_LINE else None
+
+    def conclude(self, deltas: Sequence[Delta], added_earlier: set[bytes], base: Lines) -> None:
+        row = self.row
+        if self.missing or self.remaining:
+            if not (self._reformatted() or self._elsewhere(deltas) or self._reworded()):
+                self._absent(base)
+        elif self._rewritten_by:
+            row.settle("adapted", f"{self._rewritten_by[:9]}, also picked, rewrote it.")
+        elif self._claimed or (not self.added and added_earlier.issuperset(self.removed)):
+            row.settle("landed")
+        elif self.removed != self.added and sorted(self.removed) == sorted(self.added):
+            self._reordered()
+        else:
+            row.settle("present", PRESENT)
+        if row.fate != "landed" and not row.result:
+            row.result = self.delta.show(self.window.edits)
+
+    def _reordered(self) -> None:
+        if not _holds(self.window.after, self.added):
+            self.row.settle("lost", "It reorders lines, and the backport does not.")
+        elif _holds(self.window.before, self.added):
+            self.row.settle("present", PRESENT)
+
+    def _reformatted(self) -> bool:
+        old, new = _flat(self.removed), _flat(self.added)
+        if old == new:
+            reindented = [line.strip() for line in self.removed if line] == [
+                line.strip() for line in self.added if line
+            ]
+            if reindented and old and self.row.change.path.endswith(_INDENTATION_MATTERS):
+                return False
+            self.row.settle("dropped", "It changes only the layout, and the backport has its own.")
+            return True
+        window = self.window
+        base, after = _flat(window.base), _flat(window.after)
+        arrived = new and after.count(new) > base.count(new) - old.count(new)
+        if not arrived or (old and after.count(old) > _flat(window.source).count(old)):
+            return False
+        if _flat(window.before).count(new) >= after.count(new):
+            self.row.settle("present", PRESENT)
+        else:
+            self.row.settle("adapted", "It is there, formatted or indented differently.")
+            self.row.review = self._indented_otherwise()
+            self._claim_edits([edit for edit in window.edits if self._explains(edit)])
+        return True
+
+    def _indented_otherwise(self) -> bool:
+        """In Python and YAML, lines that only moved sideways may mean something else."""
+        stripped = {line.strip() for line in self.window.after}
+        sideways = all(line.strip() in stripped for line in self.missing)
+        return sideways and self.row.change.path.endswith(_INDENTATION_MATTERS)
+
+    def _explains(self, edit: Edit) -> bool:
+        removed, added = self.delta.unclaimed(edit)
+        return _flat(added) in _flat(self.window.source) and _flat(removed) in _flat(
+            self.window.base
+        )
+
+    def _elsewhere(self, deltas: Sequence[Delta]) -> bool:
+        return not self.remaining and find_elsewhere(self.row, self.missing, [self.delta, *deltas])
+
+    def _reworded(self) -> bool:
+        """Whether the backport makes a change here in much the same words."""
+        old, new = Counter(_tokens(self.removed)), Counter(_tokens(self.added))
+        wanted = _signed(new - old, old - new)
+        related, made = [], set[tuple[bool, bytes]]()
+        for edit in self.window.edits:
+            removed, added = (Counter(_tokens(lines)) for lines in self.delta.unclaimed(edit))
+            if wanted & (changed := _signed(added - removed, removed - added)):
+                related.append(edit)
+                made |= changed
+        if not related or 2 * len(wanted & made) < min(len(wanted), len(made)):
+            return False
+        self.row.settle("adapted", "The backport makes this change in its own words.", review=True)
+        self._claim_edits(related)
+        return True
+
+    def _claim_edits(self, claimed: list[Edit]) -> None:
+        self.row.result = self.delta.show(claimed)
+        for edit in claimed:
+            self.delta.claim(edit)
+
+    def _absent(self, base: Lines) -> None:
+        row = self.row
+        before = {line.strip() for line in self.delta.before}
+        subjects = [line for line in self.removed if words([line])]
+        variants = [variant for line in subjects if (variant := self._variant_of(line))]
+        if not subjects:
+            above = (line for line in base[: row.old.start][::-1] if words([line]))
+            below = (line for line in base[row.old.stop :] if words([line]))
+            subjects = [line for line in (next(above, b""), next(below, b"")) if line]
+        if self._claimed:
+            lacking = len(self.missing) + len(self.remaining)
+            total = len(self.added) + len(self.removed)
+            row.settle("lost", f"The backport lacks {lacking} of its {total} changed lines.")
+        elif variants and self._made_in(variants):
+            row.settle("present", "The target's version of these lines already has this edit.")
+        elif subjects and not variants and not any(line.strip() in before for line in subjects):
+            where = "changes" if any(self.removed) else "goes among"
+            row.settle("dropped", f"It {where} lines that the target does not have.", review=True)
+        else:
+            row.settle("lost", "The target has this code, and the backport does not change it.")
+
+    def _made_in(self, variants: list[bytes]) -> bool:
+        old, new, ours = (Counter(_pieces(lines)) for lines in (self.removed, self.added, variants))
+        return old != new and all(ours[piece] == new[piece] for piece in (old - new) + (new - old))
+
+
+def find_elsewhere(row: Row, missing: Sequence[bytes], deltas: Iterable[Delta]) -> bool:
+    """Settle a hunk whose lines the backport adds in another place or file."""
+    wanted = [line for line in missing if words([line])]
+    for delta in deltas if wanted else ():
+        if all(places := [delta.unclaimed_additions(line) for line in wanted]):
+            for line in missing:
+                delta.claim_addition(line, range(len(delta.after)))
+            reason = f"Its lines are in another place: {delta.path}, line {places[0][0] + 1}."
+            row.settle("adapted", reason, review=True)
+            return True
+    return False
+
+
+def _holds(lines: Lines, run: Lines) -> bool:
+    return b"\n".join((b"", *run, b"")) in b"\n".join((b"", *lines, b""))
+
+
+def _flat(lines: Sequence[bytes]) -> bytes:
+    """The text without what formatters change: space, trailing commas and the kind of quote."""
+    return _LAYOUT.sub(b"", b"\n".join(lines)).replace(b"'", b'"').removesuffix(b",")
+
+
+def _pieces(lines: Sequence[bytes]) -> list[bytes]:
+    return re.findall(rb"[\w\x80-\xff]+|\S", b"\n".join(lines))
+
+
+def _tokens(lines: Sequence[bytes]) -> list[bytes]:
+    """Words and operators. Brackets and commas are too common to show that edits are related."""
+    return re.findall(rb"[\w\x80-\xff]+|[<>=!+*/&|%^~-]+", b"\n".join(lines))
+
+
+def _signed(added: Iterable[bytes], removed: Iterable[bytes]) -> set[tuple[bool, bytes]]:
+    return {(True, token) for token in added} | {(False, token) for token in removed}

@@ -1,0 +1,142 @@
+"""What each branch did to a file since the two forked."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from backport.apply.edits import Edit, Lines, edits, split_lines, words
+from backport.apply.encoding import plain
+from backport.git import Repo, Tree
+from backport.git.diff import changed_files
+
+MOST_COMMITS = 500
+"""How far back the history of one file is read."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """One commit's change to one file. Lines have no endings."""
+
+    sha: str
+    subject: str
+    added: frozenset[bytes]
+    removed: frozenset[bytes]
+
+    def __str__(self) -> str:
+        return f"{self.sha[:9]} {self.subject}"
+
+
+class Lineage:
+    """Each question costs git's time only when it is first asked."""
+
+    def __init__(self, repo: Repo, target: str, parent: str | None, picked: Collection[str]):
+        self.repo = repo
+        self.target = target
+        """The target's commit, before any pick."""
+        self._parent = parent
+        self._picked = picked
+        self._logs: dict[tuple[str, str], list[Change]] = {}
+
+    @cached_property
+    def _fork_commit(self) -> str | None:
+        return self.repo.merge_base(self.target, self._parent) if self._parent else None
+
+    @cached_property
+    def fork(self) -> Tree:
+        """Empty if the branches share no history: then every line is the target's own."""
+        return self.repo.tree(self._fork_commit or self.repo.empty_tree())
+
+    def at_fork(self, path: str) -> bytes | None:
+        """The content that the target's file had at the fork, under whatever name."""
+        content = self.fork.read(path)
+        return self.fork.read(self._old_names.get(path, path)) if content is None else content
+
+    @cached_property
+    def _old_names(self) -> dict[str, str]:
+        files = changed_files(self.repo, self.fork.id, self.target, renames=True)
+        return {file.path: file.old_path for file in files}
+
+    def on_target(self, path: str) -> list[Change]:
+        """Newest first."""
+        return self._log(self.target, path)
+
+    def unpicked(self, path: str) -> list[Change]:
+        """The source's commits before the pick that the series does not carry, newest first."""
+        changes = self._log(self._parent, path) if self._parent else []
+        return [change for change in changes if change.sha not in self._picked]
+
+    def _log(self, tip: str, path: str) -> list[Change]:
+        if (tip, path) not in self._logs:
+            span = f"{self._fork_commit}..{tip}" if self._fork_commit else tip
+            flags = ["-p", "-U0", "--no-merges", "--no-ext-diff", "--no-textconv", "--no-color"]
+            flags += ["--no-show-signature", "--no-follow", "--encoding=UTF-8", f"-{MOST_COMMITS}"]
+            top = ["-C", str(self.repo.root)] if self.repo.root else []
+            # A partial clone may lack old blobs; what git printed until then still holds.
+            done = self.repo.attempt(
+                *top, "--literal-pathspecs", "log", *flags, "--format=%x00%H %s", span, "--", path
+            )
+            records = re.split(rb"(?m)^\0", done.out)[1:]
+            self._logs[tip, path] = [_parse_change(record) for record in records]
+        return self._logs[tip, path]
+
+
+def _parse_change(record: bytes) -> Change:
+    title, _, patch = record.partition(b"\n")
+    sha, _, subject = title.decode(errors="replace").partition(" ")
+    rows = patch.partition(b"\n@@ ")[2].split(b"\n")
+    added, removed = (bare(row[1:] for row in rows if row[:1] == sign) for sign in (b"+", b"-"))
+    return Change(sha, subject, added - removed, removed - added)
+
+
+def bare(lines: Iterable[bytes]) -> frozenset[bytes]:
+    """The lines that are not blank, without their endings."""
+    return frozenset(line.rstrip(b"\r\n") for line in lines if line.strip())
+
+
+class Ownership:
+    """The target's own changes to one file: those that promise 2 protects."""
+
+    def __init__(self, lineage: Lineage, path: str, target: Lines) -> None:
+        self._lineage = lineage
+        self._path = path
+        self._target = target
+
+    @cached_property
+    def _fork(self) -> Lines:
+        return split_lines(plain(self._lineage.at_fork(self._path) or b""))
+
+    @cached_property
+    def _edits(self) -> list[Edit]:
+        return edits(self._fork, self._target)
+
+    def changed(self, start: int, end: int) -> bool:
+        """Whether it added any of these lines, or deleted lines among or beside them."""
+        return any(
+            edit.new_start <= end and start <= edit.new_end
+            if edit.new_start == edit.new_end or (start == end and edit.start < edit.end)
+            else edit.new_start < end and start < edit.new_end
+            for edit in self._edits
+        )
+
+    def added(self, start: int, end: int) -> Counter[bytes]:
+        """Those of these lines that it added."""
+        return Counter(
+            line
+            for edit in self._edits
+            for line in self._target[max(start, edit.new_start) : min(end, edit.new_end)]
+        )
+
+    def deleted_any(self, lines: Iterable[bytes]) -> bool:
+        """Whether it deleted one of these lines, be it one that it had added after the fork.
+
+        A line that it still has elsewhere, such as `else:`, goes by its place: see `changed`.
+        """
+        wanted = bare(line for line in lines if words([line]))
+        wanted = wanted and wanted - bare(self._target)
+        if not wanted:
+            return False
+        if any(wanted & bare(self._fork[edit.start : edit.end]) for edit in self._edits):
+            return True
+        return any(wanted & change.removed for change in self._lineage.on_target(self._path))

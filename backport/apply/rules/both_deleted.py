@@ -1,0 +1,21 @@
+"""The pick removes lines, some of which the target lacks anyway."""
+
+from collections.abc import Iterator
+
+from backport.apply.edits import Lines, matches
+from backport.apply.rules.interface import Answer, Clash, LineRule, Rule
+
+
+def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
+    base, target, source = clash.region
+    ours, theirs = matches(base, target), matches(base, source)
+    if len(ours) < len(target) or len(theirs) < len(source):
+        return
+    kept = tuple(base[i] for i in ours if i in theirs)
+    if kept == target:
+        yield Answer(kept, "The target already lacks the lines that it removes.", "present")
+    else:
+        yield Answer(kept, "The target already lacked some of the lines that it removes.")
+
+
+RULE: LineRule = Rule("both-deleted", "all", _propose)

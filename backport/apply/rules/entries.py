@@ -1,0 +1,159 @@
+"""Shared by the rules that merge lists whose order matters little: imports, includes, bindings."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from backport.apply.edits import Edit, Lines, edits, squeeze
+from backport.apply.rules.interface import Answer, Rewrite, TextCase
+
+
+@dataclass(frozen=True)
+class Entry:
+    start: int
+    lines: Lines
+    context: tuple[bytes, ...]
+    """The headers of the blocks that hold it."""
+    key: Hashable
+    """What makes it the same entry on another branch."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.lines)
+
+    @property
+    def slot(self) -> tuple[tuple[bytes, ...], Hashable]:
+        return self.context, self.key
+
+    @property
+    def text(self) -> bytes:
+        return squeeze(b"".join(self.lines))
+
+
+AnyEntry = TypeVar("AnyEntry", bound=Entry)
+
+
+@dataclass(frozen=True)
+class ListChange(Generic[AnyEntry]):
+    """The pick's edits that change nothing but entries, and that conflict."""
+
+    made: tuple[tuple[range, range], ...]
+    old: list[AnyEntry]
+    new: list[AnyEntry]
+
+
+def list_change(
+    case: TextCase,
+    base: Sequence[AnyEntry],
+    source: Sequence[AnyEntry],
+    names: Callable[[AnyEntry], set[Hashable]] = lambda entry: {entry.key},
+) -> ListChange[AnyEntry]:
+    """Edits that share an entry or a name, such as the two halves of a move, go together."""
+    groups: list[tuple[set[Hashable], list[Edit]]] = []
+    for edit in edits(case.files.base, case.files.source):
+        touched = _touched(base, edit.start, edit.end)
+        touched += _touched(source, edit.new_start, edit.new_end)
+        links: set[Hashable] = {link for e in touched for link in (e.slot, *names(e))}
+        members = [edit]
+        for group in [group for group in groups if group[0] & links]:
+            groups.remove(group)
+            links, members = links | group[0], group[1] + members
+        if links:
+            groups.append((links, members))
+    old_lines, new_lines = (
+        {line for entry in side for line in range(entry.start, entry.end)}
+        for side in (base, source)
+    )
+    made = []
+    for _, members in groups:
+        spans = [(range(e.start, e.end), range(e.new_start, e.new_end)) for e in members]
+        pure = all(old_lines.issuperset(old) and new_lines.issuperset(new) for old, new in spans)
+        if pure and any(case.in_conflict(*pair) for pair in spans):
+            made += spans
+    made.sort(key=lambda pair: pair[0].start)
+    old = dict.fromkeys(e for lines, _ in made for e in _touched(base, lines.start, lines.stop))
+    new = dict.fromkeys(e for _, lines in made for e in _touched(source, lines.start, lines.stop))
+    return ListChange(tuple(made), list(old), list(new))
+
+
+def _touched(entries: Sequence[AnyEntry], start: int, end: int) -> list[AnyEntry]:
+    return [entry for entry in entries if entry.start < end and start < entry.end]
+
+
+def place(entry: Entry, source: Sequence[Entry], target: Sequence[Entry]) -> int | None:
+    """The target's line before which a new entry goes. None if none of its neighbours is there."""
+    siblings = [other for other in source if other.context == entry.context]
+    peers = [other for other in target if other.context == entry.context]
+    known = {other.key for other in siblings}
+    index = siblings.index(entry)
+    above = _first_peer(siblings[:index][::-1], peers[::-1])
+    below = _first_peer(siblings[index + 1 :], peers)
+    joined_above = index > 0 and siblings[index - 1].end == entry.start
+    joined_below = index + 1 < len(siblings) and siblings[index + 1].start == entry.end
+    if below and (not above or (joined_below and not joined_above)):
+        return below.start
+    if not above:
+        return None
+    # The target's own entries at this place come first, unless the list is sorted.
+    in_order = _sorted_around(siblings, index)
+    position = above.end
+    for peer in peers:
+        if peer.start == position and peer.key not in known:
+            if in_order and peer.text > entry.text:
+                break
+            position = peer.end
+    return position
+
+
+def _first_peer(siblings: Sequence[Entry], peers: Sequence[Entry]) -> Entry | None:
+    by_key = {peer.key: peer for peer in reversed(peers)}
+    return next((by_key[entry.key] for entry in siblings if entry.key in by_key), None)
+
+
+def _sorted_around(entries: Sequence[Entry], index: int) -> bool:
+    texts = [entry.text for entry in entries[max(index - 2, 0) : index + 3]]
+    return len(texts) > 2 and texts == sorted(texts)
+
+
+def spliced(lines: Lines, splices: Sequence[tuple[int, int, Lines]]) -> Lines:
+    """`lines` with each `start, end, replacement` made. Insertions at one place keep order."""
+    result: list[bytes] = []
+    position = 0
+    for start, end, replacement in sorted(splices, key=lambda splice: splice[:2]):
+        result += [*lines[position:start], *replacement]
+        position = max(position, end)
+    return (*result, *lines[position:])
+
+
+def merge_entries(
+    case: TextCase, read: Callable[[Lines], list[Entry]], what: str
+) -> Iterator[Answer[Rewrite]]:
+    """Add, remove and replace whole entries in the target as the pick does."""
+    base, target, source = map(read, case.files)
+    change = list_change(case, base, source)
+    old, new = ({entry.slot: entry for entry in side} for side in (change.old, change.new))
+    splices: list[tuple[int, int, Lines]] = []
+    moved = any(old[slot].lines == new[slot].lines for slot in old.keys() & new.keys())
+    if not change.made or moved or len(old) + len(new) < len(change.old) + len(change.new):
+        return
+    for slot in old | new:
+        before, after = old.get(slot), new.get(slot)
+        found = [entry for entry in target if entry.slot == slot]
+        if len(found) > 1:
+            return
+        ours = found[0] if found else None
+        if (ours and ours.text) == (after and after.text):
+            continue
+        if (ours and ours.text) != (before and before.text):
+            return
+        if ours:
+            splices.append((ours.start, ours.end, after.lines if after else ()))
+        elif after and (position := place(after, source, target)) is not None:
+            splices.append((position, position, after.lines))
+        else:
+            return
+    rewrite = Rewrite(spliced(case.files.target, splices), change.made)
+    if splices:
+        yield Answer(rewrite, f"It was merged into the target's own list of {what}.")
+    else:
+        yield Answer(rewrite, f"The target's {what} already have this change.", "present")

@@ -1,0 +1,36 @@
+"""The target has not touched these lines since the fork: it only lacks other commits."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from backport.apply.edits import Lines
+from backport.apply.rules.interface import Answer, Clash, LineRule, Rule
+
+_MOST_QUOTED = 3
+_LONGEST_QUOTE = 80
+
+
+def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
+    region = clash.region
+    if clash.ownership.changed(region.target_at, region.target_at + len(region.target)):
+        return
+    base, target, source = (Counter(side) for side in region)
+    reason = "The target is only behind here, so the source's lines were taken."
+    if brought := _quote((base & source) - target):
+        reason += f" From unpicked commits come {brought}."
+    if gone := _quote(target - base - source):
+        reason += f" Unpicked commits had changed or removed {gone}."
+    yield Answer(region.source, reason)
+
+
+def _quote(lines: Counter[bytes]) -> str:
+    texts = [line.strip().decode(errors="replace") for line in lines.elements() if line.strip()]
+    quoted = ", ".join(
+        f'"{text[:_LONGEST_QUOTE]}{"..." * (len(text) > _LONGEST_QUOTE)}"'
+        for text in texts[:_MOST_QUOTED]
+    )
+    more = len(texts) - _MOST_QUOTED
+    return f"{quoted} and {more} more line{'s' * (more > 1)}" if more > 0 else quoted
+
+
+RULE: LineRule = Rule("only-behind", "all", _propose)

@@ -1,0 +1,166 @@
+"""Python's imports and `__all__`, merged as sets of names wherever the target keeps them."""
+
+from collections.abc import Iterator, Sequence
+
+from backport.apply.edits import Lines, split_lines
+from backport.apply.rules import name_lists
+from backport.apply.rules.entries import ListChange, list_change, place, spliced
+from backport.apply.rules.interface import Answer, Rewrite, Rule, StructureRule, TextCase
+from backport.apply.rules.name_lists import NameList
+from backport.code.files import PYTHON_SUFFIXES
+
+_LEAST_WIDTH = 79
+Splice = tuple[int, int, Lines]
+
+
+def _propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
+    if not case.path.endswith(PYTHON_SUFFIXES):
+        return
+    base, source = name_lists.read(case.files.base), name_lists.read(case.files.source)
+    change = list_change(case, base, source, lambda statement: set(statement.names))
+    if not change.made:
+        return
+    target = name_lists.read(case.files.target)
+    seen = []
+    for removing in (True, False):
+        splices = _splices(change, base, target, source, removing)
+        if splices is None:
+            return
+        lines = split_lines(b"".join(spliced(case.files.target, splices)))
+        if lines in seen:
+            return
+        seen.append(lines)
+        rewrite = Rewrite(lines, change.made)
+        if not removing:
+            yield Answer(
+                rewrite, "The names that it removes were kept: the target still uses them."
+            )
+        elif lines == case.files.target:
+            yield Answer(rewrite, "The target's list of names already has this change.", "present")
+        else:
+            yield Answer(rewrite, "Its names were merged into the target's own list.")
+
+
+def _splices(
+    change: ListChange[NameList],
+    base: list[NameList],
+    target: list[NameList],
+    source: list[NameList],
+    removing: bool,
+) -> list[Splice] | None:
+    width = max(_LEAST_WIDTH, *(len(line) - 1 for s in base + target + source for line in s.lines))
+    splices: list[Splice] = []
+    for slot in dict.fromkeys(statement.slot for statement in change.old + change.new):
+        old = [statement for statement in change.old if statement.slot == slot]
+        new = [statement for statement in change.new if statement.slot == slot]
+        ours = _counterparts((old + new)[0], _names(old + new), base + source, target)
+        added = [name for name in _names(new) if name not in _names(old)]
+        removed = {name for name in _names(old) if name not in _names(new)}
+        if len(old) == len(new) == len(ours) == 1 and ours[0].lines == old[0].lines and removing:
+            if old[0].lines == new[0].lines:
+                return None  # It moves a statement, and that order may matter.
+            splices.append((ours[0].start, ours[0].end, new[0].lines))
+            continue
+        if not (added or removed) or (old and new and _comments(old) != _comments(new)):
+            return None
+        added = [name for name in added if name not in _names(ours)]
+        edited = (
+            _edit(ours, new or old, added, removed if removing else set(), width)
+            if ours
+            else _insert(new, added, target, source, width)
+        )
+        if edited is None:
+            return None
+        splices += edited
+    # Two of the source's blocks may have led to one statement of the target's.
+    replaced = [start for start, end, _ in splices if start < end]
+    return splices if len(set(replaced)) == len(replaced) else None
+
+
+def _names(statements: Sequence[NameList]) -> list[bytes]:
+    return [name for statement in statements for name in statement.names]
+
+
+def _comments(statements: Sequence[NameList]) -> set[bytes]:
+    return {comment for statement in statements for comment in statement.comments}
+
+
+def _counterparts(
+    statement: NameList, names: list[bytes], theirs: list[NameList], target: list[NameList]
+) -> list[NameList]:
+    """The target's statements in the same block, or else those that it moved out of that block."""
+    if same := [other for other in target if other.slot == statement.slot]:
+        return same
+    slots = {other.slot for other in theirs}
+    return [
+        other
+        for other in target
+        if other.key == statement.key
+        and other.slot not in slots
+        and set(other.names) & set(names)
+        and not any(_is_local(header) for header in other.context + statement.context)
+    ]
+
+
+def _is_local(header: bytes) -> bool:
+    return header.startswith((b"def ", b"async def ", b"class "))
+
+
+def _edit(
+    ours: list[NameList], new: list[NameList], added: list[bytes], removed: set[bytes], width: int
+) -> list[Splice] | None:
+    order = _names(new)
+    home = max(ours, key=lambda statement: len(set(statement.names) & set(order)))
+    splices: list[Splice] = []
+    for statement in ours:
+        names = [name for name in dict.fromkeys(statement.names) if name not in removed]
+        for name in added if statement is home else ():
+            names.insert(_position(name, names, order), name)
+        if set(names) == set(statement.names):
+            continue
+        lines = name_lists.write(statement, names, width, new[0]) if names else ()
+        if lines is None or (not names and statement.key == "__all__"):
+            return None
+        splices.append((statement.start, statement.end, lines))
+    return splices
+
+
+def _position(name: bytes, names: list[bytes], order: list[bytes]) -> int:
+    """In sorted place if both lists are sorted, else after the name that it follows in `order`."""
+    for key in (_isort_key, bytes.lower, bytes):
+        if names == sorted(names, key=key) and order == sorted(order, key=key):
+            return sum(key(other) < key(name) for other in names)
+    above = [other for other in order[: order.index(name)] if other in names]
+    position = names.index(above[-1]) + 1 if above else 0
+    while position < len(names) and names[position] not in order and name == order[-1]:
+        position += 1
+    return position
+
+
+def _isort_key(name: bytes) -> bytes:
+    kind = b"0" if name.isupper() and len(name) > 1 else b"1" if name[:1].isupper() else b"2"
+    return kind + name.lower()
+
+
+def _insert(
+    new: list[NameList],
+    added: list[bytes],
+    target: list[NameList],
+    source: list[NameList],
+    width: int,
+) -> list[Splice] | None:
+    splices: list[Splice] = []
+    for statement in new:
+        if names := tuple(name for name in statement.names if name in added):
+            position = place(statement, source, target)
+            whole = names == statement.names
+            lines = (
+                statement.lines if whole else name_lists.write(statement, names, width, statement)
+            )
+            if position is None or lines is None or statement.key == "__all__":
+                return None
+            splices.append((position, position, lines))
+    return splices
+
+
+RULE: StructureRule = Rule("python-names", "safe", _propose)

@@ -1,0 +1,32 @@
+"""The pick adds or changes a file in a package that the target removed."""
+
+from collections.abc import Iterator
+
+from backport.apply.rules.interface import Answer, FileCase, FileRule, Rule
+from backport.code.files import CPP_LIKE_SUFFIXES, PYTHON_SUFFIXES, folders_above
+from backport.git import Entry, Tree
+
+
+def _propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
+    if case.stages.target or not case.stages.source or case.stages.path != case.change.path:
+        return
+    for folder in folders_above(case.change.path)[-2::-1]:
+        gone = folder not in case.target and folder not in case.target.repo.tree(
+            case.lineage.target
+        )
+        # A folder of release notes or data may be empty only for now.
+        if gone and folder in case.parent and _holds_code(case.lineage.fork, folder):
+            yield Answer(None, f"The target removed {folder}/.", "dropped")
+            return
+
+
+def _holds_code(tree: Tree, folder: str) -> bool:
+    return any(
+        _holds_code(tree, f"{folder}/{name}")
+        if entry.is_folder
+        else name.endswith(PYTHON_SUFFIXES + CPP_LIKE_SUFFIXES)
+        for name, entry in tree.listdir(folder).items()
+    )
+
+
+RULE: FileRule = Rule("removed-package", "safe", _propose)

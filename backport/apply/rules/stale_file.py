@@ -1,0 +1,21 @@
+"""The pick deletes or replaces a whole file that the target has not touched since the fork."""
+
+from collections.abc import Iterator
+
+from backport.apply.encoding import is_text
+from backport.apply.rules.interface import Answer, FileCase, FileRule, Rule
+from backport.git import Entry
+
+
+def _propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
+    stages = case.stages
+    if not (stages.base and stages.target) or stages.target != case.lineage.fork.entry(stages.path):
+        return
+    behind = "The target has not touched this file since the fork"
+    if stages.source is None:
+        yield Answer(None, f"{behind}, so it was deleted.")
+    elif (content := case.target.read(stages.path)) is None or not is_text(content):
+        yield Answer(stages.source, f"{behind}, so it was replaced, unpicked changes included.")
+
+
+RULE: FileRule = Rule("stale-file", "all", _propose)

@@ -1,0 +1,175 @@
+"""Resolves the conflicts of one text file, as far as the rules and the checks allow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from backport.apply import markers
+from backport.apply.candidates import Candidate, candidates
+from backport.apply.edits import Lines, split_lines
+from backport.apply.encoding import Form, plain
+from backport.apply.lineage import Lineage, Ownership
+from backport.apply.markers import Chunk, Region, Sides
+from backport.apply.rules import STRUCTURE_RULES
+from backport.apply.rules.interface import Clash, Decision, Rewrite, StructureRule, TextCase, span
+from backport.git.merge import merge_texts
+from backport.model import Finding, Resolve
+
+MOST_REGIONS = 200
+"""A file with more is left to a person."""
+_MOST_CHECKS = 12
+_NEVER_ACCEPTED = ("syntax", "duplicate")
+
+Check = Callable[[bytes], list[Finding]]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A merge of one file, with regions where it is not settled."""
+
+    files: Sides
+    chunks: Sequence[Chunk]
+    decisions: tuple[Decision, ...] = ()
+    origins: Sequence[int] | None = None
+    """Once a rule has rewritten the base: where each of its lines, and its end, used to be."""
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return tuple(chunk for chunk in self.chunks if isinstance(chunk, Region))
+
+    def in_first_base(self, lines: range) -> range:
+        return range(self.origins[lines.start], self.origins[lines.stop]) if self.origins else lines
+
+    def with_decisions(self, decisions: Sequence[Decision]) -> Draft:
+        moved = (
+            d if d.old is None else replace(d, old=self.in_first_base(d.old)) for d in decisions
+        )
+        return replace(self, decisions=(*self.decisions, *moved))
+
+    def settled(self, choices: Sequence[Candidate | None]) -> Draft:
+        waiting = iter(choices)
+        chunks = [
+            choice.lines if isinstance(chunk, Region) and (choice := next(waiting)) else chunk
+            for chunk in self.chunks
+        ]
+        decisions = [decision for choice in choices if choice for decision in choice.decisions]
+        return replace(self.with_decisions(decisions), chunks=chunks)
+
+    def open_decisions(self) -> list[Decision]:
+        return [
+            Decision(
+                None,
+                "conflict",
+                "The target's lines differ from those that it changes.",
+                old=self.in_first_base(span(region.base_at, region.base)),
+                new=span(region.source_at, region.source),
+            )
+            for region in self.regions
+        ]
+
+
+class TextMerge:
+    """`label` opens the markers that git left in `merged`."""
+
+    def __init__(
+        self, lineage: Lineage, path: str, blobs: Sequence[bytes], label: str, check: Check
+    ) -> None:
+        self._lineage = lineage
+        self._path = path
+        self._blobs = blobs
+        self._label = label
+        self._check = check
+        self._errors: dict[bytes, list[Finding]] = {}
+
+    def resolve(self, merged: bytes, resolve: Resolve) -> Draft | None:
+        """None if the conflicts cannot be read, or are too many."""
+        files = Sides(*(split_lines(plain(blob)) for blob in self._blobs))
+        if merged.count(self._label.encode()) > MOST_REGIONS:
+            return None
+        if all(b"".join(lines) == blob for lines, blob in zip(files, self._blobs, strict=True)):
+            chunks = markers.parse(merged, self._label, files)
+        else:
+            chunks = self._merge(files)
+        if chunks is None:
+            return None
+        start = Draft(files, chunks)
+        if resolve != "none" and len({Form.of(blob) for blob in self._blobs}) > 1 == len(chunks):
+            reason = "The target's file differs only in its line endings or byte-order mark."
+            return start.with_decisions([Decision("line-endings", "adapted", reason)])
+        untouched = self._by_lines(start, "none")
+        if resolve == "none":
+            return untouched
+        drafts = []
+        for structured in self._by_structure(start, STRUCTURE_RULES, resolve):
+            draft = self._by_lines(structured, resolve)
+            if draft.decisions == untouched.decisions or self._is_acceptable(draft):
+                drafts.append(draft)
+                if not draft.regions and not self._errors_in(draft):
+                    break
+        return min(drafts, key=self._rank, default=untouched)
+
+    def content(self, draft: Draft, labels: tuple[str, str, str]) -> bytes:
+        form = Form.merged(*self._blobs)
+        if draft.regions:
+            form = form._replace(unterminated=form.unterminated and bool(draft.chunks[-1]))
+        return form.restore(markers.render(draft.chunks, labels))
+
+    def _rank(self, draft: Draft) -> tuple[bool, int]:
+        return (True, 0) if draft.regions else (False, len(self._errors_in(draft)))
+
+    def _merge(self, files: Sides) -> list[Chunk] | None:
+        base, target, source = (b"".join(lines) for lines in files)
+        merged = merge_texts(self._lineage.repo, base, target, source, self._label)
+        return markers.parse(merged, self._label, files)
+
+    def _by_structure(
+        self, draft: Draft, rules: Sequence[StructureRule], resolve: Resolve
+    ) -> Iterator[Draft]:
+        """The drafts that these rules lead to. The last is the one that none of them touched."""
+        if not rules or not draft.regions:
+            yield draft
+            return
+        rule = rules[0]
+        for answer in rule.answers(TextCase(self._path, draft.files, draft.regions), resolve):
+            decisions = [rule.decision(answer, old, new) for old, new in answer.value.made]
+            if rewritten := self._rewritten(draft.with_decisions(decisions), answer.value):
+                yield from self._by_structure(rewritten, rules[1:], resolve)
+        yield from self._by_structure(draft, rules[1:], resolve)
+
+    def _rewritten(self, draft: Draft, rewrite: Rewrite) -> Draft | None:
+        """Make the same part of the pick in the base, so that git sees only the rest."""
+        base = list(draft.files.base)
+        origins = list(draft.origins or range(len(base) + 1))
+        for old, new in reversed(rewrite.made):
+            base[old.start : old.stop] = draft.files.source[new.start : new.stop]
+            origins[old.start : old.stop] = [origins[old.start]] * len(new)
+        files = Sides(tuple(base), rewrite.target, draft.files.source)
+        chunks = self._merge(files)
+        return None if chunks is None else Draft(files, chunks, draft.decisions, origins)
+
+    def _by_lines(self, draft: Draft, resolve: Resolve) -> Draft:
+        """Take each region's first candidate, then any other that leaves fewer errors."""
+        ownership = Ownership(self._lineage, self._path, draft.files.target)
+        options = [candidates(Clash(draft.files, r, ownership), resolve) for r in draft.regions]
+        choices = [found[0] if found else None for found in options]
+        others = [(index, other) for index, found in enumerate(options) for other in found[1:]]
+        for index, other in others[:_MOST_CHECKS]:
+            errors = len(self._errors_in(draft.settled(choices)))
+            trial = [*choices[:index], other, *choices[index + 1 :]]
+            if errors and len(self._errors_in(draft.settled(trial))) < errors:
+                choices = trial
+        return draft.settled(choices)
+
+    def _is_acceptable(self, draft: Draft) -> bool:
+        # With the target's side standing in for an open region, an error may be that side's.
+        return bool(draft.regions) or not any(
+            error.kind.startswith(_NEVER_ACCEPTED) for error in self._errors_in(draft)
+        )
+
+    def _errors_in(self, draft: Draft) -> list[Finding]:
+        parts: list[Lines] = [c.target if isinstance(c, Region) else c for c in draft.chunks]
+        content = b"".join(line for part in parts for line in part)
+        if content not in self._errors:
+            self._errors[content] = [f for f in self._check(content) if f.severity == "error"]
+        return self._errors[content]
