@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from backport.git.diff import FileDiff, _parse_hunks, _parse_listing
+from backport.git.objects import Commit
 from backport.git.repo import Repo
 
 # Bounds the patch text that is held at once.
 _PATCHES_PER_CALL = 400
 _LISTINGS_PER_CALL = 5000
+_MOST_PATHSPECS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,10 @@ class Logged:
         return len(self.parents) > 1
 
 
+def logged(commit: Commit) -> Logged:
+    return Logged(commit.sha, commit.parents, commit.text.replace("\r", "").strip())
+
+
 def log(repo: Repo, *arguments: str, paths: Sequence[str] = ()) -> list[Logged]:
     """The commits that these `git rev-list` arguments choose, parents before children."""
     raw = repo.run(
@@ -39,7 +45,7 @@ def log(repo: Repo, *arguments: str, paths: Sequence[str] = ()) -> list[Logged]:
         "--format=%x00%H %P%n%B",
         *arguments,
         "--",
-        *map(_pathspec, paths),
+        *_pathspecs(paths),
     )
     commits = []
     for record in raw.decode(errors="replace").split("\0")[1:]:
@@ -56,16 +62,18 @@ def changes(
     flags = ["--stdin", "--always", "--root", "-r", "-z", "--raw", "--no-renames"]
     if hunks:
         flags += ["-p", "-U0", "--no-ext-diff", "--no-textconv"]
+    wanted = set(paths)
     size = _PATCHES_PER_CALL if hunks else _LISTINGS_PER_CALL
     for first in range(0, len(shas), size):
         batch = shas[first : first + size]
-        raw = repo.run("diff-tree", *flags, "--", *map(_pathspec, paths), input=_lines(batch))
+        raw = repo.run("diff-tree", *flags, "--", *_pathspecs(paths), input=_lines(batch))
         start = 0
         for sha, following in zip(batch, [*batch[1:], None], strict=True):
             start += len(sha) + 1
             end = raw.index(following.encode() + b"\0", start) if following else len(raw)
             files, patch = _parse_listing(raw[start:end])
-            yield sha, _with_hunks(files, patch) if hunks else files
+            files = _with_hunks(files, patch) if hunks else files
+            yield sha, [file for file in files if file.path in wanted] if wanted else files
             start = end
 
 
@@ -113,8 +121,11 @@ def _with_hunks(files: list[FileDiff], patch: bytes) -> list[FileDiff]:
     return result
 
 
-def _pathspec(path: str) -> str:
-    return f":(top,literal){path}"
+def _pathspecs(paths: Sequence[str]) -> list[str]:
+    """Many would overflow the command line and slow git, so their folders stand for them."""
+    while len(paths) > _MOST_PATHSPECS:
+        paths = sorted({path.rpartition("/")[0] for path in paths})
+    return [] if "" in paths else [f":(top,literal){path}" for path in paths]
 
 
 def _lines(shas: Sequence[str]) -> bytes:

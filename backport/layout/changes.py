@@ -68,16 +68,16 @@ class ChangeReader:
             self._put(result, role.ops, ())
             return
         own = {role.device} if role.device else set()
-        lines = list(self._changed_lines(file))
+        # A CUDA kernel that mentions the CPU is still only a CUDA kernel.
+        is_settled = role.kind == "kernel" and facts.device not in (None, "cpu")
+        lines = set() if is_settled else set(self._changed_lines(file))
         if not lines:
             self._put(result, role.ops, own)
         for line in lines:
-            # A CUDA kernel that mentions the CPU is still only a CUDA kernel.
-            devices = own if facts.device and role.kind == "kernel" else own | line.devices
-            self._put(result, self._ops_of_line(role, line), devices)
+            self._put(result, self._ops_of_line(role, line), own | line.devices)
 
     def add_mentions(self, result: Touched, file: FileDiff) -> None:
-        """A cheap `add` for Python that is not an op's: the devices that it newly names or drops."""
+        """A cheap `add` for Python that is not an op's: the devices that its lines name."""
         role = self.layout.role(file.path)
         named = {role.device} if role.device else set()
         if file.path.endswith(".py"):
@@ -111,7 +111,8 @@ class ChangeReader:
             for suffix in (".h", ".hpp", ".cuh"):
                 if (header := file.path.rpartition(".")[0] + suffix) in self.layout.tree:
                     includers |= self._users.includers(header)
-        guards = [line.guard for line in self._changed_lines(file)] if includers else []
+        lines = self._changed_lines(file) if includers and not role.device else ()
+        guards = [line.guard for line in lines]
         only = NONE.union(*guards) if guards and all(guards) else NONE
         for user in map(self.layout.role, includers):
             if user.kind not in ("kernel", "binding"):

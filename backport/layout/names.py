@@ -54,6 +54,7 @@ def may_name_device(text: str) -> bool:
     return _MAY_NAME_DEVICE.search(text.lower()) is not None
 
 
+@lru_cache(maxsize=4096)
 def devices_in(text: str) -> frozenset[str]:
     """The devices that some code names, as in `is_cuda`, `'npu'` or `WITH_MLU`."""
     if not may_name_device(text):

@@ -23,6 +23,10 @@ _DEVICE_HEADERS = {
 IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 
 
+def strip_comments(text: str) -> str:
+    return _COMMENT_OR_STRING.sub(lambda found: " " if found[0][0] == "/" else found[0], text)
+
+
 def without_comments(text: str) -> str:
     """C++ with its comments blanked, and with nothing in a string that looks like structure."""
 

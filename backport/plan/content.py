@@ -120,10 +120,10 @@ class TargetContent:
         if added == removed:
             return "unknown"
         old_run = _run(above + removed + below)
-        if (above or removed or below) and old_run in text:
-            # Twin functions hold the same run twice, and the hunk may change only one.
-            if text.count(old_run) > self._text(file.new.id).count(old_run):
-                return "before"
+        count = text.count(old_run) if above or removed or below else 0
+        # Twin functions hold the same run twice, and the hunk may change only one.
+        if count and count > self._text(file.new.id).count(old_run):
+            return "before"
         runs = [above + added + below]
         if added:
             runs += [above + added] * bool(above) + [added + below] * bool(below)

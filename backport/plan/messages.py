@@ -7,6 +7,7 @@ from backport.git.history import Logged
 
 _TRAILER = re.compile(r"cherry[- ]picked from(?: commit)? ([0-9a-f]{7,64})", re.I)
 _REVERTS = re.compile(r"reverts (?:commit )?([0-9a-f]{7,64})", re.I)
+_FIXES = re.compile(r"^fixes:? (?:commit )?([0-9a-f]{7,64})", re.I | re.M)
 _REVERT_SUBJECT = re.compile(r'(?:\[[^]]*\]\s*|\w+:\s*)*revert\W*?"(.*)"', re.I)
 _OWN_NUMBER = re.compile(r"^Merge pull request (?:#(\d+) |'.*' \(#(\d+)\) from)|\(#(\d+)\)$")
 _NUMBER = re.compile(r"(?:#|/pull/|\bgh-)(\d+)")
@@ -31,6 +32,11 @@ def numbers(message: str) -> set[int]:
 
 def names_commit(message: str, sha: str) -> bool:
     return any(map(sha.startswith, _COMMIT_ID.findall(message)))
+
+
+def has_fixes_line(commit: Logged, sha: str) -> bool:
+    """Whether it has a line such as `Fixes: 422816e45 ("Add nms")`."""
+    return any(map(sha.startswith, _FIXES.findall(commit.message)))
 
 
 def title(subject: str) -> str:

@@ -23,6 +23,7 @@ _SHARE_OF_COMMIT = 0.9
 # With no port to point at, fewer lines than this may be alike by chance.
 _LINES_FOR_PARTIAL = 3
 _SHARE_FOR_PARTIAL = 0.25
+_SHARE_FOR_PORTED = 0.75
 _BATCH = 2000
 _WORDING: dict[Clue, str] = {
     "trailer": "cherry-pick trailer in",
@@ -41,14 +42,12 @@ class Presence:
     clue: Clue | None = None
     ports: tuple[str, ...] = ()
     """The target's commits that carry it."""
-
-    @property
-    def was_ported(self) -> bool:
-        """Someone has dealt with it, so to pick it again would only conflict."""
-        return self.state == "present" or (self.state == "partial" and bool(self.ports))
+    was_ported: bool = False
+    """Someone has dealt with it, so to pick it again would mostly conflict."""
 
 
 NO_TRACE = Presence("missing", "no trace on the target")
+NOWHERE = Presence("missing", "the target removed its files")
 
 
 class Ports:
@@ -93,9 +92,9 @@ class Ports:
             found = self._index.links(commit, files, number)
             alike = self._index.with_same_paths(files)
             if not files:
-                self._known[sha] = Presence("present", "it changes nothing", "content")
+                self._known[sha] = Presence("present", "it changes nothing", "content", (), True)
             elif all(self.content.has_removed(file.path) and file.new for file in files):
-                self._known[sha] = Presence("missing", "the target removed its files")
+                self._known[sha] = NOWHERE
             elif found or alike or self._overlaps(files):
                 links[sha], twins[sha] = found, alike
             else:
@@ -166,11 +165,13 @@ class Ports:
         if not carried and undone:
             return Presence("missing", f"{_describe(used[0])}, but the target lacks its change now")
         ports = tuple(dict.fromkeys(link.port.sha for link in used))
-        found = Presence("present", _describe(used[0]), used[0].clue, ports)
+        found = Presence("present", _describe(used[0]), used[0].clue, ports, was_ported=True)
         lines = sum(share * part.weight for share, part in zip(shares, parts, strict=True))
         whole = lines / sum(part.weight for part in parts)
         if carried == len(parts) and whole >= _SHARE_OF_COMMIT:
             return found
+        if used[0].clue != "trailer" and whole < _SHARE_FOR_PARTIAL:
+            return None
         lacking = [p for p, share in zip(parts, shares, strict=True) if share < 1]
         evidence = f"{found.evidence}; {_shortfall(lacking, parts)}"
         return replace(found, state="partial", evidence=evidence)
@@ -193,11 +194,12 @@ class Ports:
             return NO_TRACE
         lacking = [part for part in parts if self.content.place(part) != "after"]
         if not lacking:
-            return Presence("present", "its change is in the target's files", "content")
+            return Presence("present", "its change is in the target's files", "content", (), True)
         if not _is_much(_weight(parts) - _weight(lacking), parts):
             return NO_TRACE
         evidence = f"some of its change is in the target's files; {_shortfall(lacking, parts)}"
-        return Presence("partial", evidence, "content")
+        is_most = _weight(lacking) < (1 - _SHARE_FOR_PORTED) * _weight(parts)
+        return Presence("partial", evidence, "content", was_ported=is_most)
 
 
 class _Supply:

@@ -1,6 +1,5 @@
 """Turns what the user asked for into picks, in history order."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from backport.apply import Pick
@@ -9,6 +8,7 @@ from backport.errors import UsageError
 from backport.git import Repo
 from backport.git.history import log, merges_with_changes
 from backport.model import MergedPullRequest
+from backport.plan.order import HistoryOrder
 from backport.plan.pull_request import landed
 
 
@@ -61,7 +61,7 @@ def select(repo: Repo, selection: Selection, source: str, base: str, config: Con
     if selection.ops or selection.devices:
         groups.append(_of_filters(repo, selection, source, base, config, chosen.notes))
     given = list(dict.fromkeys(sha for group in groups for sha in group))
-    shas = in_history_order(repo, given, base) if len(groups) > 1 else given
+    shas = HistoryOrder(repo, given, base).sort(given) if len(groups) > 1 else given
     if shas != given:
         chosen.notes.append("The commits are picked in history order, not in the order given.")
     chosen.picks = [pick_of(repo, sha, selection.mainline) for sha in shas]
@@ -73,16 +73,6 @@ def select(repo: Repo, selection: Selection, source: str, base: str, config: Con
         if len(pick.commit.parents) > 1
     ]
     return chosen
-
-
-def in_history_order(repo: Repo, shas: Sequence[str], base: str) -> list[str]:
-    """Parents before children. Commits in the target's own history go first."""
-    if len(shas) < 2:
-        return list(shas)
-    tips = "".join(f"{sha}\n" for sha in [*reversed(shas), f"^{base}"]).encode()
-    history = repo.text("rev-list", "--topo-order", "--reverse", "--stdin", input=tips).split()
-    position = {sha: index for index, sha in enumerate(history)}
-    return sorted(shas, key=lambda sha: position.get(sha, -1))
 
 
 def _of_range(repo: Repo, revision: str, notes: list[str]) -> list[str]:
@@ -105,15 +95,21 @@ def _of_range(repo: Repo, revision: str, notes: list[str]) -> list[str]:
 def _of_filters(
     repo: Repo, selection: Selection, source: str, base: str, config: Config, notes: list[str]
 ) -> list[str]:
+    from backport.plan.presence import NOWHERE
     from backport.plan.survey import survey
 
     rows = survey(repo, source, base, config.layout, selection.ops, selection.devices).commits
-    shas = [row.sha for row in rows if not row.was_ported]
+    shas = [row.sha for row in rows if not row.was_ported and row.evidence != NOWHERE.evidence]
     wanted = " on ".join(filter(None, map(" or ".join, (selection.ops, selection.devices))))
-    notes.append(f"Of the source's {len(rows)} commits for {wanted}, the target lacks {len(shas)}.")
+    notes.append(f"Of the source's {len(rows)} commits for {wanted}, {len(shas)} are chosen.")
     notes += [
         f"{row.sha[:9]} is left out, as it was ported in part: {row.evidence}. Name it to pick it."
         for row in rows
         if row.state == "partial" and row.was_ported
+    ]
+    notes += [
+        f"{row.sha[:9]} is left out, as {row.evidence}."
+        for row in rows
+        if row.evidence == NOWHERE.evidence
     ]
     return shas

@@ -17,7 +17,7 @@ from backport.layout.paths import facts_of
 from backport.model import SCHEMA
 from backport.plan import messages
 from backport.plan.links import Clue
-from backport.plan.presence import Ports, Presence, State
+from backport.plan.presence import Ports, State
 from backport.progress import SILENT, Progress
 
 
@@ -31,10 +31,8 @@ class Row(Struct):
     clue: Clue | None = None
     ports: tuple[str, ...] = ()
     """The target's commits that carry it."""
-
-    @property
-    def was_ported(self) -> bool:
-        return Presence(self.state, self.evidence, self.clue, self.ports).was_ported
+    was_ported: bool = False
+    """`pick --op` and `--device` leave it out."""
 
 
 class Survey(Struct, kw_only=True):
@@ -77,6 +75,7 @@ def survey(
                 *where,
                 found.clue,
                 found.ports,
+                found.was_ported,
             )
         )
     return Survey(commits=rows)

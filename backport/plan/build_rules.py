@@ -1,0 +1,43 @@
+"""Finds new kernel files that the source's build compiles and the target's would not."""
+
+import posixpath
+import re
+
+from backport.code.files import folders_above
+from backport.git import Tree
+from backport.git.diff import changed_files
+from backport.layout.paths import facts_of
+from backport.model import Finding
+
+UNBUILT = "not-built"
+_BUILD_FILES = ("setup.py", "CMakeLists.txt", "meson.build", "build.py")
+
+
+def build_files(path: str) -> list[str]:
+    """Where a rule for this file may stand."""
+    return [posixpath.join(above, name) for above in folders_above(path) for name in _BUILD_FILES]
+
+
+def rule_pattern(path: str) -> re.Pattern[bytes]:
+    """Matches the file's name, or its folder as part of a path or as a string."""
+    folder, name = (re.escape(part.encode(errors="replace")) for part in f"/{path}".split("/")[-2:])
+    in_path = rb"(?<![\w.-])%s/\*|/%s[\"')]|[\"'(]%s[\"')]" % (folder, folder, folder)
+    return re.compile(rb"\b%s\b" % name + (b"|" + in_path if folder else b""))
+
+
+def unbuilt_sources(before: Tree, after: Tree, source: Tree) -> list[Finding]:
+    """Such a pick builds without an error, and its kernel is never compiled."""
+    findings = []
+    for file in changed_files(after.repo, before.id, after.id):
+        if file.old or facts_of(file.path).sort != "source":
+            continue
+        pattern, places = rule_pattern(file.path), build_files(file.path)
+        on_source, here = (
+            [place for place in places if pattern.search(tree.read(place) or b"")]
+            for tree in (source, after)
+        )
+        # Where the folder is not new, the target builds it in some way of its own.
+        if on_source and not here and posixpath.dirname(file.path) not in before:
+            message = f"The source's {on_source[0]} builds this file, but no rule here names it."
+            findings.append(Finding(UNBUILT, "warning", file.path, None, message))
+    return findings

@@ -1,0 +1,88 @@
+"""Tells a fix from a feature and from reformatting."""
+
+import ast
+import re
+import warnings
+from typing import Literal
+
+from backport.git import Repo
+from backport.git.diff import DiffHunk, FileDiff
+from backport.layout.paths import facts_of
+from backport.layout.symbols import strip_comments
+
+Intent = Literal["fix", "feature", "format", "unknown"]
+
+_FORMAT = re.compile(
+    r"\b(lint(er|ing)?|clang.format|flake8|ruff|isort|yapf|pre.commit|whitespace|reformat\w*"
+    r"|formatting|code.style|pep.?8)\b|^\W*(sty|style|format)\W*[]:]",
+    re.I,
+)
+_FIX = re.compile(
+    r"\b((bug|hot)?fix(es|ed|ing|up)?|bugs?|regression)\b(?![- ](size|point|len))", re.I
+)
+_FEATURE_TAG = re.compile(
+    r"\W*(feat\w*|enh\w*|perf\w*|refactor\w*|docs?|maint|mnt|chore|ci|tests?|tst|typ|dep|api|rel"
+    r"|bld|build|misc)\s*[]:(!,]",
+    re.I,
+)
+_TROUBLE = re.compile(
+    r"\b(correct\w*|incorrect\w*|repair\w*|wrong\w*|crash\w*|broken|leaks?|overflows?|avoid|prevent"
+    r"|missing|race|segfault|out.of.bounds)\b",
+    re.I,
+)
+_FEATURE_VERB = re.compile(
+    r"(\[[^]]*\]\s*|[\w/, -]+:\s*)*(add|support|implement|introduce|enable|allow|optimi[sz]e|speed"
+    r"|improve|refactor|rename|move|remove|drop|replace|bump|update|upgrade|clean|simplify"
+    r"|deprecate|migrate|extend|expose|document|release)",
+    re.I,
+)
+_TOKEN = re.compile(rb'"(?:\\.|[^"\\\n])*"|\w+|\S')
+_LISTING = re.compile(rb"\s*(from \S+ import|import |__all__)")
+
+
+def intent_of(subject: str) -> Intent:
+    if _FORMAT.search(subject):
+        return "format"
+    if _FIX.search(subject):
+        return "fix"
+    if _FEATURE_TAG.match(subject):
+        return "feature"
+    if _TROUBLE.search(subject):
+        return "fix"
+    return "feature" if _FEATURE_VERB.match(subject) else "unknown"
+
+
+def only_reformats(repo: Repo, file: FileDiff) -> bool:
+    """Whether a file differs only in layout, comments and docstrings."""
+    if not (file.old and file.new and file.old.is_file and file.new.is_file):
+        return False
+    old, new = (_meaning(file.path, repo.blob(entry.id)) for entry in (file.old, file.new))
+    return old == new
+
+
+def keeps_meaning(path: str, hunk: DiffHunk) -> bool:
+    """Whether a hunk only wraps lines anew, or lengthens a list of imports."""
+    if not (hunk.added and hunk.removed):
+        return False
+    old, new = (_TOKEN.findall(b"".join(lines)) for lines in (hunk.removed, hunk.added))
+    if _LISTING.match(hunk.removed[0]):
+        return set(old) <= set(new)
+    indents = {len(line) - len(line.lstrip()) for line in (hunk.removed[0], hunk.added[0])}
+    return old == new and (len(indents) == 1 or not path.endswith(".py"))
+
+
+def _meaning(path: str, content: bytes) -> object:
+    if facts_of(path).is_native:
+        return _TOKEN.findall(strip_comments(content.decode("latin-1")).encode("latin-1"))
+    if not path.endswith(".py"):
+        return content.split()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            module = ast.parse(content)
+        for node in ast.walk(module):
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                node.value.value = None
+        return ast.dump(module)
+    except (SyntaxError, ValueError, RecursionError):
+        return content

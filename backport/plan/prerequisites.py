@@ -1,0 +1,209 @@
+"""Finds the fewest unpicked commits that a pick needs in order to apply and pass the checks."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from backport.apply import Pick
+from backport.layout.paths import facts_of
+from backport.model import Finding, RelatedCommit
+from backport.plan.build_rules import UNBUILT
+from backport.plan.order import HistoryOrder
+from backport.plan.presence import Ports
+from backport.plan.selection import pick_of
+from backport.plan.suspects import Suspect, Suspects
+from backport.plan.trials import Clash, OutOfTrials, Trials
+
+MAX_PER_FILE = 8
+"""A conflict that takes more commits than this is quicker to resolve by hand."""
+MAX_PREREQUISITES = 20
+BASE_ALLOWANCE = 40
+ALLOWANCE_PER_PICK = 20
+"""The search may apply this many commits in trials, for each commit asked for, beyond the base."""
+EAGER_FACTOR = 5
+"""`--with-prerequisites` allows so many times more."""
+
+# No other commit mends these.
+_BEYOND_HELP = ("conflict-marker", "syntax", "duplicate")
+
+
+@dataclass
+class _Need:
+    reason: str
+    paths: set[str] = field(default_factory=set)
+    """The files whose conflict or finding it mends."""
+    docs_only: bool = True
+
+
+def is_trouble(finding: Finding) -> bool:
+    is_error = finding.severity == "error" and finding.kind not in _BEYOND_HELP
+    return is_error or finding.kind == UNBUILT
+
+
+class PrerequisiteSearch:
+    def __init__(
+        self, trials: Trials, picks: Sequence[Pick], ports: Ports, order: HistoryOrder
+    ) -> None:
+        self.repo = trials.repo
+        self.trials = trials
+        self.asked = list(picks)
+        self.order = order
+        self.notes: list[str] = []
+        self.suspects = Suspects(self.repo, picks, ports, self.notes)
+        self.needs: dict[str, _Need] = {}
+        self.tried: set[object] = set()
+        self.stuck: dict[str, str] = {}
+        """The prerequisites that conflict themselves, each with one such file."""
+
+    def run(self, eager: bool) -> list[RelatedCommit]:
+        """In history order, but those that only docs need come last."""
+        allowance = BASE_ALLOWANCE + ALLOWANCE_PER_PICK * len(self.asked)
+        self.trials.allowance = allowance = allowance * (EAGER_FACTOR if eager else 1)
+        try:
+            while self._mend_conflicts() or self._mend_findings():
+                if len(self.needs) >= MAX_PREREQUISITES:
+                    self._say(f"stopped at {len(self.needs)} commits; more may be needed")
+                    break
+            self._drop_spare()
+        except OutOfTrials:
+            more = "" if eager else " --with-prerequisites searches further."
+            self.notes.append(
+                f"The search for prerequisites stopped after {allowance} trial picks, "
+                f"so its list may be incomplete.{more}"
+            )
+        finally:
+            self.trials.allowance = None
+        related = [self._related(sha) for sha in self.order.sort(list(self.needs))]
+        return sorted(related, key=lambda commit: commit.docs_only)
+
+    def _related(self, sha: str) -> RelatedCommit:
+        need = self.needs[sha]
+        reason = need.reason
+        if sha in self.stuck:
+            reason += f"; it has a conflict of its own in {self.stuck[sha]}"
+        return RelatedCommit(sha, reason, self.repo.commit(sha).subject, docs_only=need.docs_only)
+
+    def _picks(self, more: Iterable[str] = (), without: str = "") -> list[Pick]:
+        extra = [sha for sha in dict.fromkeys([*self.needs, *more]) if sha != without]
+        return self.order.merge(self.asked, [pick_of(self.repo, sha) for sha in extra])
+
+    def _picked(self) -> set[str]:
+        return {pick.commit.sha for pick in self.asked} | set(self.needs)
+
+    def _mend_conflicts(self) -> bool:
+        count = len(self.needs)
+        by_pick: dict[str, list[Clash]] = {}
+        for clash in self.trials.push_through(self._picks()).clashes:
+            by_pick.setdefault(clash.pick.commit.sha, []).append(clash)
+        self.stuck = {sha: clashes[0].file.path for sha, clashes in by_pick.items()}
+        for sha, clashes in by_pick.items():
+            cures: list[tuple[str, list[Suspect]]] = []
+            for clash in sorted(clashes, key=lambda clash: _is_docs(clash.path)):
+                if (sha, clash.path) in self.tried:
+                    continue
+                self.tried.add((sha, clash.path))
+                cure = self._cure(clash, [s.sha for _, found in cures for s in found])
+                if cure is None and sha in self.needs:
+                    # A person must resolve this prerequisite anyway, so more would only add work.
+                    self.tried.update((sha, other.path) for other in clashes)
+                    cures = []
+                    break
+                cures.append((clash.path, cure or []))
+            for path, found in cures:
+                self._accept(found, path, sha in self.needs and self.needs[sha].docs_only)
+        return len(self.needs) > count
+
+    def _cure(self, clash: Clash, assumed: list[str]) -> list[Suspect] | None:
+        """The fewest commits with which the file merges, or None if there are none."""
+        goal = clash.pick.commit.sha
+
+        def trial(suspects: Sequence[Suspect]) -> Clash | None:
+            picks = self._picks([*assumed, *(suspect.sha for suspect in suspects)])
+            end = [pick.commit.sha for pick in picks].index(goal)
+            return self.trials.first_clash(picks[: end + 1], clash.path)
+
+        found: list[Suspect] = []
+        is_changed = assumed or len(self.needs) > (goal in self.needs)
+        open_clash = trial([]) if is_changed else clash
+        while open_clash:
+            known = self._picked() | {*assumed, *(suspect.sha for suspect in found)}
+            more = self.suspects.of_clash(open_clash, known)
+            if not more:
+                return None
+            if len(found) + len(more) > MAX_PER_FILE:
+                self._say(
+                    f"gave up on {clash.path}, which more than {MAX_PER_FILE} commits changed"
+                )
+                return None
+            found += more
+            open_clash = trial(found)
+        return _fewest(found, lambda fewer: trial(fewer) is None)
+
+    def _mend_findings(self) -> bool:
+        tree, findings = self._check(self._picks())
+        for finding in filter(is_trouble, findings):
+            if (key := _key(finding)) in self.tried:
+                continue
+            self.tried.add(key)
+            suspects = self.suspects.of_finding(finding, self.repo.tree(tree), self._picked())
+
+            def mends(option: Sequence[Suspect], key: tuple[str, str, str] = key) -> bool:
+                picks = self._picks(suspect.sha for suspect in option)
+                return key not in map(_key, filter(is_trouble, self._check(picks)[1]))
+
+            for option in [*([one] for one in suspects), *[suspects] * (len(suspects) > 1)]:
+                if mends(option):
+                    self._accept(_fewest(option, mends), finding.path, False)
+                    return True
+        return False
+
+    def _check(self, picks: list[Pick]) -> tuple[str, list[Finding]]:
+        tree = self.trials.push_through(picks).tree
+        return tree, self.trials.findings(picks, tree)
+
+    def _accept(self, suspects: list[Suspect], path: str, for_docs: bool) -> None:
+        is_docs = for_docs or _is_docs(path)
+        for suspect in suspects:
+            need = self.needs.setdefault(suspect.sha, _Need(suspect.reason))
+            need.paths.add(path)
+            if need.docs_only and not is_docs:
+                need.reason, need.docs_only = suspect.reason, False
+
+    def _drop_spare(self) -> None:
+        """A commit found for one trouble may also mend another, and so spare its cure."""
+        for sha, need in list(self.needs.items()):
+            later = list(self.needs)[list(self.needs).index(sha) + 1 :]
+            files = (
+                file for other in later for file in self.trials.files(pick_of(self.repo, other))
+            )
+            if not need.paths <= {file.path for file in files}:
+                continue
+            if self._troubles(self._picks(without=sha)) <= self._troubles(self._picks()):
+                del self.needs[sha]
+
+    def _troubles(self, picks: list[Pick]) -> set[object]:
+        clashes = self.trials.push_through(picks).clashes
+        findings = filter(is_trouble, self._check(picks)[1])
+        return {*((clash.pick.commit.sha, clash.path) for clash in clashes), *map(_key, findings)}
+
+    def _say(self, limit: str) -> None:
+        self.notes.append(f"The search for prerequisites {limit}.")
+
+
+def _fewest(found: list[Suspect], works: Callable[[list[Suspect]], bool]) -> list[Suspect]:
+    """Leaves out each commit in turn. None at all is already known to fail."""
+    for suspect in list(found):
+        fewer = [other for other in found if other != suspect]
+        if fewer and works(fewer):
+            found = fewer
+    return found
+
+
+def _key(finding: Finding) -> tuple[str, str, str]:
+    """Stays the same when lines shift, or the cause that the message gives changes."""
+    subject = re.search(r"`[^`]+`", finding.message)
+    return finding.kind, finding.path, subject[0] if subject else ""
+
+
+def _is_docs(path: str) -> bool:
+    return facts_of(path).sort == "docs"

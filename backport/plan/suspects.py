@@ -1,0 +1,194 @@
+"""Guesses which unpicked commits would mend a conflict or a failed check. Trials confirm them."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from backport.apply import Pick
+from backport.code.files import CPP_LIKE_SUFFIXES, files_with, stem
+from backport.git import Repo, Tree
+from backport.git.diff import FileDiff
+from backport.git.history import Logged, changes, log
+from backport.layout.paths import facts_of
+from backport.model import Finding
+from backport.plan.build_rules import UNBUILT, build_files, rule_pattern
+from backport.plan.presence import Ports
+from backport.plan.trials import Clash
+
+MAX_HISTORY = 300
+"""The newest commits that are read for one conflict or finding."""
+_MAX_PROVIDERS = 4
+_MAX_FILES = 30
+_QUOTED = re.compile(r"`([^`]+)`")
+_CODE_SUFFIXES = (".py", ".pyi", *CPP_LIKE_SUFFIXES)
+
+History = list[tuple[Logged, list[FileDiff]]]
+
+
+@dataclass(frozen=True)
+class Suspect:
+    sha: str
+    reason: str
+
+
+class Suspects:
+    def __init__(self, repo: Repo, tips: Sequence[Pick], ports: Ports, notes: list[str]) -> None:
+        """Only commits before `tips`, the picks that were asked for, can be needed."""
+        self.repo = repo
+        self.tips = tips
+        self.ports = ports
+        self.notes = notes
+        self._histories: dict[tuple[object, ...], History] = {}
+
+    def of_clash(self, clash: Clash, picked: set[str]) -> list[Suspect]:
+        """The commits that made the conflicting lines differ from the target's, newest first."""
+        if not clash.pick.parent:
+            return []
+        expected, actual = _bare(clash.base_lines), _bare(clash.target_lines)
+        found = []
+        for commit, files in self._history([clash.pick.parent], [clash.path]):
+            file = files[0]
+            added, removed = _bare(_added(file)), _bare(_removed(file))
+            if not clash.file.target:
+                reason = None if file.old else f"adds {clash.path}"
+            elif not (clash.base_lines or clash.target_lines):
+                reason = f"changes {clash.path}"
+            elif (added - removed) & (expected - actual) or (removed - added) & (actual - expected):
+                reason = f"changes lines of {clash.path}"
+            elif expected == actual and (added | removed) & expected:
+                reason = f"moves lines of {clash.path}"
+            else:
+                reason = None
+            if reason and commit.sha not in picked:
+                found.append((commit, f"{reason}, which {clash.pick.commit.sha[:9]} builds on"))
+        return self._unported(found)
+
+    def of_finding(self, finding: Finding, tree: Tree, picked: set[str]) -> list[Suspect]:
+        """The commits that bring the header, module, name or build rule that is lacking."""
+        if finding.kind == UNBUILT:
+            found = self._rule_providers(finding.path)
+        else:
+            quoted = _QUOTED.findall(finding.message)
+            found = self._file_providers(finding, quoted, tree)
+            found += self._name_providers(finding, quoted, tree) if not found else []
+        unpicked = [(commit, reason) for commit, reason in found if commit.sha not in picked]
+        return self._unported(unpicked)[:_MAX_PROVIDERS]
+
+    def _rule_providers(self, path: str) -> list[tuple[Logged, str]]:
+        pattern = rule_pattern(path)
+        return [
+            (commit, f"makes {file.path} build {path}")
+            for commit, files in reversed(self._history(self._tip_ids, build_files(path)))
+            for file in files
+            if any(map(pattern.search, _added(file)))
+        ]
+
+    def _file_providers(
+        self, finding: Finding, quoted: list[str], tree: Tree
+    ) -> list[tuple[Logged, str]]:
+        words = set(re.findall(r"[\w-]+", " ".join(quoted)))
+        lacking = [
+            path
+            for path in self._dependencies(finding.path)
+            if path not in tree and not words.isdisjoint(_module_names(path))
+        ]
+        verb = "imports" if finding.path.endswith(".py") else "includes"
+        return [
+            (commit, f"adds {file.path}, which {finding.path} {verb}")
+            for commit, files in (self._history(self._tip_ids, lacking) if lacking else ())
+            for file in files
+            if not file.old
+        ]
+
+    def _name_providers(
+        self, finding: Finding, quoted: list[str], tree: Tree
+    ) -> list[tuple[Logged, str]]:
+        names = re.findall(r"[A-Za-z_]\w+", quoted[0]) if quoted else []
+        if not names:
+            return []
+        name = names[0] if finding.kind == "include" else names[-1]
+        word = re.compile(rb"\b%s\b" % name.encode())
+        defines = re.compile(
+            rb"(?:def|class|struct|define|using|import)\b.*\b%s\b|^\s*%s\s*[:=]|^\w.*\b%s\s*\("
+            rb"|[\"']%s\b" % ((name.encode(),) * 4)
+        )
+        source = self._source_tree(finding.path)
+        holders = [
+            path
+            for path in files_with(source, [name], _CODE_SUFFIXES)
+            if not word.search(tree.read(path) or b"")
+        ]
+        near = self._dependencies(finding.path)
+        holders.sort(key=lambda path: (path not in near, facts_of(path).sort == "test"))
+        ranked = []
+        paths = sorted({finding.path, *holders[:_MAX_FILES], *near})
+        for commit, files in reversed(self._history(self._tip_ids, paths)):
+            for file in files:
+                added = [line for line in _added(file) if word.search(line)]
+                removed = [line for line in _removed(file) if word.search(line)]
+                if any(map(defines.search, added)):
+                    reason = f"provides `{name}` in {file.path}, which {finding.path} needs"
+                    ranked.append(((bool(removed), file.path not in near), commit, reason))
+                elif removed and file.path == finding.path:
+                    reason = f"changes how {file.path} uses `{name}`"
+                    ranked.append(((finding.kind != "removed-symbol", False), commit, reason))
+        return [(commit, reason) for _, commit, reason in sorted(ranked, key=lambda row: row[0])]
+
+    def _dependencies(self, path: str) -> set[str]:
+        from backport.code.graph import include_dependencies, python_dependencies
+
+        find = python_dependencies if path.endswith(".py") else include_dependencies
+        return find(self._source_tree(path), path)
+
+    def _source_tree(self, path: str) -> Tree:
+        return next((tree for tree in self._tip_trees if path in tree), self._tip_trees[0])
+
+    @cached_property
+    def _tip_trees(self) -> list[Tree]:
+        return [self.repo.tree(pick.commit.tree) for pick in reversed(self.tips)]
+
+    @cached_property
+    def _tip_ids(self) -> list[str]:
+        return [pick.commit.sha for pick in self.tips]
+
+    def _history(self, tips: Sequence[str], paths: Sequence[str]) -> History:
+        """Newest first."""
+        key = (*tips, *paths)
+        if key not in self._histories:
+            limits = ("--no-merges", f"--max-count={MAX_HISTORY}", f"^{self.ports.target}")
+            commits = log(self.repo, *limits, *tips, paths=paths)[::-1]
+            if len(commits) == MAX_HISTORY:
+                self.notes.append(
+                    f"The search for prerequisites read only the last {MAX_HISTORY} commits "
+                    f"that change {paths[0]}."
+                )
+            patches = changes(self.repo, [commit.sha for commit in commits], paths)
+            pairs = zip(commits, patches, strict=True)
+            self._histories[key] = [(commit, files) for commit, (_, files) in pairs if files]
+        return self._histories[key]
+
+    def _unported(self, found: list[tuple[Logged, str]]) -> list[Suspect]:
+        states = self.ports.judge([commit for commit, _ in found])
+        reasons: dict[str, str] = {}
+        for commit, reason in found:
+            if states[commit.sha].state != "present":
+                reasons.setdefault(commit.sha, reason)
+        return [Suspect(sha, reason) for sha, reason in reasons.items()]
+
+
+def _module_names(path: str) -> set[str]:
+    return {stem(path), *([posixpath.basename(posixpath.dirname(path))] * path.endswith(".py"))}
+
+
+def _added(file: FileDiff) -> list[bytes]:
+    return [line for hunk in file.hunks for line in hunk.added]
+
+
+def _removed(file: FileDiff) -> list[bytes]:
+    return [line for hunk in file.hunks for line in hunk.removed]
+
+
+def _bare(lines: Iterable[bytes]) -> set[bytes]:
+    return {line.rstrip(b"\r\n") for line in lines if line.strip()}
