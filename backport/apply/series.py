@@ -49,13 +49,13 @@ def apply_series(
                 pick, attempt.tree, unmerged, account(attempt), partial(explain, attempt)
             )
             break
-        series.steps.append(Step(pick, tree, _outcome(hunks, changed=tree != series.tree), hunks))
+        series.steps.append(Step(pick, tree, outcome_of(hunks, tree != series.tree), hunks))
         series.tree = tree
     return series
 
 
-def _outcome(hunks: list[Hunk], *, changed: bool) -> Outcome:
+def outcome_of(hunks: list[Hunk], changed: bool) -> Outcome:
     fates = {hunk.fate for hunk in hunks}
     if not changed:
-        return "dropped" if "dropped" in fates else "already-present"
+        return "dropped" if fates & {"dropped", "lost"} else "already-present"
     return "picked" if fates <= {"landed", "present"} else "adapted"
