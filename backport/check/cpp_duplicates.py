@@ -24,6 +24,7 @@ class _Entry:
     block: int = 0
     shared: bool = False
     """Another file of the same build must not have it too."""
+    keywords: tuple[str, ...] = ()
 
 
 def problems(file: File) -> Iterator[Problem]:
@@ -37,7 +38,9 @@ def problems(file: File) -> Iterator[Problem]:
         if first:
             counts[entry.key] += 1
             message = f"`{entry.name}` is {entry.verb} twice, here and at line {first.line}."
-            severity = error_if(first.certain and entry.certain)
+            # pybind lets one function be bound again under other keyword names.
+            renamed = first.keywords and entry.keywords and first.keywords != entry.keywords
+            severity = error_if(first.certain and entry.certain and not renamed)
             yield Problem(
                 "duplicate", severity, entry.line, message, (entry.key, counts[entry.key])
             )
@@ -75,7 +78,7 @@ def findings(change: Change) -> Iterator[Finding]:
 
 def _entries(source: Source) -> Iterator[_Entry]:
     for found in source.outline.definitions:
-        is_call = found.name.isupper() and found.kind == "function" and not found.certain
+        is_call = found.name.isupper() and found.kind == "function"
         if found.kind == "alias" or (is_call and not found.name.startswith("TEST")):
             continue
         shared = found.kind == "function" and not found.internal and found.name != "main"
@@ -86,7 +89,16 @@ def _entries(source: Source) -> Iterator[_Entry]:
     for entry in registrations(source):
         identity = (entry.kind, entry.owner, entry.name, entry.detail)
         shared = entry.kind != "pybind"
-        yield _Entry(identity, entry.name, "registered", entry.line, True, entry.block, shared)
+        yield _Entry(
+            identity,
+            entry.name,
+            "registered",
+            entry.line,
+            True,
+            entry.block,
+            shared,
+            entry.keywords,
+        )
     for directive in source.directives:
         if directive.name == "define":
             name = directive.macro
@@ -96,7 +108,7 @@ def _entries(source: Source) -> Iterator[_Entry]:
 def _both_compile(source: Source, first: _Entry, second: _Entry) -> bool:
     """Whenever one of them is compiled, the other is too, and with the same macros."""
     one, other = source.conditions_at(first.line), source.conditions_at(second.line)
-    if not (one <= other or other <= one):
+    if not (one == other or (first.certain and (one < other or other < one))):
         return False
     if any(source.is_disabled(source.branches_at(entry.line)) for entry in (first, second)):
         return False

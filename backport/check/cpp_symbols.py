@@ -129,7 +129,7 @@ def _unpicked(file: File) -> list[_Symbol]:
     source = cpp.parse(file.content)
     old = cpp.parse(file.earlier.content).used if file.earlier else frozenset()
     names = set(source.used - old - source.defined.keys())
-    symbols = {}
+    symbols: dict[str, _Symbol] = {}
     for tree in file.sources if names else ():
         homes = {file.path, *included_files(tree, file.path)}
         # What it only declares is defined in some other file, which the linker finds.

@@ -11,7 +11,7 @@ from typing import Literal
 
 from backport.check.problem import File, Problem, error_if
 from backport.code import cpp
-from backport.code.cpp import Directive, Source, blank
+from backport.code.cpp import Branches, Directive, Source, blank
 
 # Which branches are read: with every macro set, with none, or each group's first `#elif`.
 Setting = Literal["set", "unset", "elif"]
@@ -67,13 +67,18 @@ def _settings(source: Source) -> list[bytes]:
 def _preprocessed(source: Source, setting: Setting) -> bytes:
     """The file with one branch of each `#if` group, and no directives, comments or literals."""
     chosen: dict[int, int] = {}
+    refused = {d.branches[-1] for d in source.directives if d.name == "error" and d.branches}
     for (group, index), directive in source.conditions.items():
-        if group in chosen or directive.text in ("0", "false"):
+        if group in chosen or directive.text in ("0", "false") or (group, index) in refused:
             continue
         negated = directive.name.endswith("ndef") or directive.text.startswith("!")
         passed_over = setting == "elif" and index == 0 and _has_elif(source, group)
         always = directive.name == "else" or directive.text == "1" or source.is_guard(directive)
-        if always or (not passed_over and negated == (setting == "unset")):
+        if (
+            always
+            or (group, index + 1) in refused
+            or (not passed_over and negated == (setting == "unset"))
+        ):
             chosen[group] = index
     text = bytearray(source.statements)
     for directive, following in zip(source.directives, source.directives[1:], strict=False):
@@ -101,21 +106,19 @@ def _unpaired_bracket(text: bytes) -> int | None:
 
 def _may_pair_otherwise(source: Source) -> bool:
     """Macros, or `#if` groups that depend on each other, may supply the missing bracket."""
-    depths: Counter[tuple[int, int]] = Counter()
+    depths: Counter[Branches] = Counter()
     for directive, following in zip(
         source.directives, [*source.directives[1:], None], strict=False
     ):
         if directive.name == "define" and _depth(source.bare[directive.start : directive.end]):
             return True
-        if directive.branches and following:
-            depths[directive.branches[-1]] += _depth(source.bare[directive.end : following.start])
-    uneven = {
-        group
-        for (group, index), depth in depths.items()
-        if depth
-        and "__cplusplus" not in source.conditions[group, 0].text
-        and not source.is_guard(source.conditions[group, index])
-    }
+        around = tuple(b for b in directive.branches if not source.is_guard(source.conditions[b]))
+        if around and following:
+            # The two halves of `extern "C" { }` cancel out within the branch that holds them.
+            is_linkage = "__cplusplus" in source.conditions[around[-1]].text
+            owner = around[:-1] if is_linkage else around
+            depths[owner] += _depth(source.bare[directive.end : following.start])
+    uneven = {owner[-1][0] if owner else 0 for owner, depth in depths.items() if depth}
     opens, closes = (
         len(re.findall(rb"(?m)^\s*[A-Z_]*%s[A-Z_]*\b" % word, source.statements))
         for word in (rb"(?:BEGIN|START)", rb"(?<![A-Z])END")
@@ -135,7 +138,10 @@ def _rejected(source: Source, texts: list[bytes]) -> Iterator[Problem]:
         for fault in faults(syntax_tree(text)):
             stretch = b" ".join(b" ".join(lines[fault.line - 1 : fault.end_line]).split())
             words = {word.decode() for word in re.findall(rb"\w+", stretch)}
-            if _MACRO_LIKE.search(stretch) or words & source.macros.keys():
+            # A macro on the line above, such as an attribute, upsets this line too.
+            above = lines[fault.line - 2].rstrip() if fault.line > 1 else b""
+            lead = b"" if above.endswith((b";", b"{", b"}")) else above
+            if _MACRO_LIKE.search(lead + b" " + stretch) or words & source.macros.keys():
                 continue
             plain = fault.line == fault.end_line and (
                 _DANGLING_OPERATOR.search(stretch)

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from backport.code.files import CPP_SUFFIXES, files_with, stem
 from backport.code.headers import headers_of
@@ -13,6 +14,11 @@ _BUILD_FILE = re.compile(
     r"|BUILD(\.bazel)?|SConscript|\.gitignore|[^/]*\.(cmake|bzl|mk)"
     r"|[^/]*(build|setup|generat|codegen|gen_)[^/]*\.(py|sh))$"
 )
+# Narrows the search to roughly those files. As in git, `*` also matches `/`.
+_BUILD_ENDINGS = (
+    *(".cfg", ".toml", ".txt", ".build", "Makefile*", "BUILD*", "SConscript", ".gitignore"),
+    *(".cmake", ".bzl", ".mk", ".sh", "build*.py", "setup*.py", "gen*.py"),
+)
 _TEMPLATE_ENDINGS = (".in", ".src", ".cmake", ".cmakein", ".j2", ".jinja", ".tpl", ".template")
 _SCHEMA_ENDINGS = (".proto", ".fbs", ".td", ".y", ".l", ".pyx", ".idl")
 _DECLARES_MODULE = (
@@ -21,6 +27,7 @@ _DECLARES_MODULE = (
 )
 
 
+@lru_cache(maxsize=256)
 def builds_module(tree: Tree, path: str) -> bool:
     """Whether build files or an extension's source name the module at `path` (no `.py`)."""
     name = posixpath.basename(path)
@@ -51,7 +58,7 @@ def builds_header(tree: Tree, included: str) -> bool:
 
 
 def _texts_with(tree: Tree, word: str, also: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    for path in files_with(tree, [word], whole_words=False):
+    for path in files_with(tree, [word], (*_BUILD_ENDINGS, *also), whole_words=False):
         if _BUILD_FILE.search(path) or path.endswith(also):
             text = (tree.read(path) or b"").decode(errors="replace")
             yield path, re.sub(r"(?m)^\s*#.*", "", text)

@@ -102,7 +102,7 @@ def _is_read(name: str, statements: list[ast.stmt], owner: ast.AST) -> bool:
     """Whether these statements, the last being the second definition, use the first one."""
     # In a function, a nested function between the two may well be called between them.
     deferred = isinstance(owner, ast.Module | ast.ClassDef)
-    last = statements[-1]
+    last = statements[-1] if statements else None
     pending: list[ast.AST] = list(statements)
     while pending:
         node = pending.pop()

@@ -23,12 +23,10 @@ Lookup = Callable[[Modules, str], Answer]
 
 def problems(file: File) -> Iterator[Problem]:
     module = python.parse(file.content)
-    modules = modules_of(file.tree)
     for statement in module.imports:
         yield from _import_problems(file, statement)
-    if any(modules.module(file.path, i.module, i.level).state == "found" for i in module.imports):
-        for use in module.uses:
-            yield from _use_problems(file, use)
+    for use in module.uses(modules_of(file.tree).module_names(file.path, module)):
+        yield from _use_problems(file, use)
 
 
 def _import_problems(file: File, statement: Import) -> Iterator[Problem]:
@@ -68,7 +66,9 @@ def _use_problems(file: File, use: Use) -> Iterator[Problem]:
 
 
 def _judge(file: File, answer: Answer, lookup: Lookup, guard: Guard | None) -> Severity | None:
-    if answer.state in ("found", "opaque") or guard == "expected":
+    if answer.state == "found" or guard == "expected":
+        return None
+    if answer.state == "opaque" and not answer.missing:
         return None
     paths = {file.path, file.earlier.path} if file.earlier else {file.path}
     elsewhere = [lookup(modules_of(tree), path) for tree in file.references for path in paths]
@@ -79,14 +79,28 @@ def _judge(file: File, answer: Answer, lookup: Lookup, guard: Guard | None) -> S
             return None
         findable = b"sys.path" in file.content or _is_declared_requirement(file, ours[0])
         return error_if(runs and not findable and any(other.certain for other in ours))
+    if answer.state == "opaque":
+        return "warning" if ours else None
     if answer.state == "dynamic":
-        return "warning"
+        theirs = [lookup(modules_of(tree), file.path).state for tree in file.sources]
+        return "warning" if ours or set(theirs) != {"dynamic"} else None
+    if _is_in_stub(file, answer):
+        return "warning" if runs else None
     if not answer.certain and not ours:
         return None if file.sources else "warning"
     if generated.builds_module(file.tree, answer.missing):
         return "warning" if ours else None
     looks_built = _BUILT_NAME.search(posixpath.basename(answer.missing))
     return error_if(runs and (ours or not looks_built))
+
+
+def _is_in_stub(file: File, answer: Answer) -> bool:
+    """The module's `.pyi` has the name, and it was never in the module itself."""
+    stub = python.load(file.tree, f"{answer.file}i") if answer.state == "no-name" else None
+    name = posixpath.basename(answer.missing)
+    versions = (python.load(tree, answer.file or "") for tree in file.references)
+    in_stub = stub is not None and (name in stub.defined or name in stub.imported)
+    return in_stub and not any(module and module.mentions(name) for module in versions)
 
 
 def _is_declared_requirement(file: File, gone: Answer) -> bool:
@@ -113,5 +127,5 @@ def _cause(answer: Answer) -> str:
     if answer.state == "no-module":
         return f"this branch has no module {answer.missing}"
     owner = answer.file or posixpath.dirname(answer.missing) or "the top folder"
-    unless = ", unless its `__getattr__` gives it" if answer.state == "dynamic" else ""
+    unless = "" if answer.is_absent else ", unless it is made at run time"
     return f"{owner} has no `{name}`{unless}"

@@ -43,7 +43,10 @@ def problems(file: File) -> Iterator[Problem]:
 def _judge(file: File, module: python.Module, name: str, line: int) -> Severity | None:
     if _WAIVED.search(file.text_at(line)):
         return None
-    if "*" in module.imported and name in module.defined:
+    deleted = re.search(rb"\bdel\b.*\b%s\b" % re.escape(name.encode()), file.content)
+    # A module may tidy away a name once the functions that use it have run.
+    is_global = name in module.defined or name in module.imported
+    if is_global and deleted and file.content.count(b"\n", 0, deleted.start()) >= line:
         return None
     starred = modules_of(file.tree).through_stars(file.path, module, name)
     if starred:
@@ -62,7 +65,7 @@ def _judge(file: File, module: python.Module, name: str, line: int) -> Severity 
         or posixpath.basename(file.path) in _RUN_BY_TOOLS
         or any(place.guard in ("typing", "expected") for _, place in around)
         or any(_set_by_earlier_round(node, name) for node, _ in around)
-        or re.search(rb"\bdel\b.*\b%s\b" % re.escape(name.encode()), file.content)
+        or deleted
         or not any(node.id == name and node.lineno == line for node in _evaluated_names(module))
         or files_with(file.tree, [f"builtins.{name}"], [".py"])
     )

@@ -1,6 +1,7 @@
 """Files that the pick left alone, but whose imports it took away."""
 
 import ast
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -13,29 +14,31 @@ from backport.check.change import Change
 from backport.check.problem import Problem, error_if, finding, introduced
 from backport.code import python
 from backport.code.files import files_with, stem
-from backport.code.modules import modules_of
+from backport.code.modules import SOURCE_FOLDERS, modules_of
+from backport.git import Tree
 from backport.model import Finding
 
-_FROM_IMPORT = re.compile(rb"\bfrom\s+[\w.]+\s+import\b\s*(\([^)]*|(?:\\\r?\n|[^\n])*)")
-_MODULE_IMPORT = re.compile(rb"(?m)^\s*(?:from\s+[\w.]+|import\s.*)")
-_ATTRIBUTE = re.compile(rb"\.\s*(\w+)")
+_IMPORT = re.compile(rb"(?:\bfrom\s+([\w.]+)\s+)?\bimport\b\s*(\([^)]*|(?:\\\r?\n|[^\n])*)")
+
+
+@dataclass(frozen=True)
+class _Loss:
+    """Names that a module, or a package's folder, no longer gives."""
+
+    module: str
+    names: frozenset[str]
 
 
 def findings(change: Change) -> Iterator[Finding]:
-    names: set[str] = set()
-    modules: set[str] = set()
-    for path in change.old_paths((".py",)):
-        if path in change.after:
-            names |= _lost_names(change, path)
-        else:
-            modules.add(posixpath.basename(_module_path(path)))
+    losses = _with_star_importers(change.after, list(_losses(change)))
     changed = {file.path for file in change.files}
-    for path in files_with(change.after, filter(None, names | modules), [".py"]):
-        if path in changed or not _may_refer(change.after.read(path) or b"", names, modules):
+    for path in files_with(change.after, (n for loss in losses for n in loss.names), [".py"]):
+        content = change.after.read(path) or b""
+        if path in changed or not any(_may_need(path, content, loss) for loss in losses):
             continue
         file = change.file(path)
         found = introduced(python_imports.problems, file)
-        if "*" in python.parse(file.content).imported or path.endswith("__init__.py"):
+        if "*" in python.parse(content).imported or path.endswith("__init__.py"):
             found += introduced(python_names.problems, file)
         for item in found:
             message = f"{item.message} The pick removed it."
@@ -43,12 +46,66 @@ def findings(change: Change) -> Iterator[Finding]:
     yield from _removed_methods(change)
 
 
+def _losses(change: Change) -> Iterator[_Loss]:
+    for path in change.old_paths((".py",)):
+        module = _module_path(path)
+        if path not in change.after:
+            folder, name = posixpath.split(module)
+            yield _Loss(folder, frozenset(filter(None, [name])))
+        # A deleted file's names count too: a package may have taken its place.
+        if names := _lost_names(change, path):
+            yield _Loss(module, frozenset(names))
+
+
+def _with_star_importers(tree: Tree, losses: list[_Loss]) -> list[_Loss]:
+    """Whoever star-imports a module loses what that module lost."""
+    modules = modules_of(tree)
+    importers: dict[str | None, set[str]] = {}
+    for path in files_with(tree, ["import *"], [".py"], whole_words=False) if losses else ():
+        for source, names in _IMPORT.findall(tree.read(path) or b""):
+            if source and names.startswith(b"*"):
+                name = source.decode().lstrip(".")
+                answer = modules.module(path, name, len(source) - len(name))
+                importers.setdefault(answer.module, set()).add(_module_path(path))
+    for loss in losses:
+        passed_on = (_Loss(module, loss.names) for module in importers.get(loss.module, ()))
+        losses += [new for new in passed_on if new not in losses]
+    return losses
+
+
+def _may_need(path: str, content: bytes, loss: _Loss) -> bool:
+    """A look at the text, which spares parsing most files that hold one of the words."""
+    names = b"|".join(re.escape(os.fsencode(n)) for n in loss.names if os.fsencode(n) in content)
+    if not names:
+        return False
+    module = re.escape(os.fsencode(posixpath.basename(loss.module)))
+    if _module_path(path) == loss.module or re.search(rb"%s\.(%s)\b" % (module, names), content):
+        return True
+    named = re.compile(rb"\b(%s)\b" % names)
+    inside = not loss.module or path.startswith(f"{loss.module}/")
+    as_attribute = re.search(rb"\.(%s)\b" % names, content)
+    for source, taken in _IMPORT.findall(content):
+        from_it = re.fullmatch(module, source.rpartition(b".")[2]) or (
+            inside and not source.strip(b".")
+        )
+        if (
+            (from_it and (b"*" in taken or named.search(taken)))
+            or (inside and named.fullmatch(source.lstrip(b".").partition(b".")[0]))
+            or (as_attribute and re.search(rb"\b%s\s+as\b" % module, taken))
+        ):
+            return True
+    # A script elsewhere may have the folder on its path, as with a `src` layout.
+    is_root = posixpath.basename(loss.module) in SOURCE_FOLDERS
+    return is_root and bool(re.search(rb"(from|import)\s+(%s)\b" % names, content))
+
+
 def _module_path(path: str) -> str:
     return posixpath.dirname(path) if stem(path) == "__init__" else path.removesuffix(".py")
 
 
 def _lost_names(change: Change, path: str) -> set[str]:
-    old, new = python.load(change.before, path), python.load(change.after, path)
+    old = python.load(change.before, path)
+    new = python.load(change.after, modules_of(change.after).at(_module_path(path)).file or "")
     if old is None or new is None or new.syntax is None:
         return set()
     lost = {*old.defined, *old.imported} - {*new.defined, *new.imported, "*"}
@@ -58,18 +115,6 @@ def _lost_names(change: Change, path: str) -> set[str]:
     if new.exports is not None:  # A star import no longer gives what left `__all__`.
         lost |= (old.exports or {*old.defined, *old.imported}) - new.exports
     return lost
-
-
-def _may_refer(content: bytes, names: set[str], modules: set[str]) -> bool:
-    """A quick look that spares parsing each file with `import os` when one such line goes."""
-    taken = b" ".join(_FROM_IMPORT.findall(content))
-    if b"*" in taken or b"__all__" in content:
-        return True
-    reached = {*re.findall(rb"\w+", taken), *_ATTRIBUTE.findall(content)}
-    imported = set(re.findall(rb"\w+", b" ".join(_MODULE_IMPORT.findall(content))))
-    return any(name.encode() in reached for name in names | modules) or any(
-        name.encode() in imported for name in modules
-    )
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ class Registration:
     line: int
     block: int = 0
     """For pybind and macros, the offset of the braces around it."""
+    keywords: tuple[str, ...] = ()
+    """For pybind, its `py::arg` entries."""
 
 
 @lru_cache(maxsize=256)
@@ -68,7 +70,10 @@ def _read(source: Source) -> Iterator[Registration]:
             elif match[2] == b"def":
                 # pybind overloads a name that is bound to several functions.
                 target = tuple(argument.lstrip("&") for argument in arguments[1:2])
-                yield Registration("pybind", named[2], match[1].decode(), target, line, block)
+                keywords = tuple(argument for argument in arguments[2:] if "arg(" in argument)
+                yield Registration(
+                    "pybind", named[2], match[1].decode(), target, line, block, keywords
+                )
 
 
 def _arguments(source: Source, start: int) -> tuple[tuple[str, ...], int]:

@@ -17,7 +17,7 @@ CPP_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", *HEADER_SUFFIXES)
 # These include and use C++ headers, but are fragments or dialects that the grammar does not know.
 CPP_LIKE_SUFFIXES = (*CPP_SUFFIXES, ".inc", ".inl", ".ipp", ".tpp", ".mm", ".mlu", ".mu", ".cce")
 
-_CACHED_FILES = 2048
+_CACHED_FILES = 1024
 _CACHED_TREES = 16
 Parsed = TypeVar("Parsed")
 

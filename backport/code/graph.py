@@ -17,8 +17,8 @@ def python_dependencies(tree: Tree, path: str) -> set[str]:
         return set()
     modules = modules_of(tree)
     answers = [modules.resolve(path, statement) for statement in module.imports]
-    if any(answer.module is not None for answer in answers):
-        answers += [modules.follow(path, use) for use in module.uses]
+    used = module.uses(modules.module_names(path, module))
+    answers += [modules.follow(path, use) for use in used]
     return {answer.file for answer in answers if answer.file and not answer.is_absent} - {path}
 
 

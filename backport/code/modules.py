@@ -16,7 +16,7 @@ State = Literal["found", "external", "opaque", "dynamic", "no-module", "no-name"
 Seen = frozenset[tuple[str, str]]
 """The modules and names being looked up, so that circular imports end."""
 
-_SOURCE_FOLDERS = ("src", "python", "lib")
+SOURCE_FOLDERS = ("src", "python", "lib")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 # A file of the module's name with such an ending is the module, or is built into it.
 _BUILT_FROM = (".pyi", ".pyx", ".so", ".pyd", ".in", ".c", ".cc", ".cpp", ".cu", ".i", ".f", ".f90")
@@ -38,7 +38,7 @@ class Answer:
     module: str | None = None
     """If it is a module: its path without `.py` or `/__init__.py`."""
     missing: str = ""
-    """If it is absent: the path that it would have as a module."""
+    """If it was not found: the path that it would have as a module."""
     certain: bool = True
     """False if an installed package of the same name could be meant."""
 
@@ -54,6 +54,7 @@ class Modules:
         self.tree = tree
         self._members: dict[tuple[str, str], Answer] = {}
         self._modules: dict[str, Answer] = {}
+        self._top_levels: dict[tuple[str, str], Answer] = {}
 
     def resolve(self, importer: str, statement: Import) -> Answer:
         """What an import in the file `importer` gives."""
@@ -64,6 +65,14 @@ class Modules:
         # In `pkg/__init__.py`, `from . import name` cannot be answered by that same statement.
         own = statement.top_level and answer.file == importer and statement.bound == statement.name
         return self._step(answer, statement.name, frozenset(), own)
+
+    def module_names(self, importer: str, module: python.Module) -> set[str]:
+        """The names that a file binds to the project's modules."""
+        return {
+            statement.bound
+            for statement in module.imports
+            if statement.name != "*" and self.resolve(importer, statement).module is not None
+        }
 
     def follow(self, importer: str, use: Use) -> Answer:
         """Where a dotted name leads. Attributes of anything but a module are not followed."""
@@ -82,7 +91,10 @@ class Modules:
                 return Answer("no-module", missing="/".join(parts), certain=False)
             answer = self.at(above[level - 1])
         else:
-            answer = self._top_level(importer, parts.pop(0))
+            key = (importer, parts.pop(0))
+            if key not in self._top_levels:
+                self._top_levels[key] = self._top_level(*key)
+            answer = self._top_levels[key]
         for part in parts:
             if answer.state != "found" or answer.module is None:
                 break
@@ -91,10 +103,6 @@ class Modules:
             proven = answer.file is None and inner.state == "found" and inner.file is not None
             answer = replace(inner, certain=answer.certain or proven)
         return answer
-
-    def member(self, module: str, name: str) -> Answer:
-        """What `name` is in the module at this path (no `.py`)."""
-        return self._step(self.at(module), name, frozenset())
 
     def through_stars(
         self, path: str, module: python.Module, name: str, seen: Seen = frozenset()
@@ -127,7 +135,7 @@ class Modules:
         outside = [f for f in above if not f or posixpath.join(f, "__init__.py") not in self.tree]
         projects = [f for f in outside if not f or self._is_project(f)]
         roots = [
-            posixpath.join(f, sub).rstrip("/") for f in projects for sub in ("", *_SOURCE_FOLDERS)
+            posixpath.join(f, sub).rstrip("/") for f in projects for sub in ("", *SOURCE_FOLDERS)
         ]
         namespace = None
         for root in dict.fromkeys([*roots, *outside]):
@@ -137,7 +145,8 @@ class Modules:
             if answer.state != "found" or answer.file == importer != f"{answer.module}/__init__.py":
                 continue
             if answer.file is None:
-                namespace = namespace or replace(answer, certain=name in ("test", "tests"))
+                if root in roots or root == above[0]:
+                    namespace = namespace or replace(answer, certain=name in ("test", "tests"))
                 continue
             beside_script = root == above[0] and answer.file == f"{answer.module}.py"
             return replace(answer, certain=root in roots or beside_script)
@@ -206,7 +215,7 @@ class Modules:
         submodule = self._as_submodule(owner, name)
         if parsed is None or owner.file is None:
             return submodule
-        if name in parsed.defined or name in _IMPLICIT:
+        if name in _IMPLICIT or parsed.defines(name):
             return Answer("found", owner.file)
         bindings = [] if own else parsed.imported.get(name, [])
         running = [binding for binding in bindings if binding.guard != "typing"]
@@ -221,7 +230,7 @@ class Modules:
         if not submodule.is_absent:
             return submodule
         if starred or parsed.is_opaque or (lazy and parsed.mentions(name)):
-            return Answer("opaque", owner.file)
+            return Answer("opaque", owner.file, missing=submodule.missing)
         return replace(submodule, state="dynamic") if lazy else submodule
 
     def _reexported(self, file: str, bindings: list[Import], seen: Seen) -> Answer:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Literal
@@ -22,9 +22,9 @@ _CAUGHT = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", 
 _PROBES = {"hasattr", "getattr", "find_spec"}
 # Ways to give a module names that no statement of its own binds.
 _INJECTS = re.compile(
-    rb"\bglobals\(\)(?!\.(?:get|keys|items|values|copy)\b)|\bsys\.modules\[__name__\]"
-    rb"|\b(?:vars|locals)\(\)(?:\[|\.update)|^\s{0,4}exec\(|\bglobal_enum\b|\._convert_\(",
-    re.MULTILINE,
+    rb"(?:globals|vars|locals)\(\)(?:\[[^\n=]*\]\s*=(?!=)|\.update|\.setdefault)"
+    rb"|[=(,]\s*globals\(\)(?![.\[])|sys\.modules\[__name__\]|\n {0,4}exec\("
+    rb"|global_enum\b|\._convert_\(|__all__\.append\(\w"
 )
 
 
@@ -72,26 +72,49 @@ class Module:
 
     def __init__(self, content: bytes) -> None:
         self.content = content
-        self.syntax: ast.Module | None = None
-        """None if the file is too large or does not parse. All else is then empty."""
-        self.error: SyntaxError | None = None
-        if len(content) > MAX_BYTES:
-            return
+
+    @cached_property
+    def _parsed(self) -> ast.Module | SyntaxError | None:
+        if len(self.content) > MAX_BYTES:
+            return None
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                self.syntax = ast.parse(content)
+                return ast.parse(self.content)
         except SyntaxError as error:
-            self.error = error
+            return error
         except ValueError as error:  # A null byte, before Python 3.12.
-            self.error = SyntaxError(str(error))
+            return SyntaxError(str(error))
         except (RecursionError, MemoryError):
-            pass
+            return None
+
+    @property
+    def syntax(self) -> ast.Module | None:
+        """None if the file is too large or does not parse. All else is then empty."""
+        return self._parsed if isinstance(self._parsed, ast.Module) else None
+
+    @property
+    def error(self) -> SyntaxError | None:
+        return self._parsed if isinstance(self._parsed, SyntaxError) else None
+
+    def defines(self, name: str) -> bool:
+        """Like `name in defined`, but most answers need no parsing."""
+        word = re.escape(name.encode())
+        if plain := re.search(rb"\n(?:(?:def|class) %s\b|%s = )" % (word, word), self.content):
+            in_string = any(self.content.count(q, 0, plain.start()) % 2 for q in (b'"""', b"'''"))
+            if not in_string:
+                return True
+        return name in self.defined
 
     @cached_property
     def statements(self) -> list[tuple[ast.stmt, Place]]:
         """Every statement, at any depth."""
         return list(_statements(self.syntax.body, Place())) if self.syntax else []
+
+    @cached_property
+    def top_statements(self) -> list[tuple[ast.stmt, Place]]:
+        """Those outside functions and classes: all that an importer needs."""
+        return list(_statements(self.syntax.body, Place(), nested=False)) if self.syntax else []
 
     @cached_property
     def imports(self) -> list[Import]:
@@ -101,7 +124,7 @@ class Module:
     def defined(self) -> dict[str, int]:
         """The module's own names, other than imported ones, each with its first line."""
         names: dict[str, int] = {}
-        for node, place in self.statements:
+        for node, place in self.statements if b"global " in self.content else self.top_statements:
             if isinstance(node, ast.Global):
                 bound = node.names
             else:
@@ -114,8 +137,8 @@ class Module:
     def imported(self) -> dict[str, list[Import]]:
         """The imports that bind each of the module's names. Star imports are under `*`."""
         names: dict[str, list[Import]] = {}
-        for found in self.imports:
-            if found.top_level:
+        for node, place in self.top_statements:
+            for found in _imports(node, place):
                 names.setdefault(found.bound, []).append(found)
         return names
 
@@ -147,9 +170,8 @@ class Module:
     def _all_values(self) -> list[ast.expr | None]:
         return [
             node.value
-            for node, place in self.statements
-            if place.top_level
-            and isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign)
+            for node, _ in self.top_statements
+            if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign)
             and "__all__" in bound_names(node)
         ]
 
@@ -162,12 +184,11 @@ class Module:
     def has_getattr(self) -> bool:
         return "__getattr__" in self.defined or "__getattr__" in self.imported
 
-    @cached_property
-    def uses(self) -> list[Use]:
-        """The attributes that it reads from imported names, unless they are shadowed."""
+    def uses(self, names: Collection[str]) -> list[Use]:
+        """The attributes that it reads from these imported names, unless they are shadowed."""
         from backport.code.python_uses import find_uses
 
-        return find_uses(self)
+        return find_uses(self, names)
 
     @cached_property
     def used(self) -> frozenset[str]:
@@ -241,11 +262,15 @@ def _imports(node: ast.stmt, place: Place) -> list[Import]:
     return []
 
 
-def _statements(body: list[ast.stmt], place: Place) -> Iterator[tuple[ast.stmt, Place]]:
+def _statements(
+    body: list[ast.stmt], place: Place, nested: bool = True
+) -> Iterator[tuple[ast.stmt, Place]]:
     pending = [(node, place) for node in reversed(body)]
     while pending:
         node, place = pending.pop()
         yield node, place
+        if not nested and isinstance(node, DEFINITIONS):
+            continue
         inner = replace(place, top_level=False) if isinstance(node, DEFINITIONS) else place
         for block, guard in reversed(blocks(node)):
             guarded = replace(inner, guard=guard) if guard else inner

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import ast
+import re
+from bisect import bisect_left
+from collections.abc import Collection
 from dataclasses import replace
 
 from backport.code import python
@@ -14,15 +17,16 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _SCOPES = (*python.DEFINITIONS, ast.Lambda, *_COMPREHENSIONS)
 
 
-def find_uses(module: Module) -> list[Use]:
-    if module.syntax is None or not module.imports:
+def find_uses(module: Module, names: Collection[str]) -> list[Use]:
+    if module.syntax is None or not names:
         return []
+    spelled = re.compile(rb"\b(?:%s)\s*(?:\.|\\?$)" % "|".join(names).encode())
+    lines = [n for n, text in enumerate(module.content.splitlines(), 1) if spelled.search(text)]
     by_line: dict[tuple[int, str], list[Import]] = {}
     for found in module.imports:
         by_line.setdefault((found.line, found.bound), []).append(found)
 
     top: Scope = {**module.imported, **{name: [] for name in module.defined}}
-    imported_names = {found.bound for found in module.imports}
     uses = []
     # Scopes are kept as nodes, since most functions never need theirs worked out.
     scopes: dict[ast.AST, Scope] = {}
@@ -44,7 +48,7 @@ def find_uses(module: Module) -> list[Use]:
             root, attributes = _chain(node)
             if not isinstance(root, ast.Name):
                 pending.append((root, enclosing, guard))
-            elif attributes and root.id in imported_names:
+            elif attributes and root.id in names:
                 uses += _uses(origins(root.id, enclosing), attributes, node.lineno, guard)
             continue
         if isinstance(node, _SCOPES):
@@ -53,9 +57,17 @@ def find_uses(module: Module) -> list[Use]:
         pending += [
             (child, enclosing, guards.get(child) or guard)
             for child in ast.iter_child_nodes(node)
-            if not isinstance(child, ast.Name | ast.Constant)
+            if not isinstance(child, ast.Name | ast.Constant) and _spans_any(child, lines)
         ]
     return sorted(uses, key=lambda use: use.line)
+
+
+def _spans_any(node: ast.AST, lines: list[int]) -> bool:
+    if not isinstance(node, ast.stmt):
+        return True
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    index = bisect_left(lines, first)
+    return index < len(lines) and lines[index] <= (node.end_lineno or first)
 
 
 def _uses(
