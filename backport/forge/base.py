@@ -17,6 +17,17 @@ class Submitted:
     """What could not be set on a pull request that was opened all the same."""
 
 
+@dataclass(frozen=True)
+class Published:
+    """An open pull request."""
+
+    base_branch: str
+    head_branch: str
+    report: Target | None
+    """What we last said about it, which may be of an earlier head."""
+    number: int | None = None
+
+
 class Forge(ABC):
     def check_access(self) -> None:  # noqa: B027
         """Raise, before any long work, if a pull request could not be opened."""
@@ -29,9 +40,13 @@ class Forge(ABC):
         """Withdraw what the pull request claims, if the push is about to make it untrue."""
 
     @abstractmethod
-    def published_body(self, target: Target) -> str | None:
-        """The body of the open pull request from `target.head_branch`, if there is one."""
-
-    @abstractmethod
     def submit(self, target: Target, config: PullRequestConfig) -> Submitted:
         """Open the pull request of a pushed branch, or update the one that is open."""
+
+    @abstractmethod
+    def published(self, head: str) -> Published | None:
+        """The open pull request whose head is this commit."""
+
+    def update(self, pull: Published, target: Target, config: PullRequestConfig) -> Submitted:
+        """Report on an open pull request, whoever opened it."""
+        return self.submit(target, config)

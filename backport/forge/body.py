@@ -19,7 +19,7 @@ _STORED = re.compile(rf"<!-- backport:data:1 ([A-Za-z0-9+/=]*) -->\s*{_END}\Z")
 _LONGEST_STORED = 20_000
 
 
-def compose(target: Target, existing: str | None = None) -> str:
+def compose(target: Target, existing: str | None = None, reserve: int = 0) -> str:
     """What people wrote above or below the report in `existing` is kept."""
     before, after = "", ""
     if existing and (ours := _OURS.search(existing)):
@@ -28,7 +28,7 @@ def compose(target: Target, existing: str | None = None) -> str:
         after = f"\n\n{existing}"
     tail = f"\n<!-- backport:data:1 {_pack(target)} -->\n{_END}{after}"
     head = f"{before}{_START}\n"
-    room = LONGEST_BODY - len(head.encode()) - len(tail.encode())
+    room = LONGEST_BODY - reserve - len(head.encode()) - len(tail.encode())
     return head + markdown.render_target(target, room) + tail
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from backport.config.pr import PullRequestConfig
 from backport.forge import body, naming
-from backport.forge.base import Forge, Submitted
+from backport.forge.base import Forge, Published, Submitted
 from backport.model import Target
 from backport.report.escape import code, text
 from backport.report.wording import is_proven
@@ -16,9 +16,12 @@ class LocalForge(Forge):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def published_body(self, target: Target) -> str | None:
-        path = self._path(target)
-        return path.read_text(encoding="utf-8") if path.is_file() else None
+    def published(self, head: str) -> Published | None:
+        for path in sorted(self._folder.rglob("*.md")):
+            report = body.stored_target(path.read_text(encoding="utf-8", errors="replace"))
+            if report and report.head == head and report.head_branch:
+                return Published(report.branch, report.head_branch, report)
+        return None
 
     def submit(self, target: Target, config: PullRequestConfig) -> Submitted:
         kind = "Pull request" if is_proven(target) and not config.draft else "Draft pull request"

@@ -1,0 +1,99 @@
+"""Which forge a remote is on. A token is sent only to a host that is known or configured."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Literal
+from urllib.parse import urlsplit
+
+from backport.config.pr import PullRequestConfig
+from backport.errors import UsageError
+
+_SCP_LIKE = re.compile(r"(?:[^@/]+@)?(?P<host>[^:/]+):(?!//)(?P<path>.+)")
+_GITHUB_HOSTS = ("github.com", "www.github.com", "ssh.github.com")
+_GITEA_HOSTS = ("codeberg.org", "gitea.com")
+
+
+@dataclass(frozen=True)
+class RemoteUrl:
+    host: str
+    site: str
+    """The web address of the forge, with no credentials."""
+    repository: str
+
+
+@dataclass(frozen=True)
+class Address:
+    kind: Literal["github", "gitea"]
+    api_url: str
+    repository: str
+
+
+def parse_url(url: str) -> RemoteUrl | None:
+    """None for a local path, or for a URL that does not end in `owner/name`."""
+    if scp := _SCP_LIKE.fullmatch(url):
+        url = f"ssh://{scp['host']}/{scp['path']}"
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return None
+    names = parts.path.strip("/").removesuffix(".git").split("/")
+    if not parts.hostname or len(names) < 2:
+        return None
+    site = f"https://{parts.hostname}"
+    if parts.scheme in ("http", "https"):
+        site = "/".join([f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", *names[:-2]])
+    return RemoteUrl(parts.hostname, site, "/".join(names[-2:]))
+
+
+def locate(url: str | None, config: PullRequestConfig) -> Address | None:
+    """None means the local forge."""
+    remote = parse_url(url) if url else None
+    forge = config.forge or _detect(remote, config.api_url)
+    if forge in (None, "local"):
+        return None
+    kind: Literal["github", "gitea"] = "github" if forge == "github" else "gitea"
+    api_url = config.api_url or (_api_url(kind, remote) if remote else None)
+    repository = config.repository or (remote.repository if remote else None)
+    if not api_url or not repository:
+        raise UsageError(
+            f"The remote's address does not tell where the project is on {forge}.",
+            "Set `api-url` and `repository` under [pr] in .backport.toml.",
+        )
+    return Address(kind, api_url.rstrip("/"), repository)
+
+
+def runner_forge() -> Literal["github", "gitea"]:
+    """The runners of Gitea and Forgejo set GitHub's variables too."""
+    is_gitea = os.environ.get("GITEA_ACTIONS") or os.environ.get("FORGEJO_ACTIONS")
+    return "gitea" if is_gitea else "github"
+
+
+def _detect(remote: RemoteUrl | None, api_url: str | None) -> str | None:
+    if api_url:
+        return "gitea" if api_url.rstrip("/").endswith("/api/v1") else "github"
+    if not remote:
+        return None
+    if _is_runners_own(remote):
+        return runner_forge()
+    if remote.host in (*_GITHUB_HOSTS, os.environ.get("GH_HOST")):
+        return "github"
+    if remote.host.endswith(".ghe.com"):
+        return "github"
+    return "gitea" if remote.host in _GITEA_HOSTS else None
+
+
+def _is_runners_own(remote: RemoteUrl) -> bool:
+    return remote.site == os.environ.get("GITHUB_SERVER_URL", "").rstrip("/")
+
+
+def _api_url(kind: str, remote: RemoteUrl) -> str:
+    if _is_runners_own(remote) and (url := os.environ.get("GITHUB_API_URL")):
+        return url
+    if kind == "gitea":
+        return f"{remote.site}/api/v1"
+    if remote.host in _GITHUB_HOSTS:
+        return "https://api.github.com"
+    if remote.host.endswith(".ghe.com"):
+        return f"https://api.{remote.host}"
+    return f"{remote.site}/api/v3"

@@ -1,0 +1,90 @@
+"""Gitea, and Forgejo, which has the same API."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import requests
+
+from backport.forge.api import DRAFT_PREFIX, TIMEOUT, Api, PullRequest, Reply
+from backport.forge.retry import Refused, Transient
+
+_LABEL_COLOUR = "#ededed"
+
+
+class Gitea(Api):
+    name = "Gitea"
+    token_variables = ("GITEA_TOKEN", "FORGEJO_TOKEN")
+    token_help = "Set GITEA_TOKEN or FORGEJO_TOKEN to a token that may write to the repository."
+    page_size = {"limit": 50}  # noqa: RUF012
+
+    @cached_property
+    def _session(self) -> requests.Session:
+        session = requests.Session()
+        # As `auth`, because an entry in ~/.netrc would replace a plain header.
+        session.auth = self._authorize
+        return session
+
+    def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if self.token:
+            request.headers["Authorization"] = f"token {self.token}"
+        return request
+
+    def send(self, method: str, path: str, query: Mapping[str, Any], body: Any) -> Reply:
+        response = self._session.request(
+            method,
+            self.address.api_url + path,
+            params=query,
+            json=body,
+            timeout=TIMEOUT,
+            # A redirect would turn a write into a read that seems to succeed.
+            allow_redirects=method == "GET",
+        )
+        headers = {name.lower(): value for name, value in response.headers.items()}
+        is_json = response.content and "json" in headers.get("content-type", "")
+        return Reply(response.status_code, headers, response.json() if is_json else None)
+
+    def create_pull(self, base: str, head: str, title: str, body: str, draft: bool) -> PullRequest:
+        title = DRAFT_PREFIX + title if draft else title
+        fields = {"base": base, "head": head, "title": title, "body": body}
+        try:
+            return self.parse(self.call("POST", f"{self.root}/pulls", fields).data, PullRequest)
+        except Refused as refusal:
+            # 404: it has not yet noticed the push. 409: the next look finds the pull request.
+            if refusal.status in (404, 409):
+                raise Transient(refusal.cause, wait=1.0) from None
+            raise
+
+    def set_draft(self, pull: PullRequest, draft: bool) -> None:
+        title = pull.title.removeprefix(DRAFT_PREFIX)
+        self.edit_pull(pull, title=DRAFT_PREFIX + title if draft else title)
+
+    def add_label(self, pull: PullRequest, name: str) -> list[str]:
+        """Gitea passes over a label that does not exist, where GitHub makes it."""
+        if name in (labels := super().add_label(pull, name)):
+            return labels
+        self.call("POST", f"{self.root}/labels", {"name": name, "color": _LABEL_COLOUR})
+        return super().add_label(pull, name)
+
+    def assign(self, pull: PullRequest, login: str) -> None:
+        assigned = [user.login for user in self.pull(pull.number).assignees or ()]
+        self.call("PATCH", f"{self.root}/issues/{pull.number}", {"assignees": [*assigned, login]})
+
+    def enable_auto_merge(self, pull: PullRequest, method: str, head: str) -> None:
+        fields = {"Do": method, "merge_when_checks_succeed": True, "head_commit_id": head}
+        try:
+            self.call("POST", f"{self.root}/pulls/{pull.number}/merge", fields)
+        except Refused as refusal:
+            if "try again later" in refusal.cause.lower():  # It is still testing the merge.
+                raise Transient(refusal.cause, wait=1.0) from None
+            if "already scheduled" not in refusal.cause:
+                raise
+
+    def disable_auto_merge(self, pull: PullRequest) -> None:
+        # Gitea does not say whether a merge is scheduled, and refuses if none is.
+        with suppress(Refused):
+            self.call("DELETE", f"{self.root}/pulls/{pull.number}/merge")
+
+    def commit_messages(self, number: int) -> list[str]:
+        return self.listed_messages(number, files="false", verification="false")[::-1]

@@ -1,0 +1,248 @@
+"""Pull requests, comments and statuses on a real forge. Each step is safe to repeat."""
+
+import os
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from functools import partial
+
+from backport.config.pr import PullRequestConfig
+from backport.errors import ForgeError, UsageError
+from backport.forge import body, naming
+from backport.forge.api import Api, Comment, PullRequest, is_robot
+from backport.forge.base import Forge, Published, Submitted
+from backport.forge.retry import patiently
+from backport.model import MergedPullRequest, Target
+from backport.report import wording
+
+STATUS_CONTEXT = "backport"
+_LONGEST_DESCRIPTION = 140
+_STATES = {"good": "success", "neutral": "success", "open": "pending", "bad": "failure"}
+_Extra = tuple[str, Callable[[], object]]
+
+
+class HostedForge(Forge):
+    def __init__(self, api: Api, fork: str | None = None) -> None:
+        """`fork` is the `owner/name` that branches are pushed to, if not the project itself."""
+        self.api = api
+        self._fork = fork
+
+    def check_access(self) -> None:
+        if not self.api.token:
+            raise ForgeError(
+                f"There is no token for {self.api.name}, so no pull request can be opened.",
+                f'{self.api.token_help} Or use --no-push, or `forge = "local"` under [pr].',
+            )
+        patiently(self.api.repository)
+
+    def pull(self, number: int) -> PullRequest:
+        return patiently(lambda: self.api.pull(number))
+
+    def can_write(self, login: str) -> bool:
+        return patiently(lambda: self.api.can_write(login))
+
+    def merged_pull_request(self, number: int) -> MergedPullRequest:
+        pull = self.pull(number)
+        # An open pull request has a merge commit too: a trial merge that never lands.
+        if not pull.merged_at or not pull.merge_commit_sha:
+            raise UsageError(
+                f"Pull request #{number} is not merged.", "Merge it first, or name its commits."
+            )
+        messages = patiently(lambda: self.api.commit_messages(number))
+        count = pull.commits or len(messages)
+        return MergedPullRequest(
+            number, pull.title, pull.base.ref, pull.merge_commit_sha, count, messages
+        )
+
+    def published(self, head: str) -> Published | None:
+        pulls = patiently(lambda: [p for p in self.api.open_pulls() if p.head.sha == head])
+        # Anyone can open a further pull request at the same commit.
+        pulls.sort(key=lambda pull: (self.own_report(pull) is None, pull.number))
+        return self.describe(pulls[0]) if pulls else None
+
+    def describe(self, pull: PullRequest) -> Published:
+        report = self.own_report(pull) or body.stored_target(self.comment(pull.number, "check"))
+        return Published(pull.base.ref, pull.head.ref, report, pull.number)
+
+    def own_report(self, pull: PullRequest) -> Target | None:
+        """The report in a body, unless its author, who can edit it, is an outsider."""
+        report, user = body.stored_target(pull.body), pull.user
+        if not report or not user:
+            return None
+        trusted = is_robot(user) or patiently(lambda: self.api.is_us(user))
+        return report if trusted or self.can_write(user.login) else None
+
+    def before_push(self, target: Target, config: PullRequestConfig) -> None:
+        def withdraw() -> None:
+            if pull := self._open_pull(target):
+                self._hold(pull, config)
+
+        if not wording.is_proven(target):
+            patiently(withdraw)
+
+    def submit(self, target: Target, config: PullRequestConfig) -> Submitted:
+        source = self.pull(target.source_pr) if target.source_pr else None
+        title = naming.title(target, config, source.title if source else None)
+
+        def open_or_update() -> PullRequest:
+            if pull := self._open_pull(target):
+                return self._refresh(pull, target, config)
+            head = str(target.head_branch)
+            head = f"{self._fork.partition('/')[0]}:{head}" if self._fork else head
+            draft = config.draft or not wording.is_proven(target)
+            return self.api.create_pull(target.branch, head, title, body.compose(target), draft)
+
+        return self._finish(patiently(open_or_update), target, config, source)
+
+    def update(self, pull: Published, target: Target, config: PullRequestConfig) -> Submitted:
+        assert pull.number
+        number = pull.number
+        current = self.pull(number)
+        if current.head.sha != target.head:
+            raise ForgeError(
+                f"The evidence is stale: #{number} has moved to {wording.short(current.head.sha)}.",
+                "Verify its new head.",
+            )
+        if self.own_report(current):
+            current = patiently(lambda: self._refresh(self.api.pull(number), target, config))
+            return self._finish(current, target, config, None)
+        # The body, the labels and the draft mark of a person's pull request are theirs.
+        patiently(lambda: self._set_status(current, target))
+        self.set_comment(number, "check", lambda _: body.compose(target, reserve=100))
+        return Submitted(current.html_url)
+
+    def comment(self, number: int, topic: str) -> str | None:
+        comments = patiently(lambda: self._own_comments(number, topic))
+        return comments[0].body if comments else None
+
+    def set_comment(self, number: int, topic: str, write: Callable[[str], str]) -> None:
+        """Keep one comment on a topic. `write` makes its new text from its old."""
+
+        def add_or_edit() -> None:
+            comments = self._own_comments(number, topic)
+            text = f"{_marker(topic)}\n{write(comments[0].body if comments else '')}"
+            if not comments:
+                self.api.add_comment(number, text)
+            elif comments[0].body != text:
+                self.api.edit_comment(comments[0], text)
+            for twin in comments[1:]:  # Two runs at once can each have added one.
+                self.api.delete_comment(twin)
+
+        patiently(add_or_edit)
+
+    def _own_comments(self, number: int, topic: str) -> list[Comment]:
+        """Anyone can post our marker, and could then rewrite a verdict that we put there."""
+        marked = (c for c in self.api.comments(number) if c.body.startswith(_marker(topic)))
+        return [
+            comment
+            for comment in marked
+            if (user := comment.user)
+            and (is_robot(user) or self.api.is_us(user) or self.api.can_write(user.login))
+        ]
+
+    def _open_pull(self, target: Target) -> PullRequest | None:
+        repository = self._fork or self.api.address.repository
+        for pull in self.api.open_pulls(f"{repository.partition('/')[0]}:{target.head_branch}"):
+            # A forge may ignore the filter, and a renamed project answers under its old name.
+            from_there = pull.comes_from(self._fork) if self._fork else not pull.is_from_fork
+            if from_there and (pull.head.ref, pull.base.ref) == (target.head_branch, target.branch):
+                return pull
+        return None
+
+    def _refresh(self, pull: PullRequest, target: Target, config: PullRequestConfig) -> PullRequest:
+        """The draft mark follows a change of verdict. Between changes, people decide."""
+        before = body.stored_target(pull.body)
+        # The body goes last, so that a run cut short still sees the change when it is repeated.
+        if not before or _claim(before) != _claim(target):
+            if not wording.is_proven(target):
+                self._hold(pull, config)
+            elif pull.is_draft and not config.draft and not (before and wording.is_proven(before)):
+                self.api.set_draft(pull, False)
+        if (text := body.compose(target, pull.body)) != pull.body:
+            self.api.edit_pull(pull, body=text)
+        return self.api.pull(pull.number)
+
+    def _hold(self, pull: PullRequest, config: PullRequestConfig) -> None:
+        if pull.auto_merge or config.auto_merge:
+            self.api.disable_auto_merge(pull)
+        if not pull.is_draft:
+            self.api.set_draft(pull, True)
+
+    def _finish(
+        self,
+        pull: PullRequest,
+        target: Target,
+        config: PullRequestConfig,
+        source: PullRequest | None,
+    ) -> Submitted:
+        """None of these may cost the pull request, or one another."""
+        warnings = []
+        for what, attempt in self._extras(pull, target, config, source):
+            try:
+                patiently(attempt)
+            except ForgeError as error:
+                warnings.append(f"Could not {what}: {error.cause} {error.next_step}".strip())
+        return Submitted(pull.html_url, tuple(warnings))
+
+    def _extras(
+        self,
+        pull: PullRequest,
+        target: Target,
+        config: PullRequestConfig,
+        source: PullRequest | None,
+    ) -> Iterator[_Extra]:
+        api = self.api
+        yield "set the commit status", partial(self._set_status, pull, target)
+        copied = [
+            name
+            for name in (source.label_names if source else ())
+            # A copied request would ask for a backport of the backport.
+            if not name.startswith(config.label_prefix)
+            and any(fnmatchcase(name, pattern) for pattern in config.copy_labels)
+        ]
+        for name in dict.fromkeys([*config.labels, *copied]):
+            if name not in pull.label_names:
+                yield f"add the label {name}", partial(api.add_label, pull, name)
+        for name in config.reviewers:
+            yield f"ask {name} for a review", partial(self._ask_once, pull, name.removeprefix("@"))
+        author = [source.user.login] if config.assign_author and source and source.user else []
+        for name in dict.fromkeys(login.removeprefix("@") for login in config.assignees + author):
+            if name not in [user.login for user in pull.assignees or ()]:
+                yield f"assign {name}", partial(api.assign, pull, name)
+        if config.milestone:
+            title = naming.fill(config.milestone, target=target.branch)
+            yield f"set the milestone {title}", partial(api.set_milestone, pull, title)
+        if config.auto_merge and wording.is_proven(target) and not pull.is_draft:
+            merge = partial(api.enable_auto_merge, pull, config.auto_merge, str(target.head))
+            yield "turn on auto-merge", merge
+
+    def _ask_once(self, pull: PullRequest, reviewer: str) -> None:
+        if reviewer.lower() not in self.api.reviewed_by(pull):
+            self.api.request_review(pull, reviewer)
+
+    def _set_status(self, pull: PullRequest, target: Target) -> None:
+        tone, words = wording.headline(target)
+        description = wording.one_line(" ".join([f"{words}.", *wording.open_points(target)]))
+        # GitHub refuses a description that holds a character of four bytes.
+        description = "".join(letter for letter in description if ord(letter) < 0x10000)
+        status = {
+            "state": _STATES[tone],
+            "context": STATUS_CONTEXT,
+            "description": description[:_LONGEST_DESCRIPTION],
+            "target_url": run_url() or pull.html_url,
+        }
+        self.api.set_status(str(target.head), status)
+
+
+def run_url() -> str | None:
+    """The page of the CI run that we are part of."""
+    names = ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
+    site, repository, run = map(os.environ.get, names)
+    return f"{site}/{repository}/actions/runs/{run}" if site and repository and run else None
+
+
+def _marker(topic: str) -> str:
+    return f"<!-- backport:{topic} -->"
+
+
+def _claim(target: Target) -> tuple[object, ...]:
+    return target.tree, target.status, wording.is_proven(target), target.reasons
