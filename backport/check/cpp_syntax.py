@@ -12,6 +12,7 @@ from typing import Literal
 from backport.check.problem import File, Problem, error_if
 from backport.code import cpp
 from backport.code.cpp import Branches, Directive, Source, blank
+from backport.code.graph import included_files
 
 # Which branches are read: with every macro set, with none, or each group's first `#elif`.
 Setting = Literal["set", "unset", "elif"]
@@ -21,7 +22,11 @@ _CLOSES = {b")": b"(", b"}": b"{", b"]": b"["}
 _MACRO_LIKE = re.compile(
     rb"\b(?:[A-Z][A-Z\d]*_\w+|[A-Z][A-Z\d]{2,}\b|_[_A-Z]\w+|\w+_[A-Z]{2,}\w*)|@"
 )
-_PLAIN_STATEMENT = re.compile(rb"return\b.*[\w)\]]|[\w:<>*&\[\]. ]+[-+*/|&]?=[^=].*[\w)\]]")
+_PLAIN_STATEMENT = re.compile(
+    rb"return\b.*[\w)\]]"
+    rb"|[\w:.>-]+(?<!\bif)(?<!\bfor)(?<!\bwhile)\(.*\)"  # A call.
+    rb"|[\w:<>*&\[\]. ]+[-+*/|&]?=[^=].*[\w)\]]"  # An assignment.
+)
 _DANGLING_OPERATOR = re.compile(rb"[\w)\]]\s*(?:[-+/%|^]?=|\s[-+/%|^]|&&\s*&&)\s*;")
 
 
@@ -39,6 +44,10 @@ def problems(file: File) -> Iterator[Problem]:
             yield Problem("syntax", severity, source.line_of(offset), message, "bracket")
             return
     rejected = list(_rejected(source, texts))
+    if rejected:
+        headers = (cpp.load(file.tree, path) for path in included_files(file.tree, file.path))
+        macros = {name for header in headers if header for name in header.macros}
+        rejected = [p for p in rejected if macros.isdisjoint(re.findall(r"\w+", str(p.key)))]
     if any(problem.severity == "warning" for problem in rejected):
         # What the source branch holds too is a gap in the grammar, not a slip of the backport.
         theirs = [cpp.load(tree, file.path) for tree in file.sources]
@@ -149,7 +158,8 @@ def _rejected(source: Source, texts: list[bytes]) -> Iterator[Problem]:
             )
             reason = f"`{fault.missing}` is missing" if fault.missing else "this does not parse"
             message = f"Not valid C++: {reason}." if plain else f"Perhaps not valid C++: {reason}."
-            yield Problem("syntax", error_if(plain), fault.line, message, stretch[:200])
+            key = stretch[:200].decode(errors="replace")
+            yield Problem("syntax", error_if(plain), fault.line, message, key)
 
 
 def _starts_statement(lines: list[bytes], line: int) -> bool:

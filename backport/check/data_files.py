@@ -44,7 +44,8 @@ def yaml_problems(file: File) -> Iterator[Problem]:
         yield from list(_yaml_events(file))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        yield _invalid(file, "YAML", line, error.problem or "it does not parse")
+        reason = error.problem or "it does not parse"
+        yield _too_deep(file) if "depth" in reason else _invalid(file, "YAML", line, reason)
     except yaml.YAMLError as error:
         yield _invalid(file, "YAML", None, str(error).partition("\n")[0])
 

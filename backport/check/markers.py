@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from backport.check.problem import File, Problem, error_if
+from backport.code import cpp
+from backport.code.files import CPP_LIKE_SUFFIXES
 
 _MARKER = re.compile(rb"^(?:(<{7,}|>{7,}|\|{7,})(?: .*)?|(={7,}))\r?$", re.MULTILINE)
 _MAY_QUOTE_THEM = (".md", ".rst", ".txt", ".py", ".sh", ".patch", ".diff")
@@ -13,9 +15,16 @@ _MAY_QUOTE_THEM = (".md", ".rst", ".txt", ".py", ".sh", ".patch", ".diff")
 
 def problems(file: File) -> Iterator[Problem]:
     """One problem for each conflict, and for each marker that is left of one."""
-    if b"\0" in file.content[:8000] or not (lines := marker_lines(file.content)):
-        return  # Git takes the former for binary, and writes no markers there.
+    if b"\0" in file.content[:8000]:  # Git takes it for binary, and writes no markers there.
+        return
     rows = file.content.removeprefix(codecs.BOM_UTF8).split(b"\n")
+    lines = marker_lines(file.content)
+    if not lines and file.path.endswith(CPP_LIKE_SUFFIXES) and b"\n=======" in file.content:
+        # Outside comments, no C++ has such a row. Other languages' parsers reject it anyway.
+        code = cpp.parse(file.content).bare.split(b"\n")
+        lines = [number for number, row in enumerate(code, 1) if row == b"======="]
+    if not lines:
+        return
     quoted: Counter[bytes] = Counter()
     for tree in file.sources if file.path.endswith(_MAY_QUOTE_THEM) else ():
         quoted |= Counter(row.strip() for row in (tree.read(file.path) or b"").split(b"\n"))
