@@ -69,9 +69,9 @@ class _Reader:
             self._match(node, guard, flags)
         elif blocks := list(_blocks(node)):
             header = range(node.lineno, max(blocks[0][0].lineno, node.lineno + 1))
-            self._mark(self.lines.mentions, header, self._named(header))
+            self._mark(self.lines.mentions, header, named := self._named(header))
             for body in blocks:
-                self.block(body, guard, flags)
+                self.block(body, _narrow(guard, named), flags)
         else:
             return self._simple(node, flags)
         return NONE

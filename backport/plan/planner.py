@@ -10,7 +10,7 @@ from backport.model import Finding, RelatedCommit
 from backport.plan.fixes import later_fixes
 from backport.plan.order import HistoryOrder
 from backport.plan.prerequisites import PrerequisiteSearch, is_trouble
-from backport.plan.presence import Ports
+from backport.plan.presence import NOWHERE, Ports
 from backport.plan.selection import Selection, pick_of, select
 from backport.plan.trials import Trials
 
@@ -105,7 +105,8 @@ class _Planner:
             return True
         if self.repo.is_ancestor(fix.sha, self.ports.target):
             return False
-        return self.ports.judge([logged(self.repo.commit(fix.sha))])[fix.sha].state != "present"
+        found = self.ports.judge([logged(self.repo.commit(fix.sha))])[fix.sha]
+        return found.state != "present" and found != NOWHERE
 
     def _add(self, commits: list[RelatedCommit]) -> None:
         for commit in commits:

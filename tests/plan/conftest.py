@@ -1,0 +1,17 @@
+import pytest
+
+from backport.config import Config
+from backport.plan import Selection, make_plan
+
+
+@pytest.fixture
+def plan(project):
+    """Plans from master to 2.x."""
+
+    def run(*revisions, resolve="none", **choices):
+        with project.open() as repo:
+            source, base = repo.resolve("master"), repo.resolve("2.x")
+            selection = Selection(revisions, **choices)
+            return make_plan(repo, selection, source, base, Config(resolve=resolve))
+
+    return run
