@@ -112,6 +112,9 @@ def _both_compile(source: Source, first: _Entry, second: _Entry) -> bool:
         return False
     if any(source.is_disabled(source.branches_at(entry.line)) for entry in (first, second)):
         return False
+    # Macros can mislead the grammar about which class or function a definition is in.
+    if first.verb == "defined" and source.block_at(first.line) != source.block_at(second.line):
+        return False
     if any(first.name in text for _, text in one ^ other):  # `#ifndef NAME` around the second.
         return False
     return not any(

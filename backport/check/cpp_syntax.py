@@ -27,6 +27,7 @@ _PLAIN_STATEMENT = re.compile(
     rb"|[\w:.>-]+(?<!\bif)(?<!\bfor)(?<!\bwhile)\(.*\)"  # A call.
     rb"|[\w:<>*&\[\]. ]+[-+*/|&]?=[^=].*[\w)\]]"  # An assignment.
 )
+_MESSAGE_SEND = re.compile(rb"\[[\w.]+ \w+[:\]]")  # Objective-C, which `.h` files may hold.
 _DANGLING_OPERATOR = re.compile(rb"[\w)\]]\s*(?:[-+/%|^]?=|\s[-+/%|^]|&&\s*&&)\s*;")
 
 
@@ -156,6 +157,7 @@ def _rejected(source: Source, texts: list[bytes]) -> Iterator[Problem]:
                 _DANGLING_OPERATOR.search(stretch)
                 or (_PLAIN_STATEMENT.fullmatch(stretch) and _starts_statement(lines, fault.line))
             )
+            plain = plain and not _MESSAGE_SEND.search(stretch)
             reason = f"`{fault.missing}` is missing" if fault.missing else "this does not parse"
             message = f"Not valid C++: {reason}." if plain else f"Perhaps not valid C++: {reason}."
             key = stretch[:200].decode(errors="replace")

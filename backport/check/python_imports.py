@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from backport.check import generated
 from backport.check.problem import File, Problem, Severity, error_if
@@ -13,6 +14,7 @@ from backport.code.python import Guard, Import, Use
 
 # What compiled and generated modules are commonly called.
 _BUILT_NAME = re.compile(r"^_C|^_*(version|build_info|config__)|(^|_)(C|ext|cuda|lib|pb2)$")
+_SKIPS_THE_REST = re.compile(rb"\n(?:pytest\.skip|raise (?:unittest\.)?SkipTest)\(")
 _EXCUSES: dict[Guard | None, str] = {
     "optional": " The failure is caught, so the code goes on without it.",
     "typing": " Only type checkers see this.",
@@ -22,6 +24,13 @@ Lookup = Callable[[Modules, str], Answer]
 
 
 def problems(file: File) -> Iterator[Problem]:
+    skip = _SKIPS_THE_REST.search(file.content)
+    for problem in _problems(file):
+        never_runs = skip and (problem.line or 0) > file.content.count(b"\n", 0, skip.end())
+        yield replace(problem, severity="warning") if never_runs else problem
+
+
+def _problems(file: File) -> Iterator[Problem]:
     module = python.parse(file.content)
     for statement in module.imports:
         yield from _import_problems(file, statement)

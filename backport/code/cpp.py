@@ -26,6 +26,7 @@ _COMMENT_OR_LITERAL = re.compile(
 )
 _DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.MULTILINE)
 _INCLUDED = re.compile(r'"([^"]+)"|<([^>]+)>')
+_BRACE = re.compile(rb'\b(?:namespace\b[\w:\s]*|extern\s*""\s*)\{|[{}]')
 _IDENTIFIER = re.compile(rb"\b[A-Za-z_]\w*")
 _BLANKS = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
@@ -176,6 +177,16 @@ class Source:
     def defined(self) -> dict[str, int]:
         """The functions, types, constants and macros that it defines, each with a line."""
         return {d.name: d.line for d in self.outline.definitions} | self.macros
+
+    def block_at(self, line: int) -> int | None:
+        """The offset of the `{` of the class or function that a line starts in, by counting."""
+        opened: list[int | None] = []
+        for match in _BRACE.finditer(self.statements, 0, self._line_starts[line - 1]):
+            if match[0] == b"}":
+                del opened[-1:]
+            else:
+                opened.append(match.start() if match[0] == b"{" else None)
+        return opened[-1] if opened else None
 
     def line_of(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)

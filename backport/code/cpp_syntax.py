@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 Kind = Literal["function", "type", "variable", "alias"]
 
 _CUDA = re.compile(rb"<<<|\b__(?:global|device|host|shared|constant)__\b")
+# The grammar would take the macro in `class LIB_API Name` for the name.
+_EXPORTED = re.compile(rb"\b(class|struct) +[A-Z\d_]*(?:API|EXPORT|HIDDEN)\b(?= +\w)")
 _TYPES = ("class_specifier", "struct_specifier", "union_specifier", "enum_specifier")
 _NAMES = ("identifier", "field_identifier", "type_identifier")
 _CONTAINERS = (
@@ -70,6 +72,7 @@ def _parser(cuda: bool) -> Parser:
 
 @lru_cache(maxsize=32)
 def syntax_tree(text: bytes) -> Node:
+    text = _EXPORTED.sub(lambda match: match[1].ljust(len(match[0])), text)
     return _parser(bool(_CUDA.search(text))).parse(text + b"\n").root_node
 
 
@@ -135,7 +138,10 @@ def _definitions(root: Node, prototypes: set[str]) -> Iterator[Definition]:
             for declarator in node.children_by_field_name("declarator"):
                 if node.type == "type_definition":
                     yield _define("alias", _text(_core(declarator)), "", node, at)
-                elif declarator.type == "init_declarator":
+                elif (
+                    declarator.type == "init_declarator"
+                    and _core(declarator).type != "operator_name"
+                ):
                     name = _text(_core(declarator))
                     yield _define("variable", name.partition("<")[0], name, node, at)
                 elif not at.member and "(" in _text(declarator):

@@ -8,6 +8,7 @@ def bind(*lines, head="PYBIND11_MODULE(ext, m)"):
 
 
 FAULTS = [
+    (f"namespace a {{\n{F}}}\n" * 2, "duplicate", 5),
     ("void f() {\n  if (1) {\n}\n", "syntax", 1),
     ("void f() {\n  CHECK(g(1);\n}\n", "syntax", 2),
     ("void f() {}\n}\n", "syntax", 2),
@@ -30,6 +31,10 @@ FAULTS = [
     ("REGISTER_IMPL(f, CPU, f_cpu);\n" * 2, "duplicate", 2),
 ]
 FINE = [
+    "class LIB_API A : public N<A> {\n int g() { return 0; }\n};\n"
+    "class LIB_API B : public N<B> {\n int g() { return 1; }\n};\n",
+    "struct A {\n A& operator=(const A&) & = default;\n"
+    " A& operator=(A&&) & noexcept = default;\n};\n",
     F + "int f(float a) { return 0; }\nint f(int a);\n",
     f"namespace a {{ {F} }}\nnamespace b {{ {F} }}\n",
     f"#if A\n{F}#elif B\n{F}#else\n{F}#endif\n",

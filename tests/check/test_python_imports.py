@@ -50,6 +50,7 @@ def test_what_resolves_or_is_not_ours_passes(trees, text):
         "try:\n    from .gone import x\nexcept ImportError:\n    x = None\n",
         "from typing import TYPE_CHECKING\nif TYPE_CHECKING: from .gone import x\n",
         "\nfrom . import _C\n",
+        "import pytest\npytest.skip('later', allow_module_level=True); from . import gone\n",
     ],
 )
 def test_what_may_not_matter_is_a_warning(trees, text):
