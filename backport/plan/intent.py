@@ -14,7 +14,7 @@ Intent = Literal["fix", "feature", "format", "unknown"]
 
 _FORMAT = re.compile(
     r"\b(lint(er|ing)?|clang.format|flake8|ruff|isort|yapf|pre.commit|whitespace|reformat\w*"
-    r"|formatting|code.style|pep.?8)\b|^\W*(sty|style|format)\W*[]:]",
+    r"|formatting|code.style|pep.?8)\b|^\W*(\w+/)?(sty|style|format)\W*[]:]",
     re.I,
 )
 _FIX = re.compile(

@@ -28,7 +28,7 @@ class LinkIndex:
         """`commits` are the target's own, oldest first, and `files` is what each changes."""
         self._names = {sha: _file_names(changed) for sha, changed in files.items()}
         self._order = {commit.sha: index for index, commit in enumerate(commits)}
-        self._reverts = [c for c in commits if not c.is_merge and messages.is_revert(c)]
+        self._reverts = [c for c in commits if not c.is_merge and "revert" in c.message.lower()]
         self._index: dict[tuple[str, object], list[Logged]] = defaultdict(list)
         merges = {c.sha: c for c in commits if c.is_merge}
         told_by_merge = {messages.own_number(c.subject): c.message for c in merges.values()}

@@ -50,7 +50,9 @@ def listed_titles(message: str) -> set[str]:
 
 
 def is_revert(commit: Logged) -> bool:
-    return bool(_REVERTS.search(commit.message) or _REVERT_SUBJECT.match(commit.subject))
+    """A squash's body may list a revert that was only a step within its pull request."""
+    own_words = commit.message.partition("\n* ")[0]
+    return bool(_REVERTS.search(own_words) or _REVERT_SUBJECT.match(commit.subject))
 
 
 def reverts(later: Logged, earlier: Logged) -> bool:

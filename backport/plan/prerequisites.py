@@ -12,16 +12,17 @@ from backport.plan.order import HistoryOrder
 from backport.plan.presence import Ports
 from backport.plan.selection import pick_of
 from backport.plan.suspects import Suspect, Suspects
-from backport.plan.trials import Clash, OutOfTrials, Trials
+from backport.plan.trials import Bounds, Clash, OutOfTrials, Trials
 
 MAX_PER_FILE = 8
 """A conflict that takes more commits than this is quicker to resolve by hand."""
 MAX_PREREQUISITES = 20
-BASE_ALLOWANCE = 40
-ALLOWANCE_PER_PICK = 20
-"""The search may apply this many commits in trials, for each commit asked for, beyond the base."""
-EAGER_FACTOR = 5
-"""`--with-prerequisites` allows so many times more."""
+BASE_MERGES = 150
+REPEATS = 8
+"""Trials may merge BASE_MERGES files, and the files that were asked for so many times over."""
+CHECKED_BYTES = 150_000
+EAGER_FACTOR = 20
+"""`--with-prerequisites` multiplies those bounds."""
 
 # No other commit mends these.
 _BEYOND_HELP = ("conflict-marker", "syntax", "duplicate")
@@ -57,24 +58,27 @@ class PrerequisiteSearch:
 
     def run(self, eager: bool) -> list[RelatedCommit]:
         """In history order, but those that only docs need come last."""
-        allowance = BASE_ALLOWANCE + ALLOWANCE_PER_PICK * len(self.asked)
-        self.trials.allowance = allowance = allowance * (EAGER_FACTOR if eager else 1)
+        self.trials.bounds = self._bounds(EAGER_FACTOR if eager else 1)
         try:
             while self._mend_conflicts() or self._mend_findings():
                 if len(self.needs) >= MAX_PREREQUISITES:
                     self._say(f"stopped at {len(self.needs)} commits; more may be needed")
                     break
             self._drop_spare()
-        except OutOfTrials:
-            more = "" if eager else " --with-prerequisites searches further."
-            self.notes.append(
-                f"The search for prerequisites stopped after {allowance} trial picks, "
-                f"so its list may be incomplete.{more}"
-            )
+        except OutOfTrials as bound:
+            more = "" if eager else "; --with-prerequisites searches further"
+            self._say(f"stopped at its bound of {bound}, so it may have missed some{more}")
         finally:
-            self.trials.allowance = None
+            self.trials.bounds = None
         related = [self._related(sha) for sha in self.order.sort(list(self.needs))]
         return sorted(related, key=lambda commit: commit.docs_only)
+
+    def _bounds(self, factor: int) -> Bounds:
+        series = self.trials.series(self.asked)
+        # Code that has been checked once is cheap to check again.
+        checked = 0 if series.stop else self.trials.code_size(series.tree)
+        merges = BASE_MERGES + REPEATS * self.trials.merges(self.asked)
+        return Bounds(merges * factor, CHECKED_BYTES * factor + checked)
 
     def _related(self, sha: str) -> RelatedCommit:
         need = self.needs[sha]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from backport.apply import Pick, Series, Stop, apply_series
 from backport.check import check
+from backport.code.files import CPP_LIKE_SUFFIXES
 from backport.git import Entry, Repo
 from backport.git.diff import FileDiff, changed_files
 from backport.git.merge import Unmerged
@@ -20,7 +21,18 @@ _REGION = re.compile(
 
 
 class OutOfTrials(Exception):
-    """The search has used up its bound."""
+    """The next trial would pass a bound, which the message names."""
+
+
+@dataclass
+class Bounds:
+    """Counted in work, not time, so that a search gives the same answer on every machine."""
+
+    merges: int
+    """Files merged, over all trials."""
+    checked_bytes: int
+    """Changed code in one trial that is checked."""
+    merged: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,22 +62,23 @@ class Trials:
         self.repo = repo
         self.base = base
         self.resolve = resolve
-        self.allowance: int | None = None
-        """How many more commits may be applied. None for no bound."""
+        self.bounds: Bounds | None = None
         self._series: dict[object, Series] = {}
+        self._narrowed: dict[tuple[str, str], Pick] = {}
         self._findings: dict[tuple[str, str], list[Finding]] = {}
-        self._files: dict[tuple[str, str | None], list[FileDiff]] = {}
+        self._files: dict[tuple[str, str], list[FileDiff]] = {}
 
     def series(self, picks: Sequence[Pick], forced: dict[str, str] | None = None) -> Series:
         forced = forced or {}
         key = (*((p.commit.sha, p.commit.tree) for p in picks), *forced.items())
         if key not in self._series:
-            if self.allowance is not None and self.allowance <= 0:
-                raise OutOfTrials
+            bounds = self.bounds
+            if bounds and bounds.merged + self.merges(picks) > bounds.merges:
+                raise OutOfTrials(f"{bounds.merges} trial merges of files")
             series = apply_series(self.repo, picks, self.base, self.resolve, forced)
             self._series[key] = series
-            if self.allowance is not None:
-                self.allowance -= len(series.steps) + bool(series.stop)
+            if bounds:
+                bounds.merged += self.merges(picks[: len(series.steps) + 1])
         return self._series[key]
 
     def findings(self, picks: Sequence[Pick], tree: str) -> list[Finding]:
@@ -74,10 +87,21 @@ class Trials:
             return []
         key = (tree, picks[-1].commit.tree)
         if key not in self._findings:
+            if self.bounds and self.code_size(tree) > self.bounds.checked_bytes:
+                raise OutOfTrials(f"{self.bounds.checked_bytes // 1000} kB of code to check")
             after, source = map(self.repo.tree, key)
             found = check(before, after, [source])
             self._findings[key] = found + unbuilt_sources(before, after, source)
         return self._findings[key]
+
+    def merges(self, picks: Sequence[Pick]) -> int:
+        """The work of applying these picks. Each costs some more than its files."""
+        return sum(len(self.files(pick)) + 2 for pick in picks)
+
+    def code_size(self, tree: str) -> int:
+        files = changed_files(self.repo, self.base, tree)
+        code = (f.new for f in files if f.path.endswith((".py", *CPP_LIKE_SUFFIXES)))
+        return sum(len(self.repo.blob(entry.id)) for entry in code if entry and entry.is_file)
 
     def push_through(self, picks: Sequence[Pick]) -> Outcome:
         """Apply every pick, noting conflicts and going on."""
@@ -107,16 +131,19 @@ class Trials:
         return replace(clashes[0], pick=whole)
 
     def files(self, pick: Pick) -> list[FileDiff]:
-        key = (pick.commit.sha, pick.parent)
+        key = (pick.parent_tree(self.repo), pick.commit.tree)
         if key not in self._files:
-            trees = pick.parent_tree(self.repo), self.repo.commit(pick.commit.sha).tree
-            self._files[key] = changed_files(self.repo, *trees, renames=True)
+            self._files[key] = changed_files(self.repo, *key, renames=True)
         return self._files[key]
 
     def _narrow(self, pick: Pick, file: FileDiff) -> Pick:
-        edits = {file.old_path: None} | {file.path: file.new}
-        tree = self.repo.edit_tree(pick.parent_tree(self.repo), edits)
-        return replace(pick, commit=replace(pick.commit, tree=tree))
+        key = (pick.commit.sha, file.path)
+        if key not in self._narrowed:
+            parent = pick.parent_tree(self.repo)
+            tree = self.repo.edit_tree(parent, {file.old_path: None} | {file.path: file.new})
+            self._files[parent, tree] = [file]
+            self._narrowed[key] = replace(pick, commit=replace(pick.commit, tree=tree))
+        return self._narrowed[key]
 
     def _clashes(self, stop: Stop) -> list[Clash]:
         clashes = []

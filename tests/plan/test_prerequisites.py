@@ -133,7 +133,8 @@ def test_a_ported_commit_is_not_offered_again(project, plan):
     ("bounds", "words"),
     [
         ({"MAX_PER_FILE": 2}, "gave up on lib/a.py"),
-        ({"BASE_ALLOWANCE": 2, "ALLOWANCE_PER_PICK": 0}, "stopped after 2 trial picks"),
+        ({"BASE_MERGES": 2, "REPEATS": 0}, "bound of 2 trial merges"),
+        ({"CHECKED_BYTES": 0}, "code to check"),
     ],
 )
 def test_a_search_says_when_it_hits_a_bound(project, plan, monkeypatch, bounds, words):
