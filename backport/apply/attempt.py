@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from backport.apply.lineage import Lineage
@@ -97,7 +97,9 @@ class Attempt:
     def _settle_file(self, stages: Unmerged, change: FileDiff, conflicted: bool) -> bool:
         from backport.apply.rules import FILE_RULES
 
-        case = FileCase(stages, change, conflicted, self.parent, self.target, self.lineage)
+        case = FileCase(
+            stages, change, self.changes, conflicted, self.parent, self.target, self.lineage
+        )
         for rule in FILE_RULES:
             for answer in rule.answers(case, self.resolve):
                 self._edits[stages.path] = answer.value
@@ -129,7 +131,9 @@ class Attempt:
             return True
         if max(map(len, blobs)) > MAX_BYTES:
             return False
-        text = TextMerge(self.lineage, path, blobs, label, lambda body: self._check(path, body))
+        text = TextMerge(
+            self.lineage, (path, change.old_path), blobs, label, partial(self._check, path)
+        )
         draft = text.resolve(merged, self.resolve)
         if draft is None or (self.resolve == "none" and not self._git_agrees(draft, path)):
             return False

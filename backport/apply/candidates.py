@@ -1,17 +1,30 @@
 """The ways in which rules can settle one region, most likely first."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 from backport.apply import promise
-from backport.apply.edits import Lines
+from backport.apply.edits import Lines, squeeze
 from backport.apply.markers import Region
 from backport.apply.pieces import split_lines_apart
-from backport.apply.rules import PIECE_RULES, REGION_RULES
+from backport.apply.rules import (
+    PIECE_RULES,
+    REGION_RULES,
+    absent_lines,
+    layout,
+    missing_context,
+    only_behind,
+)
 from backport.apply.rules.interface import Clash, Decision, LineRule, span
 from backport.model import Resolve
 
 _MOST_CANDIDATES = 4
+_TOUCH_UP_LINES = 30
+_FOLLOWED_UP_LINES = 150
+"""For a commit by the pick's own author, which the pick is likely to build on."""
+_TRAILING_COMMENT = re.compile(rb"(?<=\S)\s+(#|//) .*")
 
 
 @dataclass(frozen=True)
@@ -20,25 +33,75 @@ class Candidate:
     decisions: tuple[Decision, ...] = ()
 
 
-def candidates(clash: Clash, resolve: Resolve) -> list[Candidate]:
+def candidates(clashes: Sequence[Clash], resolve: Resolve) -> list[list[Candidate]]:
+    """For each region of one file."""
+    ways = [_ways(clash, resolve) for clash in clashes]
+    taken = [
+        bool(whole) and (not pieces or _prefers_whole(clash, whole[0], pieces[0]))
+        for clash, (whole, pieces) in zip(clashes, ways, strict=True)
+    ]
+    # A small commit that comes along in one place had better come along in the others.
+    brought = {c for clash in compress(clashes, taken) for c in clash.history.lacked(clash.region)}
+    ranked = []
+    for clash, (whole, pieces), is_taken in zip(clashes, ways, taken, strict=True):
+        follows = whole and brought and brought.issuperset(clash.history.lacked(clash.region))
+        first = is_taken or (follows and _lacks_only_touch_ups(clash))
+        distinct: dict[Lines, Candidate] = {}
+        for candidate in whole + pieces if first else pieces + whole:
+            distinct.setdefault(candidate.lines, candidate)
+        ranked.append(list(distinct.values())[:_MOST_CANDIDATES])
+    return ranked
+
+
+def _ways(clash: Clash, resolve: Resolve) -> tuple[list[Candidate], list[Candidate]]:
+    """The candidates that treat the region as a whole, and those that go piece by piece."""
     region = clash.region
     if region.target == region.source:
         # git settles this itself, unless it is asked to show the base.
-        return [Candidate(region.target)]
-    piecewise = list(_piecewise(clash, resolve))
-    whole = list(_answers(REGION_RULES, clash, resolve))
-    if whole and piecewise and _prefers_whole(clash, piecewise[0]):
-        found = whole + piecewise
-    else:
-        found = piecewise + whole
-    distinct: dict[Lines, Candidate] = {}
-    for candidate in found:
-        distinct.setdefault(candidate.lines, candidate)
-    return list(distinct.values())[:_MOST_CANDIDATES]
+        return [], [Candidate(region.target)]
+    if resolve == "none":
+        return [], []
+    return list(_answers(REGION_RULES, clash, resolve)), list(_piecewise(clash, resolve))
 
 
-def _prefers_whole(clash: Clash, piecewise: Candidate) -> bool:
-    return False
+def _prefers_whole(clash: Clash, whole: Candidate, piecewise: Candidate) -> bool:
+    """Whether to take all of the source's side of a region in which the target is only behind.
+
+    That brings unpicked lines along, so by default only the pick's own edits are made.
+    """
+    region = clash.region
+    if (
+        whole.decisions[0].rule == layout.RULE.name
+        or _without_comments(region.base) == region.target
+    ):
+        return True
+    rules = {decision.rule for decision in piecewise.decisions}
+    if only_behind.RULE.name in rules:
+        return True  # Some comes along anyway, and half of it would be a state that never existed.
+    if rules <= {absent_lines.RULE.name, missing_context.RULE.name, None}:
+        return False  # The pick stands without the lines that the target lacks.
+    own = [piece.target for piece in split_lines_apart(region) if not piece.base]
+    if {squeeze(line) for lines in own for line in lines} - set(map(squeeze, region.source)):
+        return False  # It would take lines away for which the pick gives nothing.
+    return _lacks_only_touch_ups(clash)
+
+
+def _without_comments(lines: Lines) -> Lines:
+    return tuple(_TRAILING_COMMENT.sub(b"", line) for line in lines)
+
+
+def _lacks_only_touch_ups(clash: Clash) -> bool:
+    """A small commit comes along more or less whole. A slice of a large one is half a change."""
+    lineage = clash.history.lineage
+    lacked = clash.history.lacked(clash.region)
+
+    def is_small(sha: str) -> bool:
+        authors = {
+            c.author.partition(b"<")[0] for c in (lineage.repo.commit(sha), lineage.pick.commit)
+        }
+        return lineage.size(sha) <= (_FOLLOWED_UP_LINES if len(authors) == 1 else _TOUCH_UP_LINES)
+
+    return bool(lacked) and all(is_small(change.sha) for change in lacked)
 
 
 def _piecewise(clash: Clash, resolve: Resolve) -> Iterator[Candidate]:

@@ -1,10 +1,10 @@
 """Tells a person why a pick conflicts, and which commits on each side caused it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from backport.apply.attempt import MAX_BYTES, Attempt
 from backport.apply.encoding import is_text
-from backport.apply.lineage import Change, bare
+from backport.apply.lineage import Change, causes
 from backport.apply.markers import Region
 from backport.git.merge import Unmerged
 from backport.model import Conflict, ConflictedFile
@@ -61,13 +61,8 @@ def _reason(attempt: Attempt, stages: Unmerged, regions: Sequence[Region]) -> st
     return "The two sides disagree on its name, its place or its type."
 
 
-def _causes(changes: Iterable[Change], regions: Sequence[Region]) -> list[str]:
-    """The commits that wrote or removed the lines in which the target and the parent differ."""
-    differing = frozenset().union(*(bare(r.base) ^ bare(r.target) for r in regions))
-    # A line such as `}` is touched by many commits that have nothing to do with it.
-    telling = {line for line in differing if len(line.strip()) > len("else:")} or differing
-    found = [c for c in changes if not regions or telling & (c.added | c.removed)]
-    return [str(change) for change in found[:_MOST_COMMITS]]
+def _causes(changes: list[Change], regions: Sequence[Region]) -> list[str]:
+    return [str(c) for c in (causes(changes, regions) if regions else changes)[:_MOST_COMMITS]]
 
 
 def _helpful_rules(attempt: Attempt) -> list[str]:

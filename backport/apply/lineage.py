@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from backport.apply.edits import Edit, Lines, edits, split_lines, words
 from backport.apply.encoding import plain
+from backport.apply.markers import Sides
+from backport.apply.values import Pick
 from backport.git import Repo, Tree
 from backport.git.diff import changed_files
 
@@ -31,13 +33,15 @@ class Change:
 class Lineage:
     """Each question costs git's time only when it is first asked."""
 
-    def __init__(self, repo: Repo, target: str, parent: str | None, picked: Collection[str]):
+    def __init__(self, repo: Repo, target: str, pick: Pick, picked: Collection[str]) -> None:
         self.repo = repo
         self.target = target
         """The target's commit, before any pick."""
-        self._parent = parent
+        self.pick = pick
+        self._parent = pick.parent
         self._picked = picked
         self._logs: dict[tuple[str, str], list[Change]] = {}
+        self._sizes: dict[str, int] = {}
 
     @cached_property
     def _fork_commit(self) -> str | None:
@@ -67,6 +71,14 @@ class Lineage:
         changes = self._log(self._parent, path) if self._parent else []
         return [change for change in changes if change.sha not in self._picked]
 
+    def size(self, sha: str) -> int:
+        """How many lines a commit adds and removes."""
+        if sha not in self._sizes:
+            done = self.repo.attempt("diff-tree", "-r", "--root", "--numstat", sha)
+            counts = re.findall(rb"(?m)^(\d+)\t(\d+)\t", done.out)
+            self._sizes[sha] = sum(int(added) + int(removed) for added, removed in counts)
+        return self._sizes[sha]
+
     def _log(self, tip: str, path: str) -> list[Change]:
         if (tip, path) not in self._logs:
             span = f"{self._fork_commit}..{tip}" if self._fork_commit else tip
@@ -95,17 +107,30 @@ def bare(lines: Iterable[bytes]) -> frozenset[bytes]:
     return frozenset(line.rstrip(b"\r\n") for line in lines if line.strip())
 
 
-class Ownership:
-    """The target's own changes to one file: those that promise 2 protects."""
+def causes(changes: Iterable[Change], regions: Sequence[Sides]) -> list[Change]:
+    """Those that wrote or removed the lines in which the target and the pick's parent differ."""
+    differing = frozenset().union(*(bare(r.base) ^ bare(r.target) for r in regions))
+    # A line such as `}` is touched by many commits that have nothing to do with it.
+    telling = {line for line in differing if len(line.strip()) > len("else:")} or differing
+    return [change for change in changes if telling & (change.added | change.removed)]
 
-    def __init__(self, lineage: Lineage, path: str, target: Lines) -> None:
-        self._lineage = lineage
+
+class FileHistory:
+    """The target's own changes to one file, which promise 2 protects, and those that it lacks."""
+
+    def __init__(self, lineage: Lineage, path: str, source_path: str, target: Lines) -> None:
+        self.lineage = lineage
         self._path = path
+        self._source_path = source_path
         self._target = target
+
+    def lacked(self, region: Sides) -> list[Change]:
+        """The unpicked commits that changed these lines."""
+        return causes(self.lineage.unpicked(self._source_path), [region])
 
     @cached_property
     def _fork(self) -> Lines:
-        return split_lines(plain(self._lineage.at_fork(self._path) or b""))
+        return split_lines(plain(self.lineage.at_fork(self._path) or b""))
 
     @cached_property
     def _edits(self) -> list[Edit]:
@@ -139,4 +164,4 @@ class Ownership:
             return False
         if any(wanted & bare(self._fork[edit.start : edit.end]) for edit in self._edits):
             return True
-        return any(wanted & change.removed for change in self._lineage.on_target(self._path))
+        return any(wanted & change.removed for change in self.lineage.on_target(self._path))

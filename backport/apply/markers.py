@@ -1,12 +1,13 @@
 """Reads git's conflict markers back into regions, and writes them for a person."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from backport.apply.edits import Lines, split_lines
+from backport.apply.edits import Lines, matches, split_lines
 
-_CONTEXT_COMPARED = 20
+_MOST_LOOKALIKES = 20
 
 
 @dataclass(frozen=True)
@@ -42,32 +43,30 @@ def parse(merged: bytes, label: str, files: Sides) -> list[Chunk] | None:
     opening = re.compile(rb"(<+) " + re.escape(label.encode()) + rb"\b")
     lines = split_lines(merged)
     starts = [(i, len(found[1])) for i, line in enumerate(lines) if (found := opening.match(line))]
-    chunks: list[Chunk] = []
+    texts = [b"\n" + b"".join(file) for file in files]
+    parts: list[Lines | Sides] = []
     position = 0
-    cursors = (0, 0, 0)
     for number, (start, size) in enumerate(starts):
         limit = starts[number + 1][0] if number + 1 < len(starts) else len(lines)
-        settled = lines[position:start]
-        readings = []
-        for sides, end in _readings(lines[start + 1 : limit], size):
-            after = lines[start + 1 + end : limit]
-            places = [
-                _locate(side, file, cursor, settled, after)
-                for side, file, cursor in zip(sides, files, cursors, strict=True)
-            ]
-            if min(places) >= 0:
-                readings.append((Region(sides.base, sides.target, sides.source, *places), end))
+        readings = [
+            (sides, end)
+            for sides, end in _readings(lines[start + 1 : limit], size)
+            if all(b"\n" + b"".join(side) in text for side, text in zip(sides, texts, strict=True))
+        ]
         if len(readings) != 1:
             return None
-        region, end = readings[0]
-        chunks += [settled, region]
-        position = start + 1 + end
-        cursors = (
-            region.base_at + len(region.base),
-            region.target_at + len(region.target),
-            region.source_at + len(region.source),
-        )
-    return [*chunks, lines[position:]]
+        parts += [lines[position:start], readings[0][0]]
+        position = start + 1 + readings[0][1]
+    parts.append(lines[position:])
+    if not starts:
+        return [lines]
+    places = zip(*(_places(parts, side, file) for side, file in enumerate(files)), strict=True)
+    return [
+        Region(part.base, part.target, part.source, *next(places))
+        if isinstance(part, Sides)
+        else part
+        for part in parts
+    ]
 
 
 def _readings(lines: Lines, size: int) -> Iterator[tuple[Sides, int]]:
@@ -75,7 +74,7 @@ def _readings(lines: Lines, size: int) -> Iterator[tuple[Sides, int]]:
 
     def marked(pattern: bytes) -> list[int]:
         marker = re.compile(pattern % size)
-        return [i for i, line in enumerate(lines) if marker.match(line)][:_CONTEXT_COMPARED]
+        return [i for i, line in enumerate(lines) if marker.match(line)][:_MOST_LOOKALIKES]
 
     dividers, ends = marked(rb"={%d}\r?\n"), marked(rb">{%d} [0-9a-f]{7}")
     for base in marked(rb"\|{%d} [0-9a-f]{4}"):
@@ -86,32 +85,32 @@ def _readings(lines: Lines, size: int) -> Iterator[tuple[Sides, int]]:
                     yield Sides(*sides), end + 1
 
 
-def _locate(side: Lines, file: Lines, cursor: int, before: Lines, after: Lines) -> int:
-    """Where `side` is in `file`: the place with most of its context. -1 if it is nowhere."""
-
-    def fit(at: int) -> tuple[bool, int, int]:
-        end = at + len(side)
-        above = _shared(before[::-1], file[max(at - _CONTEXT_COMPARED, 0) : at][::-1])
-        below = _shared(after, file[end : end + _CONTEXT_COMPARED])
-        framed = (above > 0 or at == 0 == len(before)) and (below > 0 or end == len(file))
-        return framed, above + below, -abs(at - expected)
-
-    expected = cursor + len(before)
-    before = before[-_CONTEXT_COMPARED:]
-    # git leaves an unchanged line on either side of a region, which rules most places out.
-    places = [
-        at
-        for at in range(cursor, len(file) - len(side) + 1)
-        if (not side or file[at] == side[0])
-        and (side or not before or at == 0 or file[at - 1] == before[-1])
-        and file[at : at + len(side)] == side
-    ]
-    return max(places, key=fit, default=-1 if side else min(expected, len(file)))
+def _places(parts: Sequence[Lines | Sides], side: int, file: Lines) -> Iterator[int]:
+    """Where one side of each region is in its file."""
+    view: list[bytes] = []
+    spans = []
+    for part in parts:
+        if isinstance(part, Sides):
+            spans.append((len(view), list(part)[side]))
+        view += spans[-1][1] if isinstance(part, Sides) else part
+    aligned = matches(view, file)
+    known = list(aligned)
+    for start, lines in spans:
+        nearest = bisect_left(known, start + bool(lines)) - 1
+        estimate = aligned[known[nearest]] + start - known[nearest] if nearest >= 0 else start
+        end = start + len(lines)
+        # git leaves an unchanged line on either side of a region.
+        above, below = view[start - 1 : start] if start else [], view[end : end + 1]
+        framed = _nearest((*above, *lines, *below), file, estimate - len(above))
+        yield framed + len(above) if framed is not None else _nearest(lines, file, estimate) or 0
 
 
-def _shared(one: Lines, other: Lines) -> int:
-    pairs = list(zip(one, other, strict=False))
-    return next((i for i, (ours, theirs) in enumerate(pairs) if ours != theirs), len(pairs))
+def _nearest(run: Lines, file: Lines, estimate: int) -> int | None:
+    for distance in range(len(file) + abs(estimate) + 1):
+        for at in (estimate - distance, estimate + distance):
+            if 0 <= at <= len(file) and file[at : at + len(run)] == run:
+                return at
+    return None
 
 
 def render(chunks: Sequence[Chunk], labels: tuple[str, str, str]) -> bytes:

@@ -11,10 +11,10 @@ def keeps_lines(clash: Clash, result: Lines) -> bool:
     region = clash.region
     base, target, source, made = (Counter(side) for side in (*region, result))
     if removed := (target - made) - (base - source):
-        own = clash.ownership.added(region.target_at, region.target_at + len(region.target))
+        own = clash.history.added(region.target_at, region.target_at + len(region.target))
         if any(line.strip() for line in removed & own):
             return False
-    return not clash.ownership.deleted_any((made - target) - (source - base))
+    return not clash.history.deleted_any((made - target) - (source - base))
 
 
 def keeps_words(clash: Clash, result: Lines) -> bool:

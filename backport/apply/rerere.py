@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from backport.apply.edits import split_lines
 from backport.apply.encoding import plain
-from backport.apply.lineage import Ownership
+from backport.apply.lineage import FileHistory
 from backport.apply.markers import Region, Sides
 from backport.apply.promise import keeps_lines
 from backport.apply.rules.interface import Clash, Decision
@@ -66,8 +66,8 @@ def _normalised(merged: bytes, label: str) -> tuple[bytes, bytes]:
 def _decision(attempt: Attempt, path: str, blobs: Sequence[bytes], content: bytes) -> Decision:
     """A person made this resolution, but perhaps for a merge in the other direction."""
     files = Sides(*(split_lines(plain(blob)) for blob in blobs))
-    ownership = Ownership(attempt.lineage, path, files.target)
-    whole = Clash(files, Region(files.base, files.target, files.source, 0, 0, 0), ownership)
+    history = FileHistory(attempt.lineage, path, path, files.target)
+    whole = Clash(files, Region(files.base, files.target, files.source, 0, 0, 0), history)
     reason = "A resolution that git rerere had recorded was replayed."
     if keeps_lines(whole, split_lines(plain(content))):
         return Decision("rerere", "adapted", reason)

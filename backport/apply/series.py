@@ -34,7 +34,7 @@ def apply_series(
             diff(repo, parent, source, renames=True),
             repo.tree(series.tree),
             merge_trees(repo, parent, series.tree, source),
-            Lineage(repo, base, pick.parent, picked),
+            Lineage(repo, base, pick, picked),
             resolve,
         )
         if tree := resolved.get(pick.commit.sha):

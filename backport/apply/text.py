@@ -9,7 +9,7 @@ from backport.apply import markers
 from backport.apply.candidates import Candidate, candidates
 from backport.apply.edits import Lines, split_lines
 from backport.apply.encoding import Form, plain
-from backport.apply.lineage import Lineage, Ownership
+from backport.apply.lineage import FileHistory, Lineage
 from backport.apply.markers import Chunk, Region, Sides
 from backport.apply.rules import STRUCTURE_RULES
 from backport.apply.rules.interface import Clash, Decision, Rewrite, StructureRule, TextCase, span
@@ -70,13 +70,18 @@ class Draft:
 
 
 class TextMerge:
-    """`label` opens the markers that git left in `merged`."""
+    """`paths` are the file's on the target and the source. `label` opens git's markers."""
 
     def __init__(
-        self, lineage: Lineage, path: str, blobs: Sequence[bytes], label: str, check: Check
+        self,
+        lineage: Lineage,
+        paths: tuple[str, str],
+        blobs: Sequence[bytes],
+        label: str,
+        check: Check,
     ) -> None:
         self._lineage = lineage
-        self._path = path
+        self._path, self._source_path = paths
         self._blobs = blobs
         self._label = label
         self._check = check
@@ -150,8 +155,8 @@ class TextMerge:
 
     def _by_lines(self, draft: Draft, resolve: Resolve) -> Draft:
         """Take each region's first candidate, then any other that leaves fewer errors."""
-        ownership = Ownership(self._lineage, self._path, draft.files.target)
-        options = [candidates(Clash(draft.files, r, ownership), resolve) for r in draft.regions]
+        history = FileHistory(self._lineage, self._path, self._source_path, draft.files.target)
+        options = candidates([Clash(draft.files, r, history) for r in draft.regions], resolve)
         choices = [found[0] if found else None for found in options]
         others = [(index, other) for index, found in enumerate(options) for other in found[1:]]
         for index, other in others[:_MOST_CHECKS]:

@@ -142,6 +142,10 @@ class Window:
         return everywhere[first:last]
 
     @cached_property
+    def had(self) -> frozenset[bytes]:
+        return frozenset(self.before)
+
+    @cached_property
     def is_as_picked(self) -> bool:
         return self.after == self.source
 

@@ -80,7 +80,7 @@ class Trace:
                 self._absent(base)
         elif self._rewritten_by:
             row.settle("adapted", f"{self._rewritten_by[:9]}, also picked, rewrote it.")
-        elif self._claimed or (not self.added and added_earlier.issuperset(self.removed)):
+        elif self._claimed or self._is_new(added_earlier):
             row.settle("landed")
         elif self.removed != self.added and sorted(self.removed) == sorted(self.added):
             self._reordered()
@@ -88,6 +88,14 @@ class Trace:
             row.settle("present", PRESENT)
         if row.fate != "landed" and not row.result:
             row.result = self.delta.show(self.window.edits)
+
+    def _is_new(self, added_earlier: set[bytes]) -> bool:
+        """The backport has it only thanks to the series, whichever hunk claimed its lines."""
+        if self.window.before == self.window.after:
+            return False
+        if any(self.added):
+            return not self.window.had.issuperset(self.added)
+        return added_earlier.issuperset(self.removed)
 
     def _reordered(self) -> None:
         if not _holds(self.window.after, self.added):
@@ -138,7 +146,8 @@ class Trace:
         old, new = Counter(_tokens(self.removed)), Counter(_tokens(self.added))
         wanted = _signed(new - old, old - new)
         related, made = [], set[tuple[bool, bytes]]()
-        for edit in self.window.edits:
+        # Once some of its lines are found, the rest may have been reworded anywhere in the file.
+        for edit in self.delta.edits if self._claimed else self.window.edits:
             removed, added = (Counter(_tokens(lines)) for lines in self.delta.unclaimed(edit))
             if wanted & (changed := _signed(added - removed, removed - added)):
                 related.append(edit)
@@ -163,7 +172,10 @@ class Trace:
             above = (line for line in base[: row.old.start][::-1] if words([line]))
             below = (line for line in base[row.old.stop :] if words([line]))
             subjects = [line for line in (next(above, b""), next(below, b"")) if line]
-        if self._claimed:
+        if self._claimed and not self.remaining and all(map(self._variant_of, self.missing)):
+            reason = "Some of its lines are there in the target's own version."
+            row.settle("adapted", reason, review=True)
+        elif self._claimed:
             lacking = len(self.missing) + len(self.remaining)
             total = len(self.added) + len(self.removed)
             row.settle("lost", f"The backport lacks {lacking} of its {total} changed lines.")

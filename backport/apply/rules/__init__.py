@@ -7,6 +7,7 @@ from backport.apply.rules import (
     both_inserted,
     deleted_file,
     includes,
+    layout,
     markdown_table,
     missing_context,
     moved_folder,
@@ -26,9 +27,12 @@ PIECE_RULES = (
     missing_context.RULE,
     both_inserted.RULE,
     within_line.RULE,
-    only_behind.RULE,
     absent_lines.RULE,
+    only_behind.RULE,
 )
 """For the pieces of a region."""
-REGION_RULES = (only_behind.RULE,)
+REGION_RULES = (
+    layout.RULE,
+    only_behind.RULE,
+)
 """For a region as a whole."""

@@ -2,13 +2,22 @@
 
 from collections.abc import Iterator
 
-from backport.apply.edits import Lines
+from backport.apply.edits import Lines, matches
 from backport.apply.rules.interface import Answer, Clash, LineRule, Rule
+
+_FEW_LINES = 6
+_SMALL_SHARE = 0.25
 
 
 def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
-    if clash.region.base and not clash.region.target:
-        yield Answer((), "It changes lines that the target does not have.", "dropped")
+    base, target, source = clash.region
+    if target or not base:
+        return
+    # A pick that rewrites much of a block, or a short one, is about that block and needs it.
+    kept = len(matches(base, source))
+    changed = max(len(base), len(source)) - kept
+    if len(base) >= _FEW_LINES and changed <= _SMALL_SHARE * len(base):
+        yield Answer((), "It touches up a block that the target does not have.", "dropped")
 
 
 RULE: LineRule = Rule("absent-lines", "all", _propose)

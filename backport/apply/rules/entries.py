@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import Generic, TypeVar
 
 from backport.apply.edits import Edit, Lines, edits, squeeze
@@ -88,9 +89,7 @@ def place(entry: Entry, source: Sequence[Entry], target: Sequence[Entry]) -> int
     index = siblings.index(entry)
     above = _first_peer(siblings[:index][::-1], peers[::-1])
     below = _first_peer(siblings[index + 1 :], peers)
-    joined_above = index > 0 and siblings[index - 1].end == entry.start
-    joined_below = index + 1 < len(siblings) and siblings[index + 1].start == entry.end
-    if below and (not above or (joined_below and not joined_above)):
+    if below and (not above or _belongs_with(entry, below, above, siblings)):
         return below.start
     if not above:
         return None
@@ -103,6 +102,25 @@ def place(entry: Entry, source: Sequence[Entry], target: Sequence[Entry]) -> int
                 break
             position = peer.end
     return position
+
+
+def _belongs_with(entry: Entry, below: Entry, above: Entry, siblings: Sequence[Entry]) -> bool:
+    """Whether the neighbour below is the better guide, where the two are not side by side."""
+    paragraph = next(run for run in _paragraphs(siblings) if entry in run)
+    near_below, near_above = (any(e.key == peer.key for e in paragraph) for peer in (below, above))
+    if near_below != near_above:
+        return near_below
+    shared = [len(commonprefix([entry.text, other.text])) for other in (below, above)]
+    return below.start < above.start and shared[0] > shared[1]
+
+
+def _paragraphs(entries: Sequence[Entry]) -> list[list[Entry]]:
+    runs: list[list[Entry]] = []
+    for entry in entries:
+        if not runs or runs[-1][-1].end != entry.start:
+            runs.append([])
+        runs[-1].append(entry)
+    return runs
 
 
 def _first_peer(siblings: Sequence[Entry], peers: Sequence[Entry]) -> Entry | None:

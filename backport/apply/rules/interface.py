@@ -4,12 +4,12 @@ A rule is a function from one subject to the answers that it can offer, best fir
 where it does not apply. The engine holds each answer to promise 2 and ranks them by the checks.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
 from backport.apply.edits import Lines
-from backport.apply.lineage import Lineage, Ownership
+from backport.apply.lineage import FileHistory, Lineage
 from backport.apply.markers import Region, Sides
 from backport.git import Entry, Tree
 from backport.git.diff import FileDiff
@@ -71,6 +71,8 @@ class FileCase:
 
     stages: Unmerged
     change: FileDiff
+    changes: Sequence[FileDiff]
+    """All that the pick changes."""
     conflicted: bool
     """False for a new file, which git adds without a word."""
     parent: Tree
@@ -116,7 +118,7 @@ class Clash:
 
     files: Sides
     region: Region
-    ownership: Ownership
+    history: FileHistory
 
 
 LineRule = Rule[Clash, Lines]

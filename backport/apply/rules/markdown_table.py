@@ -25,6 +25,7 @@ def _propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
         return
     base, target, source = map(tables.read, case.files)
     splices = []
+    narrower = False
     made: list[tuple[range, range]] = []
     for old in base:
         ours, theirs = _counterpart(old, base, target), _counterpart(old, base, source)
@@ -42,10 +43,14 @@ def _propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
         lines = ours.lines if same else tables.write(rows, ours, theirs, origins)
         splices.append((ours.start, ours.end, lines))
         made.append(spans)
+        narrower |= len(rows[0]) < len(theirs.rows[0]) and len(rows) > len(ours.rows)
     if made:
         rewrite = Rewrite(spliced(case.files.target, splices), tuple(made))
         if rewrite.target == case.files.target:
             yield Answer(rewrite, "The target's table already has these cells.", "present")
+        elif narrower:
+            reason = "Its rows were added without the columns that the target's table lacks."
+            yield Answer(rewrite, reason, doubtful=True)
         else:
             yield Answer(rewrite, "It was merged into the target's table cell by cell.")
 
@@ -83,6 +88,8 @@ def _merge(base: Table, target: Table, source: Table) -> tuple[list[Row], list[i
                 if cells[0] not in cells[1:] and cells[1] != cells[2]:
                     raise _Unmergeable
                 merged[row][column] = cells[2] if cells[0] == cells[1] else cells[1]
+            elif row not in old and row not in ours and column not in columns[1]:
+                continue  # A new row's cell in a column that the target lacks.
             elif any(cell and cell != cells[0] for cell in cells[1:]) or (
                 cells[0] != cells[2] and row in theirs and column in theirs[row]
             ):

@@ -14,6 +14,7 @@ _NOT_CODE = (tokenize.NL, tokenize.COMMENT, tokenize.ENCODING)
 _OPENING = re.compile(rb"\s*(?:from\b.*?\bimport\b\s*\(?|__all__[^=]*=\s*[(\[])", re.DOTALL)
 _CLOSING = {b"(": b")", b"[": b"]"}
 _INDENT = b"    "
+_USUAL_WIDTHS = (79, 80, 88, 100, 120)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,11 @@ def _candidates(lines: Lines) -> Iterator[tuple[int, int, tuple[bytes, ...]]]:
 
 
 def _parse(text: bytes) -> tuple[str, tuple[bytes, ...]] | None:
-    match ast.parse(text).body:
+    try:
+        statements = ast.parse(text).body
+    except (SyntaxError, ValueError):
+        return None
+    match statements:
         case [ast.ImportFrom(module, names, level)] if names[0].name != "*":
             return f"from {'.' * level}{module or ''}", tuple(
                 ast.unparse(n).encode() for n in names
@@ -89,15 +94,26 @@ def write(old: NameList, names: Sequence[bytes], width: int, model: NameList) ->
     A line that grows past `width` is wrapped as `model` is.
     """
     text = b"".join(old.lines)
-    opening = _OPENING.match(text)
-    if not opening or b"\\" in text or b";" in text:
+    if not _OPENING.match(text) or b"\\" in text or b";" in text:
         return None
     quote = (b'"' if b'"' in text else b"'") if old.key == "__all__" else b""
     items = [quote + name + quote for name in names]
-    if rows := _one_per_line(old, quote):
+    if rows := _one_per_line(old):
         return _write_rows(old, rows, dict(zip(names, items, strict=True)))
-    if old.comments and len(old.lines) > 1:
-        return None
+    if len(old.lines) > 1:
+        for limit in dict.fromkeys((width, *_USUAL_WIDTHS)):
+            # A list that a formatter filled is filled again, and any other is edited in place.
+            same = _wrap(old, [quote + name + quote for name in old.names], limit, old)
+            if b"".join(same) == text:
+                return _wrap(old, items, limit, old)
+        return _edit_in_place(old, quote, items, width)
+    return _wrap(old, items, width, model)
+
+
+def _wrap(old: NameList, items: Sequence[bytes], width: int, model: NameList) -> Lines:
+    text = b"".join(old.lines)
+    opening = _OPENING.match(text)
+    assert opening
     head = opening[0].rstrip()
     closing = _CLOSING.get(head[-1:], b"")
     if len(old.lines) == 1:
@@ -112,11 +128,56 @@ def write(old: NameList, names: Sequence[bytes], width: int, model: NameList) ->
     style = old if len(old.lines) > 1 else model
     if len(style.lines) > 1 and style.lines[0].rstrip()[-1:] in _CLOSING:
         inner = old.indent + (_indent(style.lines[1]).removeprefix(style.indent) or _INDENT)
-        body = _fill(inner, inner, items, 0 if _one_per_line(style, quote) else width)
+        body = _fill(inner, inner, items, 0 if _one_per_line(style) else width)
         trailing = b"," * (b",)" in style.text or b",]" in style.text or len(items) == 1)
         return (head + b"\n", body + trailing + b"\n", old.indent + closing + b"\n")
     single = b"," * (len(items) == 1 and old.key == "__all__")
     return (_fill(head, b" " * len(head), items, width) + single + closing + b"\n",)
+
+
+def _edit_in_place(old: NameList, quote: bytes, items: Sequence[bytes], width: int) -> Lines | None:
+    text = b"".join(old.lines)
+    opening = _OPENING.match(text)
+    assert opening
+    head, body = opening[0], text[opening.end() :]
+    present = [quote + name + quote for name in old.names]
+
+    def find(item: bytes) -> re.Match[bytes] | None:
+        pattern = rb"(?m)(?:^|,)[ \t]*(%s)(?=\s*[,)\]#])" % re.escape(item)
+        in_code = (
+            m for m in re.finditer(pattern, body) if b"#" not in _line_up_to(body, m.start(1))
+        )
+        return next(in_code, None)
+
+    for index, item in enumerate(items):
+        if item not in present:
+            neighbour = find(items[index - 1] if index else present[0])
+            if not neighbour:
+                return None
+            at = neighbour.end(1) if index else neighbour.start(1)
+            row = _line_up_to(head + body, len(head) + at) + body[at:].partition(b"\n")[0]
+            fits = len(row) + len(b", ") + len(item) <= width
+            gap = b", " if fits else b",\n" + _indent(old.lines[1])
+            body = body[:at] + (gap + item if index else item + gap) + body[at:]
+    for item in present:
+        if item not in items:
+            if not (found := find(item)):
+                return None
+            before, after = (
+                body[: found.start(1)],
+                re.sub(rb"^[ \t]*,[ \t]*", b"", body[found.end(1) :]),
+            )
+            if after.startswith(b"\n"):
+                before = before.rstrip(b" \t").removesuffix(b"\n")
+            body = before + after
+    written = _parse((head + body).lstrip())
+    if not written or [quote + name + quote for name in written[1]] != list(items):
+        return None
+    return (head + body,)
+
+
+def _line_up_to(text: bytes, end: int) -> bytes:
+    return text[text.rfind(b"\n", 0, end) + 1 : end]
 
 
 def _fill(first: bytes, indent: bytes, items: Sequence[bytes], width: int) -> bytes:
@@ -130,12 +191,12 @@ def _fill(first: bytes, indent: bytes, items: Sequence[bytes], width: int) -> by
     return b"\n".join(rows)
 
 
-def _one_per_line(statement: NameList, quote: bytes) -> dict[bytes, int]:
+def _one_per_line(statement: NameList) -> dict[bytes, int]:
     """The line of each name, if each has a line to itself."""
     rows = {}
     for index, line in enumerate(statement.lines[1:-1], 1):
         if code := line.partition(b"#")[0].strip():
-            rows[b" ".join(code.removesuffix(b",").strip(quote + b" ").split())] = index
+            rows[b" ".join(code.removesuffix(b",").strip(b"\"' ").split())] = index
     return rows if tuple(rows) == statement.names else {}
 
 

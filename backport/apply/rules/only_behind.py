@@ -12,14 +12,17 @@ _LONGEST_QUOTE = 80
 
 def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
     region = clash.region
-    if clash.ownership.changed(region.target_at, region.target_at + len(region.target)):
+    if clash.history.changed(region.target_at, region.target_at + len(region.target)):
         return
     base, target, source = (Counter(side) for side in region)
     reason = "The target is only behind here, so the source's lines were taken."
-    if brought := _quote((base & source) - target):
-        reason += f" From unpicked commits come {brought}."
-    if gone := _quote(target - base - source):
-        reason += f" Unpicked commits had changed or removed {gone}."
+    brought, gone = _quote((base & source) - target), _quote(target - base - source)
+    if brought or gone:
+        ids = ", ".join(change.sha[:9] for change in clash.history.lacked(region)[:_MOST_QUOTED])
+        effects = [f"adds {brought}"] * bool(brought) + [f"removes {gone}"] * bool(gone)
+        reason += (
+            f" Unpicked work{f' of {ids}' * bool(ids)} comes along: it {', and '.join(effects)}."
+        )
     yield Answer(region.source, reason)
 
 

@@ -119,10 +119,18 @@ def _edit(
         if set(names) == set(statement.names):
             continue
         lines = name_lists.write(statement, names, width, new[0]) if names else ()
+        if _can_stand_for(new[0], statement, names):
+            lines = new[0].lines
         if lines is None or (not names and statement.key == "__all__"):
             return None
         splices.append((statement.start, statement.end, lines))
     return splices
+
+
+def _can_stand_for(theirs: NameList, ours: NameList, names: list[bytes]) -> bool:
+    """The source's own text is used where it says the same, so the branches differ less."""
+    same_look = theirs.indent == ours.indent and theirs.comments == ours.comments
+    return same_look and theirs.key == ours.key and sorted(theirs.names) == sorted(names)
 
 
 def _position(name: bytes, names: list[bytes], order: list[bytes]) -> int:
@@ -132,9 +140,8 @@ def _position(name: bytes, names: list[bytes], order: list[bytes]) -> int:
             return sum(key(other) < key(name) for other in names)
     above = [other for other in order[: order.index(name)] if other in names]
     position = names.index(above[-1]) + 1 if above else 0
-    while position < len(names) and names[position] not in order and name == order[-1]:
-        position += 1
-    return position
+    is_last = not any(other in names for other in order[order.index(name) :])
+    return len(names) if is_last else position
 
 
 def _isort_key(name: bytes) -> bytes:

@@ -10,6 +10,8 @@ from backport.git import Entry, Tree
 def _propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
     if case.stages.target or not case.stages.source or case.stages.path != case.change.path:
         return
+    if case.change.old_path in case.lineage.fork:
+        return  # The target deleted this very file.
     for folder in folders_above(case.change.path)[-2::-1]:
         gone = folder not in case.target and folder not in case.target.repo.tree(
             case.lineage.target

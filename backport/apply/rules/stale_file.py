@@ -15,7 +15,11 @@ def _propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
     if stages.source is None:
         yield Answer(None, f"{behind}, so it was deleted.")
     elif (content := case.target.read(stages.path)) is None or not is_text(content):
-        yield Answer(stages.source, f"{behind}, so it was replaced, unpicked changes included.")
+        yield Answer(
+            stages.source,
+            f"{behind}, so it was replaced, unpicked changes included.",
+            doubtful=True,
+        )
 
 
-RULE: FileRule = Rule("stale-file", "all", _propose)
+RULE: FileRule = Rule("stale-file", "safe", _propose)

@@ -18,7 +18,7 @@ def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
     base, target, source = (b"".join(side) for side in clash.region)
     if not (base and target and source) or max(map(len, (base, target, source))) > _MOST_BYTES:
         return
-    if likeness(base, target) < _LEAST_LIKENESS:
+    if min(likeness(base, target), likeness(base, source)) < _LEAST_LIKENESS:
         return
     old, ours, theirs = (tuple(_TOKEN.findall(text)) for text in (base, target, source))
     merged: list[bytes] = []
