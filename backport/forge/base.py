@@ -44,8 +44,8 @@ class Forge(ABC):
         """Open the pull request of a pushed branch, or update the one that is open."""
 
     @abstractmethod
-    def published(self, head: str) -> Published | None:
-        """The open pull request whose head is this commit."""
+    def published(self, head: str, branch: str | None) -> Published | None:
+        """The open pull request whose head is this commit, into `branch` if that is known."""
 
     def update(self, pull: Published, target: Target, config: PullRequestConfig) -> Submitted:
         """Report on an open pull request, whoever opened it."""

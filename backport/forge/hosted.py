@@ -53,8 +53,9 @@ class HostedForge(Forge):
             number, pull.title, pull.base.ref, pull.merge_commit_sha, count, messages
         )
 
-    def published(self, head: str) -> Published | None:
+    def published(self, head: str, branch: str | None) -> Published | None:
         pulls = patiently(lambda: [p for p in self.api.open_pulls() if p.head.sha == head])
+        pulls = [pull for pull in pulls if branch in (None, pull.base.ref)]
         # Anyone can open a further pull request at the same commit.
         pulls.sort(key=lambda pull: (self.own_report(pull) is None, pull.number))
         return self.describe(pulls[0]) if pulls else None

@@ -16,11 +16,11 @@ class LocalForge(Forge):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def published(self, head: str) -> Published | None:
+    def published(self, head: str, branch: str | None) -> Published | None:
         for path in sorted(self._folder.rglob("*.md")):
             report = body.stored_target(path.read_text(encoding="utf-8", errors="replace"))
-            if report and report.head == head and report.head_branch:
-                return Published(report.branch, report.head_branch, report)
+            if report and report.head == head and branch in (None, report.branch):
+                return Published(report.branch, str(report.head_branch), report)
         return None
 
     def submit(self, target: Target, config: PullRequestConfig) -> Submitted:

@@ -119,7 +119,8 @@ def bring_commits(repo: Repo, folder: Path, report: Report) -> None:
 
 
 def _object_ids(target: Target) -> list[str]:
-    ids = [target.head, target.tree, target.base, target.conflict and target.conflict.source]
+    ids = [target.head, target.tree, target.base]
+    ids += [target.conflict.source] if target.conflict else []
     ids += [value for commit in target.commits for value in (commit.source, commit.commit)]
     ids += [related.sha for related in (*target.prerequisites, *target.fixes)]
     ids += [evidence.tree for evidence in target.evidence]

@@ -1,0 +1,112 @@
+"""The runner's side: credentials, identity, outputs, the summary and workflow commands."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+
+from msgspec import structs
+
+from backport.errors import UsageError
+from backport.forge import open_forge, remote_url
+from backport.forge.address import parse_url, runner_forge
+from backport.forge.hosted import HostedForge
+from backport.model import Report
+from backport.pipeline.workspace import Workspace
+from backport.report import markdown, wording
+
+LONGEST_SUMMARY = 1 << 20
+_TOKEN_VARIABLE = "BACKPORT_GIT_TOKEN"
+# The config names the variable, so the token is in no file, URL or argument.
+_CREDENTIAL_HELPER = (
+    '!f() { test "$1" = get || return 0; '
+    f'echo username=x-access-token; echo "password=${_TOKEN_VARIABLE}"; }}; f'
+)
+_ROBOT = ("github-actions[bot]", "41898282+github-actions[bot]@users.noreply.github.com")
+
+
+def connect(workspace: Workspace) -> HostedForge:
+    """The forge that sent the event, with git set up to fetch, commit and push there."""
+    pr, environ = workspace.config.pr, os.environ
+    pr = structs.replace(
+        pr,
+        forge=pr.forge or runner_forge(),
+        api_url=pr.api_url or environ.get("GITHUB_API_URL"),
+        repository=pr.repository or environ.get("GITHUB_REPOSITORY"),
+    )
+    workspace.config = structs.replace(workspace.config, pr=pr)
+    if pr.forge in ("gitea", "forgejo") and not environ.get("FORGEJO_TOKEN"):
+        environ.setdefault("GITEA_TOKEN", environ.get("GITHUB_TOKEN", ""))
+    forge = open_forge(workspace.repo, workspace.remote, pr)
+    if not isinstance(forge, HostedForge) or not workspace.remote:
+        raise UsageError("CI needs a remote on a real forge.", 'Remove `forge = "local"`.')
+    url = parse_url(remote_url(workspace.repo, workspace.remote) or "")
+    if url and forge.api.token:
+        environ[_TOKEN_VARIABLE] = forge.api.token
+        # The empty value drops the runner's own helpers, which would store the token.
+        _add_git_config(f"credential.{url.site}.helper", "")
+        _add_git_config(f"credential.{url.site}.helper", _CREDENTIAL_HELPER)
+    environ.setdefault("GIT_TERMINAL_PROMPT", "0")
+    if not workspace.repo.config("user.email"):
+        environ.setdefault("GIT_COMMITTER_NAME", _ROBOT[0])
+        environ.setdefault("GIT_COMMITTER_EMAIL", _ROBOT[1])
+    return forge
+
+
+def _add_git_config(key: str, value: str) -> None:
+    count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    os.environ[f"GIT_CONFIG_KEY_{count}"], os.environ[f"GIT_CONFIG_VALUE_{count}"] = key, value
+    os.environ["GIT_CONFIG_COUNT"] = str(count + 1)
+
+
+def write_outputs(outputs: Mapping[str, str]) -> None:
+    end = uuid.uuid4().hex
+    _append("GITHUB_OUTPUT", "".join(f"{k}<<{end}\n{v}\n{end}\n" for k, v in outputs.items()))
+
+
+def write_summary(report: Report) -> None:
+    links = "".join(
+        f"**Pull request:** {target.pull_request}\n\n"
+        for target in report.targets
+        if target.pull_request
+    )
+    page = markdown.render(report, LONGEST_SUMMARY - len(links.encode()))
+    _append("GITHUB_STEP_SUMMARY", links + page)
+
+
+def _append(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(text)
+
+
+def annotations(report: Report) -> Iterator[str]:
+    """Workflow commands that mark the run, and the lines that findings are about."""
+    for target in report.targets:
+        tone, words = wording.headline(target)
+        level = "error" if target.exit_code else "warning" if tone == "open" else "notice"
+        text = "\n".join([f"{words}.", *wording.open_points(target)])
+        yield annotation(level, text, title=f"Backport to {target.branch}")
+        for finding in target.findings:
+            yield annotation(
+                finding.severity,
+                finding.message,
+                title=f"{finding.kind} on {target.branch}",
+                file=finding.path,
+                line=finding.line,
+            )
+        for hunk in filter(wording.needs_eyes, target.hunks):
+            level = "error" if hunk.fate in ("lost", "conflict") else "warning"
+            title = f"Hunk {hunk.fate} on {target.branch}"
+            yield annotation(level, hunk.reason or hunk.fate, title=title, file=hunk.path)
+
+
+def annotation(level: str, message: str, **properties: str | int | None) -> str:
+    listed = ",".join(
+        f"{name}={_escape(str(value), ':,')}" for name, value in properties.items() if value
+    )
+    return f"::{level} {listed}::{_escape(message)}"
+
+
+def _escape(text: str, also: str = "") -> str:
+    return re.sub(f"[%\r\n{also}]", lambda found: f"%{ord(found[0]):02X}", wording.printable(text))

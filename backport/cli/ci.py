@@ -1,0 +1,132 @@
+"""`backport ci`."""
+
+import json
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from backport.errors import BackportError, UsageError
+
+if TYPE_CHECKING:
+    from backport.ci.steps import Steps
+    from backport.model import Report
+
+_WORST_FIRST = ("conflict", "failed", "needs-review", "ready", "already-present")
+
+
+@click.command()
+@click.argument("step", type=click.Choice(["all", "pick", "verify", "publish"]), default="all")
+@click.option(
+    "--reports",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    default="backport-reports",
+    show_default=True,
+    help="Where the steps keep their report folders.",
+)
+@click.option(
+    "--on",
+    "devices",
+    metavar="DEVICES",
+    default="",
+    help="For verify, this job's device. For publish, all that have a job, as in 'cpu npu'.",
+)
+@click.option("--plan", default="", help="For publish: the `plan` output of the pick step.")
+@click.option("--python", metavar="PATH", help="The interpreter that builds and tests the project.")
+def command(step: str, reports: Path, devices: str, plan: str, python: str | None) -> None:
+    """Do what a CI event asks for: backport a merged pull request, or check an open one.
+
+    The workflows that `backport init` writes run each step in a job of its own, so that the
+    project's code never shares a machine with the write token. `all` does them in one.
+
+    \b
+    Examples:
+      backport ci pick
+      backport ci verify --on cuda
+      backport ci publish --on 'cpu cuda' --plan "$PLAN"
+    """
+    from backport.ci import runner
+    from backport.ci.event import read_event
+    from backport.ci.steps import Steps
+    from backport.cli._output import StderrProgress
+    from backport.pipeline.workspace import Workspace
+
+    names = devices.replace(",", " ").split()
+    try:
+        if not all(name.isalnum() for name in names):
+            raise UsageError(f"{devices!r} is not a list of devices.", "Write it as 'cpu cuda'.")
+        read_event()
+        with _commands_stopped(), Workspace.open(Path.cwd(), StderrProgress()) as workspace:
+            steps = Steps(workspace, runner.connect(workspace), reports)
+            report = _run(steps, step, names, plan, python)
+            _show(report)
+    except BackportError as error:
+        # The message can quote a user's text, so it is printed only in escaped form.
+        click.echo(runner.annotation("error", f"{error.cause} {error.next_step}", title="backport"))
+        sys.exit(error.exit_code)
+    _write_results(report, step)
+    # A conflict must not fail the pick step: the later jobs have to run, and publish reports it.
+    sys.exit(0 if step == "pick" else report.exit_code)
+
+
+def _run(steps: "Steps", step: str, devices: list[str], plan: str, python: str | None) -> "Report":
+    from backport.ci import runner
+    from backport.ci.event import Nothing
+    from backport.ci.steps import Plan
+    from backport.model import Report
+
+    if step == "publish":
+        return steps.publish(Plan.decode(plan), devices)
+    if step == "verify":
+        if len(devices) > 1:
+            raise UsageError("A verify job is for one device.", "Give each its own job.")
+        return steps.verify(next(iter(devices), None), python)
+    picked = steps.pick()
+    if isinstance(picked, Nothing):
+        click.echo(f"Nothing to do. {picked.why}")
+        return Report(targets=[])
+    made, report = picked
+    runner.write_outputs({"plan": made.encode(), "verify": json.dumps(made.verify)})
+    if step == "pick":
+        return report
+    for device in (devices or [""]) if made.verify else ():
+        steps.verify(device or None, python)
+    return steps.publish(made, devices)
+
+
+@contextmanager
+def _commands_stopped() -> Iterator[None]:
+    """A runner obeys printed lines such as `::add-mask::`, and ours quote titles and logs."""
+    key = uuid.uuid4().hex
+    click.echo(f"::stop-commands::{key}")
+    try:
+        # One stream, so that no line can arrive after the key.
+        with redirect_stderr(sys.stdout):
+            yield
+    finally:
+        click.echo(f"\n::{key}::")
+
+
+def _show(report: "Report") -> None:
+    from backport.report.terminal import render
+
+    click.echo(render(report).plain)
+
+
+def _write_results(report: "Report", step: str) -> None:
+    from backport.ci import runner
+
+    if not report.targets:
+        return
+    urls = [target.pull_request for target in report.targets if target.pull_request]
+    status = min((target.status for target in report.targets), key=_WORST_FIRST.index)
+    runner.write_outputs({"status": status, "pull-requests": json.dumps(urls)})
+    if step != "pick":
+        runner.write_summary(report)
+    if step in ("publish", "all"):
+        for line in runner.annotations(report):
+            click.echo(line)

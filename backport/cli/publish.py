@@ -1,0 +1,58 @@
+"""`backport publish`."""
+
+from pathlib import Path
+
+import click
+
+from backport.cli._options import json_option, report_dir_option
+
+
+@click.command()
+@click.argument(
+    "folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+@click.option(
+    "--expect",
+    "expected",
+    metavar="DEVICE",
+    multiple=True,
+    help="A device that should have run. If no folder has it, it is shown as not run.",
+)
+@click.option("--draft", is_flag=True, help="Keep the pull request a draft even if it is ready.")
+@click.option("-l", "--label", "labels", metavar="NAME", multiple=True, help="Add a label.")
+@click.option("--reviewer", "reviewers", metavar="USER", multiple=True, help="Ask for a review.")
+@click.option("--assignee", "assignees", metavar="USER", multiple=True, help="Assign someone.")
+@report_dir_option
+@json_option
+def command(
+    folders: tuple[Path, ...],
+    expected: tuple[str, ...],
+    draft: bool,
+    labels: tuple[str, ...],
+    reviewers: tuple[str, ...],
+    assignees: tuple[str, ...],
+    report_dir: Path | None,
+    as_json: bool,
+) -> None:
+    """Merge report folders, push the backport and open or update its pull request.
+
+    Each DIR is a --report-dir of `pick` or `verify`. All must be for the same tree. Evidence that
+    an open pull request already shows is kept. None of the project's code is run.
+
+    \b
+    Examples:
+      backport publish picked on-cpu on-cuda --expect npu
+      backport publish on-npu
+    """
+    from backport.cli._output import StderrProgress, finish
+    from backport.pipeline.gather import PublishRequest, publish_folders
+    from backport.pipeline.request import PickRequest
+    from backport.pipeline.workspace import Workspace
+    from backport.report import folder
+
+    flags = PickRequest(draft=draft, labels=labels, reviewers=reviewers, assignees=assignees)
+    with Workspace.open(Path.cwd(), StderrProgress()) as workspace:
+        report = publish_folders(workspace, PublishRequest(folders, expected, flags))
+        if report_dir:
+            folder.write(workspace.repo, report, report_dir)
+    finish(report, as_json, report_dir)
