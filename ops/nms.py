@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import torch
 from torch import Tensor
 
+from ._arguments import formerly
 from ._library import define
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ _nms = define(
 )
 
 
+@formerly("iou_thr", "iou_threshold")
 def nms(
     boxes: Array,
     scores: Array,

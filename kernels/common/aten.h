@@ -35,6 +35,8 @@ inline Tensor permute(const Tensor& tensor, const Shape& order) {
   return call<1>("aten::permute", "", tensor, order)[0];
 }
 
+inline Tensor bmm(const Tensor& a, const Tensor& b) { return call<1>("aten::bmm", "", a, b)[0]; }
+
 // The stable ABI has no addition, but its subtraction takes a factor.
 inline Tensor add(const Tensor& a, const Tensor& b) { return torch::stable::subtract(a, b, -1.0); }
 

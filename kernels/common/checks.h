@@ -35,6 +35,7 @@ inline std::string dtype_text(Dtype dtype) {
     case Dtype::BFloat16: return "bfloat16";
     case Dtype::Float: return "float32";
     case Dtype::Double: return "float64";
+    case Dtype::Bool: return "bool";
     case Dtype::Int: return "int32";
     case Dtype::Long: return "int64";
     default: return torch::headeronly::toString(dtype);

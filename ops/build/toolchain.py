@@ -95,7 +95,7 @@ def _cpu() -> Toolchain:
         "-fno-trapping-math",
         # A fused multiply-add would move a box or a sample across a threshold on one device only.
         "-ffp-contract=off",
-        *(["-mavx2", "-mf16c"] if has_avx2 else []),
+        *(["-mavx2"] if has_avx2 else []),
     )
     link = (*_host_libraries(TORCH / "lib", "torch_cpu"), *_from_environment("LDFLAGS"))
     return Toolchain("cpu", ".cpp", _host_compiler(), flags, link)

@@ -15,7 +15,7 @@ def nms(
     max_num: int = -1,
 ) -> tuple[Tensor, Tensor]:
     """Takes the best remaining box, drops those that overlap it too much, and repeats."""
-    low, high = widen(boxes.detach()).split(2, dim=1)
+    low, high = widen(boxes.detach()).chunk(2, dim=1)
     area = (high - low + offset).prod(dim=1)
     remaining = scores.argsort(descending=True, stable=True)
     if score_threshold > 0:

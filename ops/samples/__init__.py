@@ -4,7 +4,18 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from . import focal_loss, nms
+from . import (
+    active_rotated_filter,
+    bezier_align,
+    deform_conv2d,
+    deform_roi_pool,
+    focal_loss,
+    fused_bias_leakyrelu,
+    masked_conv2d,
+    nms,
+    psa_mask,
+    roi_pool,
+)
 from ._sample import Draw, Sample
 
 __all__ = ["OPS", "Draw", "Sample", "sample_inputs"]
@@ -13,6 +24,15 @@ _GENERATORS: dict[str, Callable[[Draw], Iterator[Sample]]] = {
     "nms": nms.nms,
     "sigmoid_focal_loss": focal_loss.sigmoid_focal_loss,
     "softmax_focal_loss": focal_loss.softmax_focal_loss,
+    "psa_mask": psa_mask.psa_mask,
+    "roi_pool": roi_pool.roi_pool,
+    "deform_roi_pool": deform_roi_pool.deform_roi_pool,
+    "fused_bias_leakyrelu": fused_bias_leakyrelu.fused_bias_leakyrelu,
+    "deform_conv2d": deform_conv2d.deform_conv2d,
+    "modulated_deform_conv2d": deform_conv2d.modulated_deform_conv2d,
+    "masked_conv2d": masked_conv2d.masked_conv2d,
+    "bezier_align": bezier_align.bezier_align,
+    "active_rotated_filter": active_rotated_filter.active_rotated_filter,
 }
 OPS = tuple(_GENERATORS)
 
