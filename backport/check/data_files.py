@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from backport.check.problem import File, Problem, error_if
 
@@ -41,13 +41,24 @@ def yaml_problems(file: File) -> Iterator[Problem]:
     import yaml
 
     try:
-        yield from list(_yaml_events(file))
+        yield from _judge_repeats(file, list(_yaml_events(file)))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         reason = error.problem or "it does not parse"
         yield _too_deep(file) if "depth" in reason else _invalid(file, "YAML", line, reason)
     except yaml.YAMLError as error:
         yield _invalid(file, "YAML", None, str(error).partition("\n")[0])
+
+
+def _judge_repeats(file: File, found: list[Problem]) -> Iterator[Problem]:
+    """Some tools merge repeated keys, so a repeat that the source commit has too may be meant."""
+    meant = set()
+    if any(problem.kind == "duplicate" for problem in found):
+        for tree in file.sources:
+            theirs = File(file.path, tree.read(file.path) or b"", tree)
+            meant |= {p.key for p in yaml_problems(theirs) if p.kind == "duplicate"}
+    for problem in found:
+        yield replace(problem, severity="warning") if problem.key in meant else problem
 
 
 def _yaml_events(file: File) -> Iterator[Problem]:

@@ -60,8 +60,12 @@ def _judge(file: File, module: python.Module, name: str, line: int) -> Severity 
         for node, place in module.statements
         if node.lineno <= line <= (node.end_lineno or line)
     ]
+    # Where another version binds the name outright, it is not one of those made at run time.
+    versions = filter(None, (python.load(tree, file.path) for tree in file.references))
+    is_plain = any(name in other.defined or name in other.imported for other in versions)
+    is_plain = is_plain and not re.search(rb"[\"']%s[\"']" % re.escape(name.encode()), file.content)
     doubtful = (
-        module.is_opaque
+        (module.is_opaque and not is_plain)
         or posixpath.basename(file.path) in _RUN_BY_TOOLS
         or any(place.guard in ("typing", "expected") for _, place in around)
         or any(_set_by_earlier_round(node, name) for node, _ in around)

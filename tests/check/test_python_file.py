@@ -125,3 +125,9 @@ def test_check_file_tells_a_good_candidate_from_a_bad_one(trees):
     assert check_file("pkg/op.py", b"from .util import f\nold_fault\n", before) == []
     [found] = check_file("pkg/op.py", b"from .util import g\nold_fault\n", before)
     assert found.message == "`from .util import g` does not resolve: pkg/util.py has no `g`."
+
+
+def test_a_name_that_the_source_imports_is_not_made_at_run_time(trees):
+    text = "globals().update(x=1)\nprint(torch)\n"
+    found = trees.summary({}, {"op.py": text}, source={"op.py": "import torch\n" + text})
+    assert found == ["error undefined-name op.py:2"]

@@ -108,3 +108,9 @@ def test_any_bytes_give_findings_within_the_file(trees, content):
         for found in check_file(path, content, before):
             assert found.path == path
             assert (found.line or 0) <= len(content.splitlines()) + 2
+
+
+def test_a_repeated_key_that_the_source_has_too_may_be_meant(trees):
+    change = {"ci.yml": "task: 1\ntask: 2\n"}
+    assert trees.summary({}, change, source={}) == ["warning duplicate ci.yml:2"]
+    assert trees.summary({}, change, source={"ci.yml": "task: 2\n"}) == ["error duplicate ci.yml:2"]
