@@ -1,6 +1,7 @@
 """The devices, dtypes and tolerances that the op tests share, and their one comparison."""
 
 import os
+from contextlib import nullcontext
 
 import backport_ops
 import pytest
@@ -25,6 +26,12 @@ on_devices_with_float64 = pytest.mark.parametrize("device", ["cpu", CUDA])
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 16e-3}
 
 
+def kernel_names():
+    """Every op under torch.ops.backport_ops, backward ones included."""
+    names = torch._C._dispatch_get_all_op_names()
+    return sorted(name.split("::")[1] for name in names if name.startswith("backport_ops::"))
+
+
 def require_toolchain(backend):
     try:
         return find_toolchain(backend)
@@ -47,10 +54,11 @@ def results_and_gradients(function, sample):
     return [*results, *grads]
 
 
-def assert_matches_reference(op, sample, function=None):
+def assert_matches_reference(op, sample, within=None):
     """Compares the op, forward and backward, with its reference in float64 on the CPU."""
     lead = sample.args[0]
-    found = results_and_gradients(function or getattr(backport_ops, op), sample)
+    with within or nullcontext():
+        found = results_and_gradients(getattr(backport_ops, op), sample)
     wanted = results_and_gradients(getattr(reference, op), sample.to("cpu", torch.float64))
     for position, (value, exact) in enumerate(zip(found, wanted, strict=True)):
         where = f"{op}, sample '{sample.name}', result {position}"
