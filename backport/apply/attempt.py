@@ -95,7 +95,7 @@ class Attempt:
             self.decisions[change.path].append(conflict)
 
     def _settle_file(self, stages: Unmerged, change: FileDiff, conflicted: bool) -> bool:
-        from backport.apply.rules import FILE_RULES
+        from backport.apply.rules.order import FILE_RULES
 
         case = FileCase(
             stages, change, self.changes, conflicted, self.parent, self.target, self.lineage

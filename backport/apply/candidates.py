@@ -9,15 +9,9 @@ from backport.apply import promise
 from backport.apply.edits import Lines, squeeze
 from backport.apply.markers import Region
 from backport.apply.pieces import split_lines_apart
-from backport.apply.rules import (
-    PIECE_RULES,
-    REGION_RULES,
-    absent_lines,
-    layout,
-    missing_context,
-    only_behind,
-)
+from backport.apply.rules import absent_lines, layout, missing_context, only_behind
 from backport.apply.rules.interface import Clash, Decision, LineRule, span
+from backport.apply.rules.order import PIECE_RULES, REGION_RULES
 from backport.model import Resolve
 
 _MOST_CANDIDATES = 4

@@ -11,8 +11,8 @@ from backport.apply.edits import Lines, split_lines
 from backport.apply.encoding import Form, plain
 from backport.apply.lineage import FileHistory, Lineage
 from backport.apply.markers import Chunk, Region, Sides
-from backport.apply.rules import STRUCTURE_RULES
 from backport.apply.rules.interface import Clash, Decision, Rewrite, StructureRule, TextCase, span
+from backport.apply.rules.order import STRUCTURE_RULES
 from backport.git.merge import merge_texts
 from backport.model import Finding, Resolve
 

@@ -61,7 +61,7 @@ def merge_trees(repo: Repo, base: str, target: str, source: str, style: str = "d
     contested = list(_contested(repo, base, target, source))
     with TemporaryDirectory(prefix="backport-merge-") as folder:
         scratch = _Scratch(repo, Path(folder))
-        drivers = scratch.adopt_attributes(repo.tree(target), contested)
+        drivers = scratch.adopt_attributes(repo.tree(target), repo.tree(source), contested)
         settings = [f"merge.conflictStyle={style}", *(_driver_settings(repo) if drivers else ())]
         options = [word for setting in settings for word in ("-c", setting)]
         done = scratch.git(*options, "merge-tree", "--write-tree", "-z", "--no-messages", *sides)
@@ -126,21 +126,19 @@ class _Scratch:
         no_index = {"GIT_INDEX_FILE": str(self.folder / ".git-no-index")}
         return self.repo.attempt(*place, *args, input=input, env=no_index)
 
-    def adopt_attributes(self, target: Tree, contested: list[str]) -> dict[str, str]:
-        """Write the target's attributes, and return the drivers that they choose."""
-        paths = [path for path in contested if (entry := target.entry(path)) and entry.is_file]
-        if len(paths) < len(contested):
+    def adopt_attributes(self, target: Tree, source: Tree, paths: list[str]) -> dict[str, str]:
+        """Write the target's attributes for these paths, and return the drivers they choose."""
+        entries = (tree.entry(path) for path in paths for tree in (target, source))
+        if all(entry and not entry.is_folder for entry in entries):
+            parts = [path.split("/") for path in paths]
+            names = {"/".join([*p[:depth], _ATTRIBUTES]) for p in parts for depth in range(len(p))}
+        else:
             # A file that was renamed is merged under its new name, which could be anywhere.
-            paths = list(target.files)
-        folders = {""}
-        for path in paths:
-            while (path := path.rpartition("/")[0]) not in folders:
-                folders.add(path)
-        for folder in folders:
-            name = f"{folder}/{_ATTRIBUTES}".lstrip("/")
-            listed = len(paths) <= len(contested) or name in target.files
-            if listed and ".." not in folder.split("/") and (content := target.read(name)):
-                (self.folder / folder).mkdir(parents=True, exist_ok=True)
+            paths = list(target.files | source.files)
+            names = {path for path in paths if path.rpartition("/")[2] == _ATTRIBUTES}
+        for name in names:
+            if ".." not in name.split("/") and (content := target.read(name)):
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.folder / name).write_bytes(content)
         if not paths:
             return {}

@@ -155,9 +155,10 @@ class Ledger:
 
     @cached_property
     def _all_deltas(self) -> list[Delta]:
+        as_picked = {(c.path, c.new) for source in self._sources for c in source.changes}
         traced = {path for pair in self._deltas for path in pair}
         for change in self._changes:
-            if change.path not in traced:
+            if change.path not in traced and (change.path, change.new) not in as_picked:
                 old_path = change.path if change.old_path in traced else change.old_path
                 self._delta(old_path, change.path)
         return list(self._deltas.values())

@@ -12,6 +12,7 @@ PRESENT = "The target already has it."
 _INDENTATION_MATTERS = (".py", ".pyi", ".yaml", ".yml")
 _LAYOUT = re.compile(rb"\\$|,(?=\s*[)\]}])|\s+", re.MULTILINE)
 _SAME_LINE = 0.6
+_MOST_EDITS_SHOWN = 20
 _MOST_COMPARED = 100_000
 
 
@@ -86,8 +87,18 @@ class Trace:
             self._reordered()
         else:
             row.settle("present", PRESENT)
-        if row.fate != "landed" and not row.result:
-            row.result = self.delta.show(self.window.edits)
+        row.result = row.result or self.delta.show(self._own_edits())
+
+    def _own_edits(self) -> list[Edit]:
+        """The backport's edits here, but those that belong to other hunks alone."""
+        delta, lines = self.delta, {*self.removed, *self.added} if self._claimed else set()
+        return [
+            edit
+            for edit in self.window.edits[:_MOST_EDITS_SHOWN]
+            if any(map(any, delta.unclaimed(edit)))
+            or not lines.isdisjoint(delta.before[edit.start : edit.end])
+            or not lines.isdisjoint(delta.after[edit.new_start : edit.new_end])
+        ]
 
     def _is_new(self, added_earlier: set[bytes]) -> bool:
         """The backport has it only thanks to the series, whichever hunk claimed its lines."""

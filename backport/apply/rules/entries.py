@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
+from difflib import SequenceMatcher
 from typing import Generic, TypeVar
 
 from backport.apply.edits import Edit, Lines, edits, squeeze
@@ -110,8 +110,8 @@ def _belongs_with(entry: Entry, below: Entry, above: Entry, siblings: Sequence[E
     near_below, near_above = (any(e.key == peer.key for e in paragraph) for peer in (below, above))
     if near_below != near_above:
         return near_below
-    shared = [len(commonprefix([entry.text, other.text])) for other in (below, above)]
-    return below.start < above.start and shared[0] > shared[1]
+    alike = [SequenceMatcher(None, entry.text, other.text).ratio() for other in (below, above)]
+    return below.start < above.start and alike[0] > alike[1]
 
 
 def _paragraphs(entries: Sequence[Entry]) -> list[list[Entry]]:
@@ -154,6 +154,9 @@ def merge_entries(
     moved = any(old[slot].lines == new[slot].lines for slot in old.keys() & new.keys())
     if not change.made or moved or len(old) + len(new) < len(change.old) + len(change.new):
         return
+    known, theirs = ({entry.slot for entry in side} for side in (base, target))
+    if old.keys() - new.keys() - theirs and (new.keys() - theirs or theirs - known):
+        return  # The target may know what the pick removes or replaces by another name.
     for slot in old | new:
         before, after = old.get(slot), new.get(slot)
         found = [entry for entry in target if entry.slot == slot]

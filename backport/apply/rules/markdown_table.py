@@ -90,8 +90,9 @@ def _merge(base: Table, target: Table, source: Table) -> tuple[list[Row], list[i
                 merged[row][column] = cells[2] if cells[0] == cells[1] else cells[1]
             elif row not in old and row not in ours and column not in columns[1]:
                 continue  # A new row's cell in a column that the target lacks.
-            elif any(cell and cell != cells[0] for cell in cells[1:]) or (
-                cells[0] != cells[2] and row in theirs and column in theirs[row]
+            elif any(
+                column in grid.get(row, {}) and cell != cells[0]
+                for grid, cell in zip((ours, theirs), cells[1:], strict=True)
             ):
                 raise _Unmergeable
     if not kept_columns:
@@ -148,6 +149,8 @@ def _merge_order(base: list[Key], target: list[Key], source: list[Key]) -> list[
     old, new = set(base), set(source)
     if [key for key in base if key in new] != [key for key in source if key in old]:
         raise _Unmergeable
+    if old - new - set(target) and (new - old or set(target) - old):
+        raise _Unmergeable  # The target may know what the pick removes or renames by another name.
     merged = [key for key in target if key in new or key not in old]
     places = set(merged)
     position = 0

@@ -49,6 +49,8 @@ def _splices(
     removing: bool,
 ) -> list[Splice] | None:
     width = max(_LEAST_WIDTH, *(len(line) - 1 for s in base + target + source for line in s.lines))
+    gained = {name for s in change.new for name in s.names if not _has(change.old, s, name)}
+    elsewhere = {name for s in target for name in s.names if not _has(base, s, name)}
     splices: list[Splice] = []
     for slot in dict.fromkeys(statement.slot for statement in change.old + change.new):
         old = [statement for statement in change.old if statement.slot == slot]
@@ -64,6 +66,10 @@ def _splices(
         if not (added or removed) or (old and new and _comments(old) != _comments(new)):
             return None
         added = [name for name in added if name not in _names(ours)]
+        if (lacking := removed - set(_names(ours))) and (
+            lacking & elsewhere or gained - set(_names(target))
+        ):
+            return None  # The target has it from another module, or lacks what is being replaced.
         edited = (
             _edit(ours, new or old, added, removed if removing else set(), width)
             if ours
@@ -79,6 +85,10 @@ def _splices(
 
 def _names(statements: Sequence[NameList]) -> list[bytes]:
     return [name for statement in statements for name in statement.names]
+
+
+def _has(statements: Sequence[NameList], like: NameList, name: bytes) -> bool:
+    return any(other.key == like.key and name in other.names for other in statements)
 
 
 def _comments(statements: Sequence[NameList]) -> set[bytes]:

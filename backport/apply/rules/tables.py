@@ -87,7 +87,8 @@ def write(rows: Sequence[Row], own: Table, other: Table, origins: Sequence[int |
     written = dict(zip(own.rows, own.lines, strict=True))
     measure = _measure_of(own)
     if measure is None:
-        written = dict(zip(other.rows, other.lines, strict=True)) | written
+        if other.lines[0].lstrip().startswith(b"|") == left:
+            written = dict(zip(other.rows, other.lines, strict=True)) | written
         return tuple(written.get(row) or line(row) for row in rows)
     old_widths = [measure(cell) - 2 * len(gap) for cell in _padded_cells(first)]
     widths = []
