@@ -10,8 +10,8 @@ from backport.git.objects import Commit
 from backport.git.repo import Repo
 
 # Bounds the patch text that is held at once.
-_PATCHES_PER_CALL = 400
-_LISTINGS_PER_CALL = 5000
+_PATCHES_PER_CALL = 200
+_LISTINGS_PER_CALL = 1500
 _MOST_PATHSPECS = 200
 
 
@@ -64,9 +64,7 @@ def changes(
         flags += ["-p", "-U0", "--no-ext-diff", "--no-textconv"]
     wanted = set(paths)
     size = _PATCHES_PER_CALL if hunks else _LISTINGS_PER_CALL
-    for first in range(0, len(shas), size):
-        batch = shas[first : first + size]
-        raw = repo.run("diff-tree", *flags, "--", *_pathspecs(paths), input=_lines(batch))
+    for batch, raw in _diff_tree(repo, [*flags, "--", *_pathspecs(paths)], shas, size):
         start = 0
         for sha, following in zip(batch, [*batch[1:], None], strict=True):
             start += len(sha) + 1
@@ -88,10 +86,7 @@ def patch_ids(repo: Repo, shas: Sequence[str]) -> dict[str, str]:
     """`git patch-id` of each commit that changes anything."""
     found = {}
     flags = ["--stdin", "--root", "-p", "--full-index", "--no-ext-diff", "--no-textconv"]
-    for first in range(0, len(shas), _PATCHES_PER_CALL):
-        patches = repo.run(
-            "diff-tree", *flags, input=_lines(shas[first : first + _PATCHES_PER_CALL])
-        )
+    for _, patches in _diff_tree(repo, flags, shas, _PATCHES_PER_CALL):
         for row in repo.text("patch-id", "--stable", input=patches).splitlines():
             patch_id, sha = row.split()
             found[sha] = patch_id
@@ -106,6 +101,28 @@ def blame(
     flags = ["--incremental", "-w", "--no-textconv", "--ignore-revs-file="]
     out = repo.run("blame", *flags, *ranges, commit, *(f"^{sha}" for sha in stop), "--", path)
     return set(map(os.fsdecode, re.findall(rb"(?m)^([0-9a-f]{40,64}) \d+ \d+ \d+$", out)))
+
+
+def _diff_tree(
+    repo: Repo, arguments: list[str], shas: Sequence[str], size: int
+) -> Iterator[tuple[Sequence[str], bytes]]:
+    """Each batch of commits with its output. git works on the next while the caller reads one."""
+
+    def run(batch: Sequence[str]) -> tuple[Sequence[str], bytes]:
+        return batch, repo.run("diff-tree", *arguments, input=_lines(batch))
+
+    batches = [shas[first : first + size] for first in range(0, len(shas), size)]
+    if len(batches) < 2:
+        yield from map(run, batches)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(2) as pool:
+        ahead = pool.submit(run, batches[0])
+        for batch in batches[1:]:
+            current, ahead = ahead, pool.submit(run, batch)
+            yield current.result()
+        yield ahead.result()
 
 
 def _with_hunks(files: list[FileDiff], patch: bytes) -> list[FileDiff]:

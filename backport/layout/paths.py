@@ -2,7 +2,7 @@
 
 import posixpath
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from backport.layout.names import DEVICE_OF_WORD, devices_in, op_name
@@ -38,14 +38,22 @@ _ASIDE_FOLDERS = {"examples", "benchmarks", "benchmark", "android", "ios", ".git
 class PathFacts:
     sort: Sort
     device: str | None = None
-    name: str | None = None
-    """The op that its name or folder suggests."""
+    path: str = ""
     among_kernels: bool = False
     """It lies where kernels do."""
     among_ops: bool = False
     """It lies in a folder such as `ops`."""
     foreign: bool = False
     """Someone else's code, which kernels may include but which holds no op of the project."""
+
+    @cached_property
+    def name(self) -> str | None:
+        """The op that its name or folder suggests."""
+        *folders, file = self.path.split("/")
+        name = op_name(file.partition(".")[0])
+        if not self.is_native:
+            return name
+        return _op_folder(folders) or name or _folder_name(folders, self.sort)
 
     @property
     def is_native(self) -> bool:
@@ -61,14 +69,11 @@ def facts_of(path: str) -> PathFacts:
     if sort in ("docs", "other"):
         return PathFacts(sort)
     device = _DEVICE_OF_SUFFIX.get(suffix) or _device(folders, stem)
-    name = op_name(stem)
-    if sort in ("source", "header"):
-        name = _op_folder(folders) or name or _folder_name(folders, sort)
     among_ops = any(folder == "ops" or folder.endswith("_ops") for folder in folders)
     return PathFacts(
         sort,
         device,
-        name,
+        path,
         among_kernels=among_ops or not _KERNEL_FOLDERS.isdisjoint(folders),
         among_ops=among_ops,
         foreign=not _FOREIGN_FOLDERS.isdisjoint(folders),

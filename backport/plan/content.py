@@ -138,7 +138,9 @@ class TargetContent:
             Counter(map(bytes.strip, (content or b"").split(b"\n")))
             for content in (self.fork.read(path), self.tip.read(self.path_of(path)))
         )
-        return frozenset(new - old), frozenset(old - new)
+        differing = {line for line, _ in old.items() ^ new.items()}
+        gained = frozenset(line for line in differing if new[line] > old[line])
+        return gained, frozenset(differing - gained)
 
     def _read_lines(self, blob: str) -> list[bytes]:
         return self.repo.blob(blob).split(b"\n")

@@ -32,8 +32,6 @@ def later_fixes(
     repo: Repo, picks: Sequence[Pick], source: str, notes: list[str]
 ) -> list[RelatedCommit]:
     """The unpicked ones, oldest first. `picks` are in history order."""
-    if not picks or picks[0].commit.sha == source:
-        return []
     search = _Search(repo, picks, notes)
     span = (source, f"^{picks[0].commit.sha}")
     search.follow(log(repo, "--no-merges", *span, paths=sorted(search.lines)), source)

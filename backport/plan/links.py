@@ -1,16 +1,16 @@
 """Finds the target's commits that may be ports of a source commit. Content must confirm them."""
 
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Literal
 
-from backport.git.diff import FileDiff
 from backport.git.history import Logged
 from backport.plan import messages
 
 Clue = Literal["trailer", "patch-id", "pr-number", "subject", "squash-body", "content"]
+Paths = tuple[str, ...]
 
 MAX_LINKS = 20
 """Per commit and kind of clue. A subject such as "Fix typo" can match a great many."""
@@ -24,8 +24,10 @@ class Link:
 
 
 class LinkIndex:
-    def __init__(self, commits: Sequence[Logged], files: dict[str, list[FileDiff]]) -> None:
+    def __init__(self, commits: Sequence[Logged], files: dict[str, Paths]) -> None:
         """`commits` are the target's own, oldest first, and `files` is what each changes."""
+        self._files = files
+        self._commits = {commit.sha: commit for commit in commits}
         self._names = {sha: _file_names(changed) for sha, changed in files.items()}
         self._order = {commit.sha: index for index, commit in enumerate(commits)}
         self._reverts = [c for c in commits if not c.is_merge and "revert" in c.message.lower()]
@@ -39,7 +41,7 @@ class LinkIndex:
             told = told_by_merge.get(numbers.get(commit.sha, 0), "")
             keys: list[tuple[str, object]] = [
                 ("id", commit.sha[:_SHORT_ID]),
-                ("paths", _paths(files[commit.sha])),
+                ("paths", files[commit.sha]),
                 ("title", messages.title(commit.subject)),
                 *(("from", sha[:_SHORT_ID]) for sha in messages.picked_from(commit.message)),
                 *(("number", n) for n in messages.numbers(f"{commit.subject} {told}")),
@@ -49,7 +51,7 @@ class LinkIndex:
             for key in keys:
                 self._index[key].append(commit)
 
-    def links(self, commit: Logged, files: list[FileDiff], number: int | None) -> list[Link]:
+    def links(self, commit: Logged, files: Paths, number: int | None) -> list[Link]:
         """The strongest clue first."""
         found: dict[str, Link] = {}
         for port in self._find("from", [commit.sha[:_SHORT_ID]]):
@@ -69,14 +71,21 @@ class LinkIndex:
             ("squash-body", self._find("title", messages.listed_titles(commit.message))),
         ]
         names = _file_names(files)
-        for clue, ports in clues:
+        for clue, ports in filter(itemgetter(1), clues):
             alike = (port for port in ports if not names.isdisjoint(self._names[port.sha]))
             for port, _ in zip(alike, range(MAX_LINKS), strict=False):
                 found.setdefault(port.sha, Link(clue, port))
         return list(found.values())
 
-    def with_same_paths(self, files: list[FileDiff]) -> list[Logged]:
-        return self._find("paths", [_paths(files)])
+    def with_same_paths(self, files: Paths) -> list[Logged]:
+        return self._index.get(("paths", files), [])
+
+    def commit(self, sha: str) -> Logged:
+        return self._commits[sha]
+
+    def paths_but(self, commits: set[str]) -> set[str]:
+        """The files that the target's other commits change."""
+        return {path for sha, paths in self._files.items() if sha not in commits for path in paths}
 
     def revert_of(self, port: Logged) -> Logged | None:
         """The later commit that says it reverts `port`, unless that was reverted in turn."""
@@ -90,9 +99,5 @@ class LinkIndex:
         return [commit for value in values for commit in self._index.get((kind, value), ())]
 
 
-def _paths(files: list[FileDiff]) -> tuple[str, ...]:
-    return tuple(file.path for file in files)
-
-
-def _file_names(files: list[FileDiff]) -> frozenset[str]:
-    return frozenset(posixpath.basename(file.path) for file in files)
+def _file_names(paths: Paths) -> frozenset[str]:
+    return frozenset(path.rpartition("/")[2] for path in paths)

@@ -12,6 +12,8 @@ _REVERT_SUBJECT = re.compile(r'(?:\[[^]]*\]\s*|\w+:\s*)*revert\W*?"(.*)"', re.I)
 _OWN_NUMBER = re.compile(r"^Merge pull request (?:#(\d+) |'.*' \(#(\d+)\) from)|\(#(\d+)\)$")
 _NUMBER = re.compile(r"(?:#|/pull/|\bgh-)(\d+)")
 _DECORATION = re.compile(r"\(#\d+\)|\[[^]]*\]|^\W*(?:backport|cherry.?pick)\w*\W+", re.I)
+# A bullet, a line of `git log --oneline`, or one of `git merge --squash`.
+_LISTED = re.compile(r"\n(?: *[*-] +|[0-9a-f]{7,40} +| {4})(.+)")
 _COMMIT_ID = re.compile(r"\b[0-9a-f]{7,64}\b")
 
 
@@ -46,7 +48,7 @@ def title(subject: str) -> str:
 
 def listed_titles(message: str) -> set[str]:
     """The subjects that the body of a squash commit may list."""
-    return set(filter(None, map(title, message.split("\n")[1:])))
+    return set(filter(None, map(title, _LISTED.findall(message))))
 
 
 def is_revert(commit: Logged) -> bool:

@@ -1,18 +1,20 @@
 """The plan for one target, confirmed by a trial pick."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from backport.apply import Pick, Series
 from backport.config import Config
 from backport.git import Repo
 from backport.git.history import logged
 from backport.model import Finding, RelatedCommit
-from backport.plan.fixes import later_fixes
 from backport.plan.order import HistoryOrder
-from backport.plan.prerequisites import PrerequisiteSearch, is_trouble
-from backport.plan.presence import NOWHERE, Ports
 from backport.plan.selection import Selection, pick_of, select
-from backport.plan.trials import Trials
+from backport.plan.trials import Trials, is_trouble
+
+if TYPE_CHECKING:
+    from backport.plan.presence import Ports
 
 MAX_ROUNDS = 4
 """An added fix may have prerequisites and fixes of its own, and so may they."""
@@ -44,6 +46,8 @@ def make_plan(repo: Repo, selection: Selection, source: str, base: str, config: 
 
 
 class _Planner:
+    """Each search is imported when it is needed, since most picks need none."""
+
     def __init__(
         self, repo: Repo, picks: list[Pick], source: str, base: str, config: Config
     ) -> None:
@@ -51,11 +55,16 @@ class _Planner:
         self.picks = picks
         self.source = source
         self.trials = Trials(repo, base, config.resolve)
-        self.ports = Ports(repo, source, base)
         self.order = HistoryOrder(repo, [*(pick.commit.sha for pick in picks), source], base)
         self.prerequisites: list[RelatedCommit] = []
         self.fixes: list[RelatedCommit] = []
         self.notes: list[str] = []
+
+    @cached_property
+    def ports(self) -> "Ports":
+        from backport.plan.presence import Ports
+
+        return Ports(self.repo, self.source, self.trials.base)
 
     def plan(self) -> Plan:
         series, findings = self._trial()
@@ -82,6 +91,8 @@ class _Planner:
         self.prerequisites = [commit for commit in self.prerequisites if commit.picked]
         if not series.stop and not any(map(is_trouble, findings)):
             return
+        from backport.plan.prerequisites import PrerequisiteSearch
+
         search = PrerequisiteSearch(self.trials, self.picks, self.ports, self.order)
         found = search.run(eager=add)
         self.notes += search.notes
@@ -91,6 +102,10 @@ class _Planner:
 
     def find_fixes(self, add: bool) -> bool:
         """Whether any were added to the picks."""
+        if all(pick.commit.sha == self.source for pick in self.picks):
+            return False
+        from backport.plan.fixes import later_fixes
+
         found = later_fixes(self.repo, self.picks, self.source, self.notes)
         by_id = {fix.sha: fix for fix in found if self._is_lacking(fix)}
         found = [by_id[sha] for sha in self.order.sort(list(by_id))]
@@ -100,6 +115,8 @@ class _Planner:
         return add and bool(found)
 
     def _is_lacking(self, fix: RelatedCommit) -> bool:
+        from backport.plan.presence import NOWHERE
+
         # The target may have had the revert, and the pick brings the lines back all the same.
         if fix.reverts and self.trials.series(self.picks).tree != self.ports.content.tip.id:
             return True

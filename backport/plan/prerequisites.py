@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from backport.apply import Pick
 from backport.layout.paths import facts_of
 from backport.model import Finding, RelatedCommit
-from backport.plan.build_rules import UNBUILT
 from backport.plan.order import HistoryOrder
 from backport.plan.presence import Ports
 from backport.plan.selection import pick_of
 from backport.plan.suspects import Suspect, Suspects
-from backport.plan.trials import Bounds, Clash, OutOfTrials, Trials
+from backport.plan.trials import Bounds, Clash, OutOfTrials, Trials, is_trouble
 
 MAX_PER_FILE = 8
 """A conflict that takes more commits than this is quicker to resolve by hand."""
@@ -24,9 +23,6 @@ CHECKED_BYTES = 150_000
 EAGER_FACTOR = 20
 """`--with-prerequisites` multiplies those bounds."""
 
-# No other commit mends these.
-_BEYOND_HELP = ("conflict-marker", "syntax", "duplicate")
-
 
 @dataclass
 class _Need:
@@ -34,11 +30,6 @@ class _Need:
     paths: set[str] = field(default_factory=set)
     """The files whose conflict or finding it mends."""
     docs_only: bool = True
-
-
-def is_trouble(finding: Finding) -> bool:
-    is_error = finding.severity == "error" and finding.kind not in _BEYOND_HELP
-    return is_error or finding.kind == UNBUILT
 
 
 class PrerequisiteSearch:
@@ -59,12 +50,15 @@ class PrerequisiteSearch:
     def run(self, eager: bool) -> list[RelatedCommit]:
         """In history order, but those that only docs need come last."""
         self.trials.bounds = self._bounds(EAGER_FACTOR if eager else 1)
+        # The checks cost most, and after a conflict they are run only for this search.
+        has_checked = not self.trials.series(self.asked).stop
+        wants_checks = eager or has_checked or self.suspects.may_use_what_target_lacks()
         try:
-            while self._mend_conflicts() or self._mend_findings():
+            while self._mend_conflicts() or (wants_checks and self._mend_findings()):
                 if len(self.needs) >= MAX_PREREQUISITES:
                     self._say(f"stopped at {len(self.needs)} commits; more may be needed")
                     break
-            self._drop_spare()
+            self._drop_spare(wants_checks)
         except OutOfTrials as bound:
             more = "" if eager else "; --with-prerequisites searches further"
             self._say(f"stopped at its bound of {bound}, so it may have missed some{more}")
@@ -127,13 +121,16 @@ class PrerequisiteSearch:
             return self.trials.first_clash(picks[: end + 1], clash.path)
 
         found: list[Suspect] = []
-        is_changed = assumed or len(self.needs) > (goal in self.needs)
+        others = (pick_of(self.repo, sha) for sha in {*assumed, *self.needs} - {goal})
+        is_changed = any(f.path == clash.path for p in others for f in self.trials.files(p))
         open_clash = trial([]) if is_changed else clash
         while open_clash:
             known = self._picked() | {*assumed, *(suspect.sha for suspect in found)}
             more = self.suspects.of_clash(open_clash, known)
             if not more:
                 return None
+            if not found and len(more) > 2 and trial(more[:1]) is None:
+                return more[:1]
             if len(found) + len(more) > MAX_PER_FILE:
                 self._say(
                     f"gave up on {clash.path}, which more than {MAX_PER_FILE} commits changed"
@@ -173,7 +170,7 @@ class PrerequisiteSearch:
             if need.docs_only and not is_docs:
                 need.reason, need.docs_only = suspect.reason, False
 
-    def _drop_spare(self) -> None:
+    def _drop_spare(self, with_checks: bool) -> None:
         """A commit found for one trouble may also mend another, and so spare its cure."""
         for sha, need in list(self.needs.items()):
             later = list(self.needs)[list(self.needs).index(sha) + 1 :]
@@ -182,12 +179,13 @@ class PrerequisiteSearch:
             )
             if not need.paths <= {file.path for file in files}:
                 continue
-            if self._troubles(self._picks(without=sha)) <= self._troubles(self._picks()):
+            fewer, now = (self._troubles(self._picks(without=s), with_checks) for s in (sha, ""))
+            if fewer <= now:
                 del self.needs[sha]
 
-    def _troubles(self, picks: list[Pick]) -> set[object]:
+    def _troubles(self, picks: list[Pick], with_checks: bool) -> set[object]:
         clashes = self.trials.push_through(picks).clashes
-        findings = filter(is_trouble, self._check(picks)[1])
+        findings = filter(is_trouble, self._check(picks)[1] if with_checks else ())
         return {*((clash.pick.commit.sha, clash.path) for clash in clashes), *map(_key, findings)}
 
     def _say(self, limit: str) -> None:
@@ -195,8 +193,8 @@ class PrerequisiteSearch:
 
 
 def _fewest(found: list[Suspect], works: Callable[[list[Suspect]], bool]) -> list[Suspect]:
-    """Leaves out each commit in turn. None at all is already known to fail."""
-    for suspect in list(found):
+    """Leaves out each commit in turn, the least likely first. One at least is needed."""
+    for suspect in found[::-1]:
         fewer = [other for other in found if other != suspect]
         if fewer and works(fewer):
             found = fewer

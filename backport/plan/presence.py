@@ -8,7 +8,6 @@ from typing import Literal
 
 from backport.errors import UsageError
 from backport.git import Repo, Tree
-from backport.git.diff import FileDiff
 from backport.git.history import Logged, changes, log, patch_ids
 from backport.layout.paths import facts_of
 from backport.plan import messages
@@ -24,7 +23,7 @@ _SHARE_OF_COMMIT = 0.9
 _LINES_FOR_PARTIAL = 3
 _SHARE_FOR_PARTIAL = 0.25
 _SHARE_FOR_PORTED = 0.75
-_BATCH = 2000
+_BATCH = 1000
 _WORDING: dict[Clue, str] = {
     "trailer": "cherry-pick trailer in",
     "patch-id": "same patch id as",
@@ -58,6 +57,9 @@ class Ports:
         self.source = source
         self.target = target
         self._port_parts: dict[str, list[Part]] = {}
+        self._by_lines: dict[int, list[str]] = defaultdict(list)
+        self._seen: dict[str, set[bytes]] = defaultdict(set)
+        """The lines that linked source commits change, by path."""
         self._known: dict[str, Presence] = {}
 
     def judge(
@@ -65,66 +67,124 @@ class Ports:
     ) -> dict[str, Presence]:
         """`numbers` holds the pull requests that the commits' own subjects do not tell."""
         new = [commit for commit in commits if commit.sha not in self._known]
-        for first in range(0, len(new), _BATCH):
-            self._judge_batch(new[first : first + _BATCH], numbers or {})
+        links: dict[str, list[Link]] = {}
+        paths: dict[str, tuple[str, ...]] = {}
+        listings = changes(self.repo, [commit.sha for commit in new], hunks=False)
+        for commit, (sha, files) in zip(new, listings, strict=True):
+            if not files:
+                self._known[sha] = Presence("present", "it changes nothing", "content", (), True)
+            elif all(self.content.has_removed(file.path) and file.new for file in files):
+                self._known[sha] = NOWHERE
+            else:
+                self._known[sha], paths[sha] = NO_TRACE, tuple(file.path for file in files)
+                number = (numbers or {}).get(sha) or messages.own_number(commit.subject)
+                if found := self._index.links(commit, paths[sha], number):
+                    links[sha] = found
+        self._compare(list(links), links, paths)
+        # Diffs are the cost. Most of the target's changes are now accounted for, and only the
+        # rest can hold a commit that no message points to.
+        unexplained = self._unexplained_paths() if len(paths) > len(links) else set()
+        rest = [
+            commit.sha
+            for commit in new
+            if commit.sha in paths and commit.sha not in links
+            if self._may_be_there(commit, paths[commit.sha], unexplained)
+        ]
+        self._compare(rest, {}, paths)
         return {commit.sha: self._known[commit.sha] for commit in commits}
 
     @cached_property
     def content(self) -> TargetContent:
-        if fork := self.repo.merge_base(self.source, self.target):
+        own = {commit.sha for commit in self._own_commits}
+        forks = {parent for commit in self._own_commits for parent in commit.parents} - own
+        fork = min(forks) if len(forks) == 1 else self.repo.merge_base(self.source, self.target)
+        if fork:
             return TargetContent(self.repo, fork, self.target)
         raise UsageError(
             "The source and the target share no history.", "Check the branches of -b and --from."
         )
 
     @cached_property
+    def _own_commits(self) -> list[Logged]:
+        return log(self.repo, self.target, f"^{self.source}")
+
+    @cached_property
     def _index(self) -> LinkIndex:
-        commits = log(self.repo, self.target, f"^{self.source}")
-        shas = [commit.sha for commit in commits if not commit.is_merge]
-        return LinkIndex(commits, dict(changes(self.repo, shas, hunks=False)))
+        shas = [commit.sha for commit in self._own_commits if not commit.is_merge]
+        listings = changes(self.repo, shas, hunks=False)
+        paths = {sha: tuple(file.path for file in files) for sha, files in listings}
+        return LinkIndex(self._own_commits, paths)
 
-    def _judge_batch(self, commits: Sequence[Logged], numbers: Mapping[str, int]) -> None:
-        links: dict[str, list[Link]] = {}
-        twins: dict[str, list[Logged]] = {}
-        listings = changes(self.repo, [commit.sha for commit in commits], hunks=False)
-        for commit, (sha, files) in zip(commits, listings, strict=True):
-            number = numbers.get(sha) or messages.own_number(commit.subject)
-            found = self._index.links(commit, files, number)
-            alike = self._index.with_same_paths(files)
-            if not files:
-                self._known[sha] = Presence("present", "it changes nothing", "content", (), True)
-            elif all(self.content.has_removed(file.path) and file.new for file in files):
-                self._known[sha] = NOWHERE
-            elif found or alike or self._overlaps(files):
-                links[sha], twins[sha] = found, alike
-            else:
-                self._known[sha] = NO_TRACE
-        ports = {link.port.sha for found in links.values() for link in found}
-        self._load_ports(ports | {port.sha for alike in twins.values() for port in alike})
-        same_lines: dict[str, list[Logged]] = {}
-        held: dict[str, list[Part]] = {}
-        for sha, files in changes(self.repo, list(links)):
-            parts = parts_of(files)
-            if alike := [p for p in twins[sha] if _same_lines(parts, self._port_parts[p.sha])]:
-                same_lines[sha], held[sha] = alike, parts
-            else:
-                self._known[sha] = self._decide(parts, links[sha])
-        # Patch ids cost a second diff, so they are taken only where they can be equal.
-        twin_shas = {port.sha for alike in same_lines.values() for port in alike}
-        ids = patch_ids(self.repo, [*same_lines, *sorted(twin_shas)])
-        for sha, alike in same_lines.items():
-            equal = [Link("patch-id", p) for p in alike if ids.get(p.sha) == ids.get(sha)]
-            ordered = sorted([*equal, *links[sha]], key=lambda link: link.clue != "trailer")
-            self._known[sha] = self._decide(held[sha], ordered, is_copy=bool(equal))
+    def _unexplained_paths(self) -> set[str]:
+        """The files in which the target changed lines that no linked commit changes."""
+        paths = self._index.paths_but(set(self._port_parts))
+        for parts in self._port_parts.values():
+            paths.update(part.file.path for part in parts if not self._is_seen(part))
+        return paths
 
-    def _overlaps(self, files: list[FileDiff]) -> bool:
-        """Only where the target changed a commit's code files can it hold the commit."""
-        code = [file for file in files if facts_of(file.path).sort not in ("docs", "test")]
-        return all(self.content.has_changed(file.path) for file in code or files)
+    def _is_explained(self, port: str) -> bool:
+        return port in self._port_parts and all(map(self._is_seen, self._port_parts[port]))
+
+    def _is_seen(self, part: Part) -> bool:
+        return self._seen[part.file.path].issuperset(_marks(part, True) or _marks(part, False))
+
+    def _may_be_there(self, commit: Logged, paths: tuple[str, ...], unexplained: set[str]) -> bool:
+        if not unexplained.isdisjoint(paths) and any(
+            not self._is_explained(port.sha) for port in self._index.with_same_paths(paths)
+        ):
+            return True
+        if not any(map(self.content.has_changed, paths)):
+            return False
+        code = [path for path in paths if facts_of(path).sort not in ("docs", "test")] or paths
+        if not all(map(self.content.has_changed, code)):
+            return False
+        # A commit that brings a reverted change back equals the copy of its first try.
+        return messages.is_revert(commit) or not unexplained.isdisjoint(
+            map(self.content.path_of, code)
+        )
+
+    def _compare(
+        self, shas: list[str], links: dict[str, list[Link]], paths: dict[str, tuple[str, ...]]
+    ) -> None:
+        for first in range(0, len(shas), _BATCH):
+            batch = shas[first : first + _BATCH]
+            ports = {link.port.sha for sha in batch for link in links.get(sha, ())}
+            for same in {paths[sha] for sha in batch}:
+                ports.update(port.sha for port in self._index.with_same_paths(same))
+            self._load_ports(ports)
+            twins: dict[str, tuple[list[Part], list[Logged]]] = {}
+            for sha, files in changes(self.repo, batch):
+                parts = parts_of(files)
+                for part in parts if sha in links else ():
+                    self._seen[part.file.path].update(_marks(part, True) or _marks(part, False))
+                if alike := self._by_lines.get(_fingerprint(parts)):
+                    twins[sha] = parts, [self._index.commit(port) for port in alike]
+                else:
+                    self._known[sha] = self._decide(parts, links.get(sha, []))
+            self._compare_twins(twins, links)
+
+    def _compare_twins(
+        self, twins: dict[str, tuple[list[Part], list[Logged]]], links: dict[str, list[Link]]
+    ) -> None:
+        """Patch ids cost a second diff, so they are taken only where the blobs leave a doubt."""
+        pairs = [(sha, port.sha) for sha, (_, alike) in twins.items() for port in alike]
+        doubtful = {
+            pair for pair in pairs if _blobs(twins[pair[0]][0]) != _blobs(self._port_parts[pair[1]])
+        }
+        ids = patch_ids(self.repo, sorted({sha for pair in doubtful for sha in pair}))
+        for sha, (parts, alike) in twins.items():
+            copies = [
+                Link("patch-id", port)
+                for port in alike
+                if (sha, port.sha) not in doubtful or ids.get(port.sha) == ids.get(sha)
+            ]
+            found = sorted([*copies, *links.get(sha, ())], key=lambda link: link.clue != "trailer")
+            self._known[sha] = self._decide(parts, found, is_copy=bool(copies))
 
     def _load_ports(self, shas: set[str]) -> None:
         for sha, files in changes(self.repo, sorted(shas - self._port_parts.keys())):
             self._port_parts[sha] = parts_of(files)
+            self._by_lines[_fingerprint(self._port_parts[sha])].append(sha)
 
     def _decide(self, parts: list[Part], links: list[Link], is_copy: bool = False) -> Presence:
         # A change to a file that the target removed has nowhere to go.
@@ -249,10 +309,12 @@ def _has_words(part: Part) -> bool:
     )
 
 
-def _same_lines(one: list[Part], other: list[Part]) -> bool:
-    return len(one) == len(other) and all(
-        (a.added, a.removed) == (b.added, b.removed) for a, b in zip(one, other, strict=True)
-    )
+def _fingerprint(parts: list[Part]) -> int:
+    return hash(tuple((part.file.path, *part.added, None, *part.removed) for part in parts))
+
+
+def _blobs(parts: list[Part]) -> set[object]:
+    return {(part.file.path, part.file.old, part.file.new) for part in parts}
 
 
 def _weight(parts: Iterable[Part]) -> int:

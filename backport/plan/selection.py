@@ -9,7 +9,6 @@ from backport.git import Repo
 from backport.git.history import log, merges_with_changes
 from backport.model import MergedPullRequest
 from backport.plan.order import HistoryOrder
-from backport.plan.pull_request import landed
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,8 @@ def select(repo: Repo, selection: Selection, source: str, base: str, config: Con
         for revision in selection.revisions
     ]
     if selection.pr:
+        from backport.plan.pull_request import landed
+
         shas, note = landed(repo, selection.pr, selection.merged, source)
         groups.append(shas)
         chosen.notes.append(note)

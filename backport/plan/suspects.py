@@ -9,7 +9,7 @@ from functools import cached_property
 from backport.apply import Pick
 from backport.code.files import CPP_LIKE_SUFFIXES, files_with, stem
 from backport.git import Repo, Tree
-from backport.git.diff import FileDiff
+from backport.git.diff import FileDiff, diff
 from backport.git.history import Logged, changes, log
 from backport.layout.paths import facts_of
 from backport.model import Finding
@@ -22,6 +22,7 @@ MAX_HISTORY = 300
 _MAX_PROVIDERS = 4
 _MAX_FILES = 30
 _QUOTED = re.compile(r"`([^`]+)`")
+_BRINGS_IN = re.compile(rb"^\s*(#\s*include|import|from \S+ import)\b", re.M)
 _CODE_SUFFIXES = (".py", ".pyi", *CPP_LIKE_SUFFIXES)
 
 History = list[tuple[Logged, list[FileDiff]]]
@@ -43,19 +44,22 @@ class Suspects:
         self._histories: dict[tuple[object, ...], History] = {}
 
     def of_clash(self, clash: Clash, picked: set[str]) -> list[Suspect]:
-        """The commits that made the conflicting lines differ from the target's, newest first."""
+        """The commits that made the conflicting lines differ from the target's, likeliest first."""
         if not clash.pick.parent:
             return []
         expected, actual = _bare(clash.base_lines), _bare(clash.target_lines)
-        found = []
+        found, weights = [], {}
         for commit, files in self._history([clash.pick.parent], [clash.path]):
             file = files[0]
             added, removed = _bare(_added(file)), _bare(_removed(file))
+            shared = (added - removed) & (expected - actual)
+            shared |= (removed - added) & (actual - expected)
+            weights[commit.sha] = len(shared)
             if not clash.file.target:
                 reason = None if file.old else f"adds {clash.path}"
             elif not (clash.base_lines or clash.target_lines):
                 reason = f"changes {clash.path}"
-            elif (added - removed) & (expected - actual) or (removed - added) & (actual - expected):
+            elif shared:
                 reason = f"changes lines of {clash.path}"
             elif expected == actual and (added | removed) & expected:
                 reason = f"moves lines of {clash.path}"
@@ -63,7 +67,7 @@ class Suspects:
                 reason = None
             if reason and commit.sha not in picked:
                 found.append((commit, f"{reason}, which {clash.pick.commit.sha[:9]} builds on"))
-        return self._unported(found)
+        return self._unported(sorted(found, key=lambda row: -weights[row[0].sha]))
 
     def of_finding(self, finding: Finding, tree: Tree, picked: set[str]) -> list[Suspect]:
         """The commits that bring the header, module, name or build rule that is lacking."""
@@ -75,6 +79,23 @@ class Suspects:
             found += self._name_providers(finding, quoted, tree) if not found else []
         unpicked = [(commit, reason) for commit, reason in found if commit.sha not in picked]
         return self._unported(unpicked)[:_MAX_PROVIDERS]
+
+    def may_use_what_target_lacks(self) -> bool:
+        """A quick guess: new code imports or includes, or uses a name new to the target's file."""
+        target = self.repo.tree(self.ports.target)
+        for pick in self.tips:
+            for file in diff(self.repo, pick.parent_tree(self.repo), pick.commit.tree):
+                if not file.path.endswith(_CODE_SUFFIXES):
+                    continue
+                added = b"".join(_added(file))
+                if _BRINGS_IN.search(added) or (file.new and not file.old):
+                    return True
+                if file.old and file.old.is_file and (ours := target.read(file.path)):
+                    theirs = self.repo.blob(file.old.id)
+                    names = set(re.findall(rb"\w+", added))
+                    if any(name in theirs and name not in ours for name in names):
+                        return True
+        return False
 
     def _rule_providers(self, path: str) -> list[tuple[Logged, str]]:
         pattern = rule_pattern(path)

@@ -11,13 +11,20 @@ from backport.git import Entry, Repo
 from backport.git.diff import FileDiff, changed_files
 from backport.git.merge import Unmerged
 from backport.model import Finding, Resolve
-from backport.plan.build_rules import unbuilt_sources
+from backport.plan.build_rules import UNBUILT, unbuilt_sources
 
+_BEYOND_HELP = ("conflict-marker", "syntax", "duplicate")
 _REGION = re.compile(
     rb"^<{7,} [^\n]*\n(?P<target>.*?)^\|{7,}[^\n]*\n(?P<base>.*?)^={7,}\r?\n"
     rb"(?P<source>.*?)^>{7,} [^\n]*\n",
     re.M | re.S,
 )
+
+
+def is_trouble(finding: Finding) -> bool:
+    """Whether a commit that is not picked could be the cause."""
+    is_error = finding.severity == "error" and finding.kind not in _BEYOND_HELP
+    return is_error or finding.kind == UNBUILT
 
 
 class OutOfTrials(Exception):

@@ -134,7 +134,6 @@ def test_a_ported_commit_is_not_offered_again(project, plan):
     [
         ({"MAX_PER_FILE": 2}, "gave up on lib/a.py"),
         ({"BASE_MERGES": 2, "REPEATS": 0}, "bound of 2 trial merges"),
-        ({"CHECKED_BYTES": 0}, "code to check"),
     ],
 )
 def test_a_search_says_when_it_hits_a_bound(project, plan, monkeypatch, bounds, words):
@@ -143,3 +142,15 @@ def test_a_search_says_when_it_hits_a_bound(project, plan, monkeypatch, bounds, 
     shas = [project.commit("Raise", {"lib/a.py": numbered(l5=f"limit = {n}")}) for n in range(5)]
     result = plan(shas[-1])
     assert result.series.stop and any(words in note for note in result.notes)
+
+
+def test_large_code_is_checked_past_a_conflict_only_when_asked(project, plan, monkeypatch):
+    monkeypatch.setattr(prerequisites, "CHECKED_BYTES", 10)
+    docs = project.commit("Docs", {"docs/a.md": numbered(l5="one")})
+    header = project.commit("Header", {"csrc/helper.h": "int help();\n"})
+    files = {"docs/a.md": numbered(l5="two"), "csrc/cpu/x.cpp": '#include "helper.h"\n'}
+    sha = project.commit("Use", files)
+    result = plan(sha)
+    assert ids(result.prerequisites) == [docs]
+    assert any("code to check" in note for note in result.notes)
+    assert ids(plan(sha, with_prerequisites=True).prerequisites) == [header, docs]
