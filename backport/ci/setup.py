@@ -49,7 +49,9 @@ def initialize(
     pyproject = root / "pyproject.toml"
     if pyproject.is_file() and b"[tool.backport" in pyproject.read_bytes():
         return written
-    return [*written, _write(root, FILE_NAME, project.config(), force=False)]
+    if (root / FILE_NAME).exists():
+        return [*written, Written(FILE_NAME, "kept")]
+    return [*written, _write(root, FILE_NAME, project.config(), force)]
 
 
 def _write(root: Path, name: str, text: str, force: bool) -> Written:

@@ -46,7 +46,7 @@ def fence(value: str, language: str = "text") -> str:
 
 def row(*cells: str) -> str:
     """A table's row. A table splits at `|` even inside code, and then drops one backslash."""
-    return "| " + " | ".join(re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in cells) + " |"
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
 def table(heads: list[str], rows: list[list[str]]) -> str:

@@ -77,7 +77,7 @@ def _hunks(target: Target) -> list[Text]:
             1,
             (f"{hunk.fate:8}", "yellow" if wording.needs_eyes(hunk) else "dim"),
             f" {one_line(place(hunk.path, hunk.line))}: {one_line(hunk.reason or '')}",
-            (f" [{hunk.rule}]" if hunk.rule else "", "dim"),
+            (f" [{one_line(hunk.rule)}]" if hunk.rule else "", "dim"),
         )
         for hunk in wording.notable_hunks(target)
         if hunk.fate not in ("present", "conflict") or hunk.review
@@ -97,7 +97,7 @@ def _findings(target: Target) -> list[Text]:
             1,
             (f"{finding.severity:7}", "red" if finding.severity == "error" else "yellow"),
             f" {one_line(place(finding.path, finding.line))}: {_continued(finding.message, 5)}",
-            (f" [{finding.kind}]", "dim"),
+            (f" [{one_line(finding.kind)}]", "dim"),
         )
         for finding in sorted(target.findings, key=lambda finding: finding.severity)
     ]
@@ -193,7 +193,7 @@ def _conflict(target: Target, conflict: Conflict) -> Iterator[Text]:
         yield Text("To resolve it by hand:")
         yield _command(wording.pick_command(target))
     if conflict.rules_that_would_help:
-        rules = ", ".join(conflict.rules_that_would_help)
+        rules = one_line(", ".join(conflict.rules_that_would_help))
         when = "After --abort, further" if conflict.worktree else "Further"
         yield Text(f"{when} rules can help ({rules}); their result needs review:")
         yield _command(wording.pick_command(target, "--resolve=all"))

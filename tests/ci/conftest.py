@@ -1,0 +1,3 @@
+from tests.forge.fixtures import fix, github, proven, waits
+
+__all__ = ["fix", "github", "proven", "waits"]

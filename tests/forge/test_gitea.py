@@ -1,0 +1,116 @@
+"""Pull requests on a real Gitea. It lists two items a page, so that paging is tested too."""
+
+import time
+
+import pytest
+
+from backport.forge import open_forge
+from backport.pipeline.workspace import Workspace
+from tests.forge.fixtures import picked, publish, verified
+from tests.forge.gitea_server import gitea_server
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def server():
+    with gitea_server() as gitea:
+        gitea.add_user("colleague")
+        gitea.add_user("outsider")
+        yield gitea
+
+
+@pytest.fixture
+def call(server, project, home, monkeypatch, tmp_path):
+    """Moves the project to Gitea, and calls the API of its repository there."""
+    name = f"maintainer/{tmp_path.name}"
+    server.call("POST", "/user/repos", {"name": tmp_path.name, "default_branch": "master"})
+    server.call("PUT", f"/repos/{name}/collaborators/colleague", {"permission": "write"})
+    (home / ".netrc").write_text(f"machine 127.0.0.1 login maintainer password {server.token}\n")
+    project.git("remote", "set-url", "origin", f"{server.url}/{name}.git")
+    project.git("push", "-q", "origin", "master", "2.x")
+    (home / ".netrc").rename(home / "unused")
+    helper = f"!f() {{ echo username=maintainer; echo password={server.token}; }}; f"
+    project.git("config", "credential.helper", helper)
+    (project.root / ".git/info/exclude").write_text("/.backport.toml\n")
+    project.write({".backport.toml": '[pr]\nforge = "gitea"\n'})
+    monkeypatch.setenv("GITEA_TOKEN", server.token)
+    return lambda method, path, *args, **kw: server.call(
+        method, f"/repos/{name}{path}", *args, **kw
+    )
+
+
+def eventually(attempt):
+    """Gitea learns of a push, and tests a merge, in the background."""
+    for _ in range(100):
+        try:
+            return attempt()
+        except AssertionError:
+            time.sleep(0.2)
+    return attempt()
+
+
+def test_a_draft_is_opened_once_and_follows_the_evidence(project, call, tmp_path):
+    keys = (
+        'forge = "forgejo"\nlabels = ["ops"]\nreviewers = ["colleague"]\nmilestone = "{target}"\n'
+        'assignees = ["colleague", "maintainer"]\nauto-merge = "rebase"'
+    )
+    project.write({".backport.toml": f"[pr]\n{keys}\n"})
+    for title in ("0.x", "1.x", "2.x"):
+        call("POST", "/milestones", {"title": title, "due_on": f"203{title[0]}-01-01T00:00:00Z"})
+    protection = {"enable_status_check": True, "status_check_contexts": ["other checks"]}
+    call("POST", "/branch_protections", {"rule_name": "2.x", **protection})
+    source = picked(project, tmp_path / "p", project.commit("Fix `it` | @all", {"a.txt": "a\n"}))
+
+    targets = [publish(project, source).targets[0] for _ in range(2)]
+    [pull] = call("GET", "/pulls")
+    assert [(t.pull_request, t.error, t.notes) for t in targets] == [
+        (pull["html_url"], None, [])
+    ] * 2
+    assert (pull["title"], pull["draft"]) == ("WIP: [2.x] Fix `it` | @all", True)
+    assert [label["name"] for label in pull["labels"]] == ["ops"]
+    assert [user["login"] for user in pull["requested_reviewers"]] == ["colleague"]
+    assert (len(pull["assignees"]), pull["milestone"]["title"]) == (2, "2.x")
+
+    [ready] = publish(project, verified(project, source, tmp_path / "cpu", "cpu")).targets
+    [pull] = call("GET", "/pulls")
+    assert (ready.notes, pull["title"]) == ([], "[2.x] Fix `it` | @all")
+    assert call("GET", f"/commits/{ready.head}/status")["state"] == "success"
+
+    publish(project, verified(project, source, tmp_path / "npu", "npu", npu="failed"))
+    assert call("GET", "/pulls/1")["draft"]
+    events = [event["type"] for page in range(1, 9) for event in timeline(call, page)]
+    assert [kind for kind in events if "scheduled" in kind] == [
+        "pull_scheduled_merge",
+        "pull_cancel_scheduled_merge",
+    ]
+
+
+def timeline(call, page):
+    return call("GET", f"/issues/1/timeline?page={page}&limit=2") or []
+
+
+def test_a_rebased_pull_request_is_picked_and_gets_one_comment(project, call):
+    project.git("branch", "topic")
+    for name in "abc":
+        project.commit(f"Add {name}", {f"{name}.txt": "1\n"}, on="topic")
+    eventually(lambda: call("POST", "/pulls", {"base": "master", "head": "topic", "title": "ABC"}))
+    eventually(lambda: call("POST", "/pulls/1/merge", {"Do": "rebase"}))
+
+    target = project.backport("pick", "--pr", 1, "--no-build", "--json").target
+    assert [commit["subject"] for commit in target["commits"]] == ["Add a", "Add b", "Add c"]
+    assert call("GET", "/pulls/2")["title"] == "WIP: [2.x] ABC"
+
+    call("POST", "/issues/1/comments", {"body": "<!-- backport:outcomes -->"}, sudo="outsider")
+    with Workspace.open(project.root) as workspace:
+        forge = open_forge(workspace.repo, workspace.remote, workspace.config.pr)
+    assert forge.merged_pull_request(1).commit_messages[0].strip() == "Add a"
+    assert [forge.can_write(name) for name in ("colleague", "outsider", "ghost")] == [
+        True,
+        False,
+        False,
+    ]
+    forge.set_comment(1, "outcomes", lambda old: "first")
+    forge.set_comment(1, "outcomes", lambda old: "second")
+    bodies = [comment["body"].partition("\n")[2] for comment in call("GET", "/issues/1/comments")]
+    assert bodies == ["", "second"]
