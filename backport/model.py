@@ -33,6 +33,8 @@ class PickedCommit(Struct):
     commit: str | None = None
     """The commit of the backport that carries it."""
     note: str = ""
+    mainline: int | None = None
+    """For a merge, which parent its change is measured from."""
 
 
 class Hunk(Struct):

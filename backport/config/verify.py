@@ -14,6 +14,8 @@ class BuildConfig(Section, frozen=True):
     command: str | None = None
     env: dict[str, str] = {}
     timeout: Seconds = 4 * 3600.0
+    device_flags: dict[str, list[str]] = {}
+    """Further compiler flags for a device's sources, where the device is absent."""
 
 
 class Tolerance(Section, frozen=True):

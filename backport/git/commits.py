@@ -37,7 +37,7 @@ class CommitWriter:
         if done.code and not self._trial:
             raise GitError(
                 "git does not know who you are.",
-                "Set your name and address with `git config user.name` and `git config user.email`.",
+                "Set user.name and user.email with `git config`.",
             )
         return None if done.code else person(done.out)
 

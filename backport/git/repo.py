@@ -122,6 +122,9 @@ class Repo:
             "Check the spelling, or fetch the branch that holds it.",
         )
 
+    def has(self, object_id: str) -> bool:
+        return self.attempt("cat-file", "-e", "--end-of-options", object_id).code == 0
+
     def is_ancestor(self, ancestor: str, descendant: str) -> bool:
         return self.attempt("merge-base", "--is-ancestor", ancestor, descendant).code == 0
 

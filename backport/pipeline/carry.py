@@ -63,6 +63,9 @@ def _describe(job: Job, series: Series, findings: list[Finding]) -> None:
         PickedCommit(commit.sha, outcomes.get(commit.sha, "pending"), commit.subject)
         for commit in (pick.commit for pick in job.picks)
     ]
+    for commit, pick in zip(target.commits, job.picks, strict=True):
+        if pick.parent and len(pick.commit.parents) > 1:
+            commit.mainline = pick.commit.parents.index(pick.parent) + 1
     target.extra_changes = series.extra_changes
     target.notes += series.notes
 

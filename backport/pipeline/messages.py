@@ -18,7 +18,8 @@ def picked_from(sha: str) -> bytes:
 
 def message_for(sources: Sequence[Commit], signer: bytes | None = None) -> bytes:
     """The message of the commit that carries one source commit, or squashes several."""
-    texts, blocks = zip(*(_split(as_utf8(c, c.message)) for c in sources), strict=True)
+    parts = [_split(as_utf8(commit, commit.message)) for commit in sources]
+    texts, blocks = [text for text, _ in parts], [block for _, block in parts]
     if len(sources) == 1:
         text, trailers = texts[0], list(blocks[0])
     else:
@@ -57,7 +58,8 @@ def commit_series(
     steps = [step for step, before in zip(series.steps, trees, strict=False) if step.tree != before]
     if series.tree == trees[0]:
         return base, {}
-    head, carried = base, {}
+    head = base
+    carried: dict[str, str] = {}
     for group in [steps] if squash else [[step] for step in steps]:
         sources = [step.pick.commit for step in group]
         message = message_for(sources, writer.committer if signoff else None)

@@ -59,6 +59,7 @@ class VerifyRequest(Struct, frozen=True, kw_only=True):
     source: str | None = None
     devices: tuple[str, ...] = ()
     picked: str | None = None
+    fresh: bool = False
     python: str | None = None
     all_tests: bool = False
     report_dir: str | None = None

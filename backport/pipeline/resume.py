@@ -73,7 +73,8 @@ def resume(workspace: Workspace, branches: Sequence[str] = (), **changes: Any) -
     )
     with recording_errors(target):
         series = apply_series(repo, picks, state.base, config.resolve, resolved)
-        findings = [] if series.stop else check(repo.tree(state.base), repo.tree(series.tree))
+        before, after, source = map(repo.tree, (state.base, series.tree, picks[-1].commit.tree))
+        findings = [] if series.stop else check(before, after, [source])
         job = Job(workspace, request, config, target, state.base, picks, state, resolved)
         carry(job, series, findings)
         if target.head == state.base:

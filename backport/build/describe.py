@@ -1,0 +1,58 @@
+"""Runs in the user's interpreter, Python 3.8 or newer, and writes down what it has."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.metadata
+import importlib.util
+import json
+import platform
+import sys
+import sysconfig
+from typing import Any
+
+
+def _folder_of(package: str) -> str | None:
+    spec = importlib.util.find_spec(package)
+    return next(iter(spec.submodule_search_locations or []), None) if spec else None
+
+
+def _torch() -> dict[str, Any]:
+    torch = importlib.import_module("torch")
+    devices = {"cpu": platform.machine()}
+    if _folder_of("torch_npu"):
+        try:
+            importlib.import_module("torch_npu")
+        except Exception as error:  # Its headers still serve where CANN is absent.
+            print(f"torch_npu does not load: {error}")
+    for name in ("cuda", "npu", "mlu", "xpu", "musa"):
+        backend = getattr(torch, name, None)
+        if backend and backend.is_available():
+            devices[name] = backend.get_device_name(0)
+    return {
+        "torch": str(torch.__version__),
+        "torch_dir": torch.__path__[0],
+        "cxx11_abi": bool(torch.compiled_with_cxx11_abi()),
+        "devices": devices,
+    }
+
+
+def describe() -> dict[str, Any]:
+    found = importlib.metadata.distributions()
+    facts = {
+        "version": platform.python_version(),
+        "include_dir": sysconfig.get_paths()["include"],
+        "packages": sorted({f"{each.metadata['Name']}=={each.version}" for each in found}),
+        "has_pytest": bool(importlib.util.find_spec("pytest")),
+        "torch_npu_dir": _folder_of("torch_npu"),
+    }
+    try:
+        return {**facts, **_torch()}
+    except Exception as error:
+        return {**facts, "torch_error": f"{type(error).__name__}: {error}"}
+
+
+if __name__ == "__main__":
+    del sys.path[0]
+    with open(sys.argv[1], "w") as file:
+        json.dump(describe(), file)

@@ -1,0 +1,97 @@
+"""Works out how a project builds its extension, and where its packages are."""
+
+import re
+import zipfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from backport.build.sources import is_unit
+from backport.git import Tree
+
+_MAKE_TARGETS = ("kernels", "extension", "extensions", "ext", "build_ext", "ops", "build", "all")
+_PACKAGE_FOLDERS = ("src", "python", "lib")
+_PURE_BACKENDS = ("flit_core", "setuptools")
+# Backends that forget their objects unless they are given a folder for them.
+_BUILD_DIR_BACKENDS = ("scikit_build_core", "mesonpy")
+_WHEEL_FOLDER = "build/backport-wheel"
+# Calls the backend itself: an environment need not have pip, and isolation would fetch a torch.
+_BUILD_WHEEL = """
+import functools, importlib, json, os, sys
+backend, folder, settings, *paths = sys.argv[1:]
+sys.path[:1] = map(os.path.abspath, paths)
+module, _, inner = backend.partition(":")
+hooks = functools.reduce(getattr, filter(None, inner.split(".")), importlib.import_module(module))
+os.makedirs(folder, exist_ok=True)
+hooks.build_wheel(os.path.abspath(folder), json.loads(settings) or None)
+"""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    command: tuple[str, ...]
+    makes_wheel: bool = False
+
+
+def detect(tree: Tree, python: str, configured: str | None) -> Recipe | None:
+    """None for a project that has nothing to build."""
+    if configured is not None:
+        return Recipe(configured, ("sh", "-c", configured)) if configured else None
+    setup = tree.read("setup.py") or b""
+    setup_py = Recipe("setup.py build_ext", (python, "setup.py", "build_ext", "--inplace"))
+    if re.search(rb"ext_modules|Extension\b", setup):
+        return setup_py
+    if not any(map(is_unit, tree.files)):
+        return None
+    pyproject = _pyproject(tree)
+    system = pyproject.get("build-system", {})
+    backend = system.get("build-backend", "setuptools.build_meta")
+    declared = "ext-modules" in pyproject.get("tool", {}).get("setuptools", {})
+    family = re.split(r"[.:]", backend)[0]
+    settings = '{"build-dir": "build/backport"}' if family in _BUILD_DIR_BACKENDS else "{}"
+    arguments = (backend, _WHEEL_FOLDER, settings, *system.get("backend-path", []))
+    wheel = Recipe(backend, (python, "-c", _BUILD_WHEEL, *arguments), makes_wheel=True)
+    if declared or family in (*_BUILD_DIR_BACKENDS, "maturin"):
+        return wheel
+    makefile = tree.read("GNUmakefile") or tree.read("Makefile") or tree.read("makefile") or b""
+    for target in _MAKE_TARGETS:
+        if re.search(rb"(?m)^(?:[\w.-]+ +)*%b(?: +[\w.-]+)* *:(?!=)" % target.encode(), makefile):
+            return Recipe(f"make {target}", ("make", target, f"PYTHON={python}"))
+    if family not in _PURE_BACKENDS:
+        return wheel
+    return setup_py if setup else None
+
+
+def _pyproject(tree: Tree) -> dict[str, Any]:
+    # The checks report a broken file.
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        text = (tree.read("pyproject.toml") or b"").decode("utf-8-sig")
+        return msgspec.toml.decode(text, type=dict[str, Any])
+    return {}
+
+
+def import_roots(tree: Tree) -> list[str]:
+    """The folders that the project's packages are imported from."""
+    holders = [
+        folder
+        for folder in _PACKAGE_FOLDERS
+        if f"{folder}/__init__.py" not in tree
+        and any(path.startswith(f"{folder}/") and path.endswith(".py") for path in tree.files)
+    ]
+    return [*holders, "."]
+
+
+def unpack_wheel(worktree: Path, roots: list[str]) -> None:
+    """Lay what the wheel adds to the sources beside them, as an in-place build would."""
+    for wheel in (worktree / _WHEEL_FOLDER).glob("*.whl"):
+        with zipfile.ZipFile(wheel) as archive:
+            for name in archive.namelist():
+                top = name.partition("/")[0]
+                root = next((r for r in roots if (worktree / r / top).exists()), roots[0])
+                if not (worktree / root / name).exists():
+                    archive.extract(name, worktree / root)
+        wheel.unlink()

@@ -1,0 +1,94 @@
+"""The cache of builds, recordings and evidence. Any entry may vanish or be damaged."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+import platformdirs
+
+from backport.errors import UsageError
+from backport.locks import locked
+from backport.progress import Progress
+
+DEFAULT_LIMIT_GB = 20
+_FORMAT = "v1"
+
+Kind = Literal["builds", "recordings", "evidence"]
+T = TypeVar("T")
+
+
+def root() -> Path:
+    folder = os.environ.get("BACKPORT_CACHE_DIR") or platformdirs.user_cache_dir("backport")
+    return Path(folder).expanduser().resolve() / _FORMAT
+
+
+def size_limit() -> float:
+    text = os.environ.get("BACKPORT_CACHE_GB") or DEFAULT_LIMIT_GB
+    try:
+        return float(text) * 2**30
+    except ValueError:
+        raise UsageError(f"BACKPORT_CACHE_GB is {text!r}.", "Set it to a number.") from None
+
+
+def _lock_of(folder: Path) -> Path:
+    return root() / "locks" / f"{folder.parent.name}-{folder.name}"
+
+
+@contextmanager
+def entry(kind: Kind, name: str, what: str, progress: Progress) -> Iterator[Path]:
+    """A folder that is ours until the block ends.
+
+    To rule out deadlock, nest them only as evidence, then recording, then one build.
+    """
+    folder = root() / kind / name
+    with locked(_lock_of(folder), what, progress):
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.touch()
+        yield folder
+
+
+def read(path: Path, kind: type[T]) -> T | None:
+    """The value in a JSON file, or None if it is absent or damaged."""
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    return None
+
+
+def empty(folder: Path) -> None:
+    shutil.rmtree(folder)
+    folder.mkdir()
+
+
+def trim(limit: float) -> int:
+    """Remove the least recently used entries that no run holds. Gives the bytes freed."""
+    from filelock import FileLock, Timeout
+
+    found = []
+    for folder in root().glob("*/*/"):
+        with suppress(FileNotFoundError):  # Another run is trimming too.
+            if folder.is_dir():
+                found.append((folder.stat().st_mtime, _size(folder), folder))
+    total = before = sum(size for _, size, _ in found)
+    for _, size, folder in sorted(found):
+        if limit and total <= limit:
+            break
+        with suppress(Timeout, FileNotFoundError), FileLock(_lock_of(folder), timeout=0):
+            # The JSON files vouch for the rest, so they go first.
+            for stamp in folder.glob("*.json"):
+                stamp.unlink()
+            shutil.rmtree(folder)
+            total -= size
+    return before - total
+
+
+def _size(folder: Path) -> int:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                size += os.lstat(os.path.join(parent, name)).st_size
+    return size

@@ -1,0 +1,16 @@
+"""`backport clean`."""
+
+import click
+
+
+@click.command("clean", short_help="Empty the cache of builds and evidence.")
+def command() -> None:
+    """Empty the cache of builds, recordings and evidence. Paused picks and running work stay.
+
+    \b
+    Example:
+      backport clean
+    """
+    from backport import cache
+
+    click.echo(f"Freed {cache.trim(0) / 2**20:,.0f} MiB in {cache.root().parent}")

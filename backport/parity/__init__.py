@@ -1,0 +1,1 @@
+"""Shows that a backport computes what its source computes."""

@@ -1,0 +1,111 @@
+"""Which changed lines the tests ran."""
+
+import dataclasses
+import json
+import shutil
+import subprocess
+
+from backport.build import Builder, Built
+from backport.build.sources import is_native
+from backport.layout.names import ACCELERATOR
+from backport.layout.python_lines import read_python
+from backport.model import FileCoverage
+from backport.parity.commits import Commits
+from backport.parity.runner import Runner
+from backport.parity.scope import Scope
+from backport.parity.supervisor import Journal
+
+
+def _ran(tests: Journal, path: str) -> set[int]:
+    parts = (tests.done.lines, *(end.lines for end in tests.ends.values()))
+    return {line for part in parts for line in part.get(path, ())}
+
+
+def _split(path: str, lines: set[int], ran: set[int]) -> list[FileCoverage]:
+    return [FileCoverage(path, sorted(lines & ran), sorted(lines - ran))] if lines else []
+
+
+def _executable(scope: Scope, tests: Journal, path: str) -> tuple[set[int], set[int]]:
+    """The changed lines that hold code: all of them, and those inside functions."""
+    changed = set(scope.changed_lines[path])
+    if path in tests.done.executable:
+        everywhere, in_functions = tests.done.executable[path]
+        return changed & {*everywhere}, changed & {*in_functions}
+    # No test ran, so nothing compiled the file.
+    lines = enumerate((scope.tree.read(path) or b"").split(b"\n"), start=1)
+    code = changed & {number for number, line in lines if line.strip()[:1] not in (b"", b"#")}
+    return code, code
+
+
+def _python_files(scope: Scope) -> list[str]:
+    paths = (path for path in scope.changed_lines if path.endswith(".py"))
+    return [path for path in paths if scope.layout.role(path).kind != "build"]
+
+
+def of_python(scope: Scope, tests: Journal) -> list[FileCoverage]:
+    return [
+        file
+        for path in _python_files(scope)
+        for file in _split(path, _executable(scope, tests, path)[0], _ran(tests, path))
+    ]
+
+
+def unreached(scope: Scope, tests: Journal, devices: list[str]) -> list[str]:
+    """The files in whose functions no changed line ran, though one could have on these devices."""
+    present = {*devices, *([ACCELERATOR] if set(devices) - {"cpu"} else [])}
+    paths = []
+    for path in _python_files(scope):
+        if scope.layout.role(path).device not in (None, *devices):
+            continue
+        guards = read_python(scope.tree.read(path) or b"").guards
+        lines = _executable(scope, tests, path)[1]
+        reachable = {line for line in lines if not guards.get(line) or guards[line] & present}
+        if reachable and not reachable & _ran(tests, path):
+            paths.append(path)
+    return paths
+
+
+def of_native(
+    builder: Builder, runner: Runner, scope: Scope, commits: Commits
+) -> tuple[list[FileCoverage], list[str]]:
+    """From a second, instrumented build and gcov. Also gives what kept it from being measured."""
+    paths = [
+        path
+        for path in scope.changed_lines
+        if is_native(path) and scope.layout.role(path).device in (None, "cpu")
+    ]
+    if not paths:
+        return [], []
+    instrumented = dataclasses.replace(builder, instrumented=True)
+    with instrumented.built("backport", commits.head, commits.branch) as built:
+        if not built.ok:
+            return [], [f"C++ coverage was not measured: {built.record.detail}"]
+        for counts in built.path.rglob("*.gcda"):
+            counts.unlink()
+        runner.tests(built, scope, only=scope.tests)
+        counted = _gcov(built)
+    if not counted:
+        return [], ["C++ coverage was not measured: it needs gcc and gcov, found on PATH."]
+    files = []
+    for path in paths:
+        lines = counted.get(path, {})
+        ran = {line for line, count in lines.items() if count}
+        files += _split(path, {*lines} & {*scope.changed_lines[path]}, ran)
+    return files, []
+
+
+def _gcov(built: Built) -> dict[str, dict[int, int]]:
+    gcov = shutil.which("gcov", path=built.env["PATH"])
+    counted: dict[str, dict[int, int]] = {}
+    for notes in built.path.rglob("*.gcno") if gcov else ():
+        command = [str(gcov), "--json-format", "--stdout", notes.name]
+        out = subprocess.run(command, cwd=notes.parent, capture_output=True, check=False).stdout
+        for unit in map(json.loads, out.splitlines()):
+            for file in unit["files"]:
+                path = (built.path / unit["current_working_directory"] / file["file"]).resolve()
+                if path.is_relative_to(built.path):
+                    lines = counted.setdefault(str(path.relative_to(built.path)), {})
+                    for line in file["lines"]:
+                        number = line["line_number"]
+                        lines[number] = lines.get(number, 0) + line["count"]
+    return counted

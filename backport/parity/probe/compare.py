@@ -1,0 +1,196 @@
+"""Decides whether two outcomes agree, given how much the first varies by itself."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Sequence
+
+import torch
+
+TOLERANCES = {
+    "float64": (1e-9, 1e-13),
+    "float32": (2e-5, 1e-7),
+    "float16": (2e-3, 1e-4),
+    "bfloat16": (1.6e-2, 1e-3),
+    "complex128": (1e-9, 1e-13),
+    "complex64": (2e-5, 1e-7),
+}
+"""rtol and atol. Other dtypes must be equal."""
+NOISE_MARGIN = 4
+# Noise above this share of a typical value is not rounding, and would excuse any fault.
+_MOST_NOISE = 0.05
+
+
+@dataclass
+class Difference:
+    where: str
+    text: str
+    error: torch.Tensor | None = None
+    """For values, each element's distance from the expected one."""
+    allowed: torch.Tensor | None = None
+
+
+class Comparer:
+    def __init__(self, overrides: dict[str, Sequence[float]], slack: float = 1) -> None:
+        self._tolerances = {**TOLERANCES, **overrides}
+        self._slack = slack
+
+    def learn(self, repeats: list[dict[str, Any]], repoisoned: dict[str, Any]) -> dict[str, Any]:
+        """The expected outcome, with what repeating the call showed about each tensor.
+
+        `repoisoned` ran with other garbage in fresh memory, so only unwritten elements differ.
+        """
+        first = repeats[0]
+        noise, unwritten, unstable = {}, {}, []
+        unordered: list[str] = []
+        for path, value in first["leaves"].items():
+            others = [run["leaves"].get(path) for run in [*repeats[1:], repoisoned]]
+            if any(_form(other) != _form(value) for other in others):
+                unstable.append(path)
+                continue
+            if not isinstance(value, torch.Tensor) or not value.numel():
+                continue
+            spread = max(float(_distance(other, value).max()) for other in others[:-1])
+            if spread and not self._is_approximate(value):
+                reordered = all(torch.equal(_sorted(other), _sorted(value)) for other in others)
+                (unordered if reordered else unstable).append(path)
+                continue
+            moved = _distance(others[-1], value)
+            garbage = moved > self._allowed(value, spread) + _MOST_NOISE * _wide(value).abs()
+            garbage |= moved.isinf()
+            if spread > _MOST_NOISE * _typical(value[~garbage]) or garbage.all():
+                unstable.append(path)
+                continue
+            noise[path] = max(spread, float(moved[~garbage].max()))
+            if garbage.any():
+                unwritten[path] = garbage
+        learned = {"noise": noise, "unwritten": unwritten, "unordered": unordered}
+        return {**first, **learned, "unstable": unstable}
+
+    def differences(
+        self, expected: dict[str, Any], got: dict[str, Any], *, results_only: bool = False
+    ) -> list[Difference]:
+        if expected["error"] != got["error"]:
+            return [Difference("call", f"{_ending(got)}, expected: {_ending(expected)}")]
+        found = []
+        paths = dict.fromkeys([*expected["leaves"], *got["leaves"]])
+        for path in paths:
+            one_sided = any(run["leaves"].get(path) is None for run in (expected, got))
+            no_backward = "backward" in expected["leaves"] or "backward" in got["leaves"]
+            about_gradients = path.startswith(("gradient", "backward"))
+            # Another implementation may differentiate other inputs, and use scratch otherwise.
+            if results_only and about_gradients and (one_sided or no_backward):
+                continue
+            if path not in expected.get("unstable", ()):
+                difference = self._leaf(path, expected, got)
+                found += [difference] if difference else []
+        if not results_only:
+            for kernel in sorted(set(expected["kernels"]) - set(got["kernels"])):
+                name, _, device = kernel.rpartition("@")
+                text = f"does not reach the {device} kernel {name}, which the source uses"
+                found.append(Difference(f"kernel {kernel}", text))
+        return found
+
+    def _leaf(self, path: str, expected: dict[str, Any], got: dict[str, Any]) -> Difference | None:
+        want, have = expected["leaves"].get(path), got["leaves"].get(path)
+        if _form(want) != _form(have):
+            return Difference(path, f"{path} is {_form(have)}, expected {_form(want)}")
+        if not isinstance(want, torch.Tensor) or not want.numel():
+            return None
+        if path in expected.get("unordered", ()):
+            want, have = _sorted(want), _sorted(have)
+        error = _distance(have, want)
+        ignored = expected.get("unwritten", {}).get(path)
+        if ignored is not None:
+            error, want = error.masked_fill(ignored, 0), want.masked_fill(ignored, 0)
+        allowed = self._allowed(want, expected.get("noise", {}).get(path, 0))
+        wrong = error > allowed
+        if not wrong.any():
+            return None
+        worst = int((error / allowed.clamp_min(1e-300)).masked_fill(~wrong, 0).argmax())
+        place: list[int] = []
+        rest = worst
+        for size in reversed(want.shape):
+            rest, index = divmod(rest, size)
+            place.insert(0, index)
+        at = [tensor.flatten()[worst].item() for tensor in (have, want, error, allowed)]
+        text = (
+            f"{path}{place or ''} is {at[0]:.9g}, expected {at[1]:.9g}: off by {at[2]:.3g} "
+            f"where {at[3]:.3g} is allowed; {int(wrong.sum())} of {want.numel()} elements differ"
+        )
+        return Difference(path, text, error, allowed)
+
+    def _is_approximate(self, tensor: torch.Tensor) -> bool:
+        return _dtype(tensor) in self._tolerances
+
+    def _allowed(self, want: torch.Tensor, noise: float) -> torch.Tensor:
+        rtol, atol = self._tolerances.get(_dtype(want), (0, 0))
+        size = torch.nan_to_num(_wide(want).abs(), nan=0, posinf=0)
+        # A sum that nearly cancels carries the rounding of its typical terms.
+        return self._slack * (atol + rtol * (size + _typical(want))) + NOISE_MARGIN * noise
+
+
+def proves_something(expected: dict[str, Any]) -> bool:
+    """Whether agreeing with this outcome shows that values are right."""
+    if any(path.startswith("result") for path in expected["unstable"]):
+        return False
+    return any(
+        value.numel() if isinstance(value, torch.Tensor) else isinstance(value, (bool, int))
+        for path, value in expected["leaves"].items()
+        if path not in expected["inert"] and path not in expected["unstable"]
+    )
+
+
+def adds_nothing(before: list[Difference], after: list[Difference]) -> bool:
+    """Whether every difference after the pick was there before it, and is no larger."""
+    earlier = {difference.where: difference for difference in before}
+    for now in after:
+        then = earlier.get(now.where)
+        if not then:
+            return False
+        if now.error is None or then.error is None or now.allowed is None:
+            if now.text != then.text:
+                return False
+        elif now.error.shape != then.error.shape or (now.error > then.error + now.allowed).any():
+            return False
+    return True
+
+
+def _ending(outcome: dict[str, Any]) -> str:
+    if outcome["error"] == "missing":
+        return f"cannot be called ({outcome['message']})"
+    return f"raises {outcome['error']} ({outcome['message']})" if outcome["error"] else "returns"
+
+
+def _dtype(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype).replace("torch.", "")
+
+
+def _form(value: Any) -> str:
+    if isinstance(value, torch.Tensor):
+        return f"{_dtype(value)} of shape {list(value.shape)}"
+    return repr(value)[:200]
+
+
+def _wide(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def _sorted(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.flatten().long().sort().values
+
+
+def _typical(tensor: torch.Tensor) -> float:
+    sizes = _wide(tensor).abs()
+    sizes = sizes[sizes.isfinite() & (sizes > 0)]
+    return float(sizes.median()) if sizes.numel() else 0.0
+
+
+def _distance(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Zero where both hold NaN or the same infinity, and infinite where only one does."""
+    a, b = _wide(one), _wide(other)
+    distance = torch.nan_to_num((a - b).abs(), nan=float("inf"), posinf=float("inf"))
+    if not (one.is_floating_point() or one.is_complex()):
+        # float64 cannot tell large integers apart.
+        return torch.maximum(distance, (one != other).double())
+    return distance.masked_fill((a == b) | (a.isnan() & b.isnan()), 0)

@@ -1,0 +1,52 @@
+"""Makes sure that the project is imported from the worktree, and not from an installed copy."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any, Sequence
+
+from .job import Job
+
+
+class _WorktreeFinder:
+    """Goes before the finders that editable installs add."""
+
+    def __init__(self, job: Job) -> None:
+        self._packages = set(job["packages"])
+        self._roots = [os.path.normpath(os.path.join(job.root, root)) for root in job["roots"]]
+
+    def find_spec(self, name: str, path: Sequence[str] | None, _: Any = None) -> ModuleSpec | None:
+        if name.partition(".")[0] not in self._packages:
+            return None
+        return PathFinder.find_spec(name, path or self._roots)
+
+
+def pin(job: Job) -> None:
+    sys.meta_path.insert(0, _WorktreeFinder(job))
+
+
+def module_files() -> dict[str, str]:
+    # Reading an attribute would wake lazy modules.
+    named = ((name, getattr(module, "__dict__", {})) for name, module in list(sys.modules.items()))
+    return {name: own["__file__"] for name, own in named if isinstance(own.get("__file__"), str)}
+
+
+def foreign_code(job: Job) -> list[str]:
+    """The project's code that was loaded from outside the worktree."""
+    torch = sys.modules.get("torch")
+    libraries = {path: path for path in (torch.ops.loaded_libraries if torch else ())}
+    environment = tuple(os.path.realpath(path) + os.sep for path in (sys.prefix, sys.base_prefix))
+    found = []
+    for name, path in {**module_files(), **libraries}.items():
+        if not os.path.isabs(path) or name.startswith(__name__.partition(".")[0]):
+            continue
+        if name == "__main__" or name == "__mp_main__" or job.relative(path):
+            continue
+        real = os.path.realpath(path)
+        in_checkout = job["checkout"] and real.startswith(job["checkout"] + os.sep)
+        is_installed = real.startswith(environment) or "site-packages" in real
+        if name.partition(".")[0] in job["packages"] or (in_checkout and not is_installed):
+            found.append(real)
+    return sorted(found)

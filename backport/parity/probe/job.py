@@ -1,0 +1,33 @@
+"""What the tool asked for, and the journal that answers it."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+
+class Job:
+    """Every event is written at once, so that the journal outlives a crash."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._settings = settings
+        self.root: str = os.path.realpath(settings["root"])
+        self.skip = set(settings["skip"])
+        self._journal = os.open(settings["journal"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        self._kernel = os.open(settings["kernel_file"], os.O_WRONLY | os.O_CREAT)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._settings[key]
+
+    def emit(self, event: str, **fields: Any) -> None:
+        os.write(self._journal, json.dumps({"event": event, **fields}).encode() + b"\n")
+
+    def running(self, kernel: str) -> None:
+        """Leave the name of the kernel that is running where it can be read after a crash."""
+        os.pwrite(self._kernel, kernel.encode().ljust(256), 0)
+
+    def relative(self, path: str | None) -> str | None:
+        """The path within the worktree, or None for one outside it."""
+        real = os.path.realpath(path) if path and os.path.isabs(path) else ""
+        return real[len(self.root) + 1 :] if real.startswith(self.root + os.sep) else None

@@ -1,0 +1,102 @@
+"""Sees every call into the project's compiled code: extension functions and `torch.ops`."""
+
+from __future__ import annotations
+
+import functools
+import types
+from importlib.machinery import ExtensionFileLoader
+from typing import Any, Callable
+
+import torch
+
+from .job import Job
+from .values import device_of, tensors
+
+Listener = Callable[[str, str, str, Any, Any], None]
+"""Takes the kind, module and name of a kernel, and its arguments, before it runs."""
+
+
+def is_plain(value: Any) -> bool:
+    """False while torch traces or compiles: then no kernel runs on real data."""
+    plain_types = (torch.Tensor, torch.nn.Parameter)
+    return all(type(tensor) in plain_types and not tensor.is_meta for tensor in tensors(value))
+
+
+class Kernels:
+    def __init__(self, job: Job, listener: Listener | None = None) -> None:
+        self._job = job
+        self._listener = listener
+        self.functions: dict[tuple[str, str], Callable[..., Any]] = {}
+        self.reached: set[str] = set()
+        """Each as `name@device`. Callers clear it."""
+        self._watch_extensions()
+        self._watch_torch_ops()
+
+    def known(self) -> list[str]:
+        """The names of the kernels that are loaded, called or not."""
+        prefixes = tuple(f"{namespace}::" for namespace in self._job["namespaces"])
+        ops = (op for op in torch._C._dispatch_get_all_op_names() if op.startswith(prefixes))
+        return sorted({*(name for _, name in self.functions), *(op.split(".")[0] for op in ops)})
+
+    def _call(self, kernel: tuple[str, str, str], run: Any, args: Any, kwargs: Any) -> Any:
+        if not (args or kwargs) or not is_plain((args, kwargs)):
+            return run(*args, **kwargs)
+        kind, module, name = kernel
+        label = f"{module}::{name.split('.')[0]}" if kind == "op" else name
+        reached = f"{label}@{device_of((args, kwargs))}"
+        if self._listener:
+            self._listener(kind, module, name, args, kwargs)
+        self._job.running(reached)
+        try:
+            result = run(*args, **kwargs)
+        finally:
+            self._job.running("")
+        # A kernel that refused its arguments computed nothing.
+        self.reached.add(reached)
+        return result
+
+    def _watch_extensions(self) -> None:
+        original = ExtensionFileLoader.exec_module
+
+        def exec_module(loader: ExtensionFileLoader, module: types.ModuleType) -> None:
+            original(loader, module)
+            if self._job.relative(loader.path):
+                self._wrap_module(module)
+
+        ExtensionFileLoader.exec_module = exec_module  # type: ignore[assignment]
+
+    def _wrap_module(self, module: types.ModuleType) -> None:
+        for name, value in list(vars(module).items()):
+            if isinstance(value, types.ModuleType):
+                if value.__name__.startswith(f"{module.__name__}."):
+                    self._wrap_module(value)
+            elif callable(value) and not isinstance(value, (type, types.FunctionType)):
+                wrapper = self._wrapper(("extension", module.__name__, name), value)
+                self.functions[module.__name__, name] = wrapper
+                setattr(module, name, wrapper)
+
+    def _wrapper(self, kernel: tuple[str, str, str], function: Any) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return self._call(kernel, function, args, kwargs)
+
+        return call
+
+    def _watch_torch_ops(self) -> None:
+        namespaces = set(self._job["namespaces"])
+
+        def watch(owner: Any, name_of: Callable[[Any], str]) -> None:
+            original = owner.__call__
+
+            def call(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+                namespace, _, name = name_of(op).partition("::")
+                if namespace not in namespaces:
+                    return original(op, *args, **kwargs)
+                run = functools.partial(original, op)
+                return self._call(("op", namespace, name), run, args, kwargs)
+
+            owner.__call__ = call
+
+        if namespaces:
+            watch(torch._ops.OpOverloadPacket, lambda op: str(op._qualified_op_name))
+            watch(torch._ops.OpOverload, lambda op: f"{op._schema.name}.{op._overloadname}")

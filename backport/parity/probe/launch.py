@@ -1,0 +1,31 @@
+"""Entry point: `python launch.py JOB.json`."""
+
+import faulthandler
+import importlib
+import importlib.util
+import json
+import os
+import sys
+
+NAME = "_backport_probe"
+
+
+def main() -> None:
+    here = os.path.dirname(os.path.abspath(__file__))
+    # Our modules must not hide the project's, or the standard library's.
+    sys.path[:] = [path for path in sys.path if os.path.realpath(path) != os.path.realpath(here)]
+    spec = importlib.util.spec_from_file_location(
+        NAME, os.path.join(here, "__init__.py"), submodule_search_locations=[here]
+    )
+    assert spec
+    sys.modules[NAME] = importlib.util.module_from_spec(spec)
+    with open(sys.argv[1], encoding="utf-8") as file:
+        settings = json.load(file)
+    faulthandler.enable()
+    job = importlib.import_module(f"{NAME}.job").Job(settings)
+    importlib.import_module(f"{NAME}.imports").pin(job)
+    importlib.import_module(f"{NAME}.{settings['module']}").main(job)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,190 @@
+"""Stores the arguments of the calls that tests make, within limits."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import io
+import os
+import sys
+import weakref
+from collections import Counter
+from types import CodeType, FrameType
+from typing import Any
+
+import torch
+
+from .imports import module_files
+from .job import Job
+from .kernels import is_plain
+from .values import device_of, is_array, leaves, tensors
+
+CALLS_PER_SHAPE = 3
+CALLS_PER_FUNCTION = 100
+LARGEST_CALL = 64 * 2**20
+LARGEST_RECORDING = 512 * 2**20
+
+
+class Recorder:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._stored: set[str] = set()
+        self._counts: Counter[object] = Counter()
+        self._size = 0
+        self._callables: dict[CodeType, tuple[str, str, Any] | None] = {}
+        self._constructed: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self.test = ""
+        self.left_out: Counter[str] = Counter()
+        """How many calls were not stored, by the reason."""
+
+    def kernel_call(self, kind: str, module: str, name: str, args: Any, kwargs: Any) -> None:
+        self._store(kind, module, name, {"args": args, "kwargs": kwargs})
+
+    def python_call(self, frame: FrameType) -> None:
+        """Called on entering any function of a watched file."""
+        code = frame.f_code
+        if code not in self._callables:
+            self._callables[code] = _identify(code, frame.f_globals)
+        found = self._callables[code]
+        if not found:
+            return
+        kind, name, function = found
+        args, kwargs = _arguments(frame, function)
+        module = frame.f_globals["__name__"]
+        inputs = {"args": args, "kwargs": kwargs}
+        if kind == "apply" and args and isinstance(args[0], torch.autograd.function.FunctionCtx):
+            inputs = {"args": (*args[1:], *kwargs.values()), "kwargs": {}}
+        elif kind in ("constructor", "module"):
+            layer, inputs = args[0], {"args": args[1:], "kwargs": kwargs}
+            cls = type(layer)
+            if kind == "constructor":
+                if inspect.unwrap(cls.__init__) is function:
+                    self._constructed[layer] = inputs
+                return
+            has_constructor = cls.__init__ is not torch.nn.Module.__init__
+            if cls.__module__ != module or (has_constructor and layer not in self._constructed):
+                return
+            name = cls.__qualname__
+            inputs["constructor"] = self._constructed.get(layer, {"args": (), "kwargs": {}})
+            inputs["state"] = {**dict(layer.named_parameters()), **dict(layer.named_buffers())}
+            inputs["training"] = layer.training
+        if any(isinstance(leaf, torch.Tensor) or is_array(leaf) for _, leaf in leaves(inputs)):
+            self._store(kind, module, name, inputs)
+
+    def _store(self, kind: str, module: str, name: str, inputs: dict[str, Any]) -> None:
+        device = device_of(inputs)
+        if device not in self._job["devices"] or not is_plain(inputs) or _is_tracing():
+            return
+        function = (kind, module, name, device)
+        shape = (function, _shape_of(inputs))
+        if self._counts[shape] >= CALLS_PER_SHAPE or self._counts[function] >= CALLS_PER_FUNCTION:
+            self.left_out["like ones already recorded"] += 1
+            return
+        size = sum(tensor.numel() * tensor.element_size() for tensor in tensors(inputs))
+        buffer = io.BytesIO()
+        if size <= LARGEST_CALL:
+            try:
+                torch.save(inputs, buffer)
+            except Exception:
+                self.left_out["with arguments that cannot be stored"] += 1
+                return
+        size = max(size, buffer.tell())
+        if size > LARGEST_CALL or self._size + size > LARGEST_RECORDING:
+            self.left_out["over the size limit"] += 1
+            return
+        key = hashlib.sha256(repr(function).encode() + buffer.getvalue()).hexdigest()[:16]
+        if key in self._stored:
+            return
+        self._stored.add(key)
+        self._counts.update([function, shape])
+        self._size += size
+        path = os.path.join(self._job["recording"], key)
+        with open(f"{path}.pt", "wb") as file:
+            file.write(buffer.getbuffer())
+        torch.save(torch.get_rng_state(), f"{path}.rng")
+        self._job.emit(
+            "call",
+            id=key,
+            kind=kind,
+            module=module,
+            name=name,
+            device=device,
+            test=self.test,
+            size=size,
+            # autograd turns this off inside a Function.
+            grad=torch.is_grad_enabled() or kind == "apply",
+            via=self._loaders() if kind in ("op", "extension") else [],
+        )
+
+    def _loaders(self) -> list[str]:
+        """The project's modules whose import makes this kernel available."""
+        packages = self._job["packages"]
+        calling = []
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            calling.append(str(frame.f_globals.get("__name__")))
+            frame = frame.f_back
+        for names in (calling, list(module_files())):
+            own = [name for name in dict.fromkeys(names) if name.partition(".")[0] in packages]
+            if own:
+                return own
+        return []
+
+
+def _is_tracing() -> bool:
+    modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 0)()
+    return bool(modes or torch._C._get_tracing_state())
+
+
+def _shape_of(inputs: Any) -> str:
+    """Everything about a call but the values in its tensors."""
+
+    def describe(leaf: Any) -> object:
+        if isinstance(leaf, torch.Tensor):
+            strides = leaf.stride() if leaf.layout == torch.strided else None
+            return leaf.shape, strides, leaf.dtype, leaf.requires_grad
+        if is_array(leaf):
+            return leaf.shape, leaf.dtype
+        return leaf if isinstance(leaf, (bool, int, float, str)) else type(leaf)
+
+    return repr([(path, describe(leaf)) for path, leaf in leaves(inputs)])
+
+
+def _identify(code: CodeType, names: dict[str, Any]) -> tuple[str, str, Any] | None:
+    """Whether `code` is a public function, a Function's forward or part of a Module."""
+    parts: list[tuple[str, Any]]
+    for name, value in list(names.items()):
+        if not isinstance(value, type):
+            parts = [("function", value)] if inspect.isfunction(value) and name[0] != "_" else []
+        elif issubclass(value, torch.autograd.Function):
+            parts = [("apply", value.forward)]
+        elif issubclass(value, torch.nn.Module):
+            parts = [("constructor", value.__init__), ("module", value.forward)]
+        else:
+            parts = []
+        for kind, part in parts:
+            function = inspect.unwrap(part)
+            if getattr(function, "__code__", None) is code:
+                return None if inspect.isgeneratorfunction(function) else (kind, name, function)
+    return None
+
+
+def _arguments(frame: FrameType, function: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments of a call that is starting. Defaults are left for each side to fill in."""
+    given = frame.f_locals
+    parameters = list(inspect.signature(function).parameters.values())
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+    for parameter in parameters:
+        value = given[parameter.name]
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            args += value
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            kwargs.update(value)
+        elif parameter.kind is not parameter.KEYWORD_ONLY:
+            args.append(value)
+        elif value is not parameter.default:
+            kwargs[parameter.name] = value
+    while 0 < len(args) <= len(parameters) and args[-1] is parameters[len(args) - 1].default:
+        args.pop()
+    return tuple(args), kwargs

@@ -1,0 +1,170 @@
+"""Replays cases in one of three modes.
+
+expect: on the source, learn what each case gives and how much that varies.
+compare: on the backport, compare with that, and with the CPU or a reference.
+drift: on the target before the pick, see whether each difference was there already.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import time
+import warnings
+from typing import Any
+
+import torch
+
+from .compare import Comparer, Difference, adds_nothing, proves_something
+from .execute import Executor
+from .imports import foreign_code
+from .job import Job
+from .values import device_of, load, tensors
+from .variations import DTYPES
+
+# As floats of any width these are far from zero, of either sign, and not NaN.
+_POISON, _OTHER_POISON = 0x7B, 0xC9
+_REPEATS = 3
+_SLACK_BETWEEN_IMPLEMENTATIONS = 10
+
+
+class _Replayer:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._executor = Executor(job)
+        self._exact = Comparer(job["tolerances"])
+        self._loose = Comparer(job["tolerances"], _SLACK_BETWEEN_IMPLEMENTATIONS)
+
+    def prepare(self, case: dict[str, Any]) -> None:
+        """Imports may be slow, and must not count against a call's time limit."""
+        try:
+            self._executor.find(case["call"])
+        except Exception as error:
+            print(f"{case['call']['name']} cannot be called: {error}")
+
+    def _path(self, folder: str, case: dict[str, Any]) -> str:
+        return os.path.join(self._job[folder], f"{case['id']}.pt")
+
+    def expect(self, case: dict[str, Any]) -> dict[str, Any]:
+        variation = case["variation"]
+        is_recorded = variation == "recorded"
+        if self._job["expected_after"]:  # Before the pick: run exactly as the source did.
+            gradients = load(self._path("expected_after", case))["gradients"]
+            first = self._executor.run(case, poison=_POISON, gradients=gradients)
+        else:
+            if not self._changes_something(case):
+                return {"outcome": "rejected"}
+            gradients = not is_recorded and case["call"]["kind"] != "extension"
+            first = self._executor.run(case, poison=_POISON, gradients=gradients)
+            if gradients and variation != "gradients" and _refuses_gradients(first):
+                gradients = False
+                first = self._executor.run(case, poison=_POISON, gradients=False)
+            if first["error"] == "missing" or (first["error"] and not is_recorded):
+                return {"outcome": "rejected", "detail": first["message"]}
+        run = functools.partial(self._executor.run, case, gradients=gradients)
+        started = time.monotonic()
+        repeats = [first, *(run(poison=_POISON) for _ in range(_REPEATS - 1))]
+        seconds = time.monotonic() - started
+        expected = self._exact.learn(repeats, run(poison=_OTHER_POISON))
+        if variation == "strided" and not self._job["expected_after"]:
+            # A source that ignores strides does not accept them, even if it raises nothing.
+            plain = run(poison=_POISON, variation="recorded")
+            if self._loose.differences(expected, plain, results_only=True):
+                return {"outcome": "rejected"}
+        torch.save({**expected, "gradients": gradients}, self._path("expected", case))
+        return {
+            "outcome": "accepted",
+            "seconds": seconds,
+            "kernels": expected["kernels"],
+            "proves": proves_something(expected),
+            "unstable": expected["unstable"],
+            "detail": expected["message"],
+        }
+
+    def _changes_something(self, case: dict[str, Any]) -> bool:
+        variation = case["variation"]
+        if variation == "recorded":
+            return True
+        try:
+            given = tensors(self._executor.inputs(case, "recorded"))
+        except Exception:
+            return False
+        floats = [tensor for tensor in given if tensor.is_floating_point()]
+        if variation in DTYPES:
+            return any(tensor.dtype != DTYPES[variation] for tensor in floats)
+        if variation == "gradients":
+            return any(not (tensor.requires_grad and case["call"]["grad"]) for tensor in floats)
+        if variation.startswith("to-"):
+            return bool(given) and device_of(given) != variation[3:]
+        return bool(floats if variation == "values" else given)
+
+    def compare(self, case: dict[str, Any]) -> dict[str, Any]:
+        expected = load(self._path("expected", case))
+        found, peer = self._differences(case, expected)
+        if not found:
+            return {"outcome": "agrees", "peer": peer}
+        torch.save([vars(difference) for difference in found], self._path("differences", case))
+        return {"outcome": "differs", "detail": found[0].text, "peer": peer}
+
+    def drift(self, case: dict[str, Any]) -> dict[str, Any]:
+        after = [Difference(**fields) for fields in load(self._path("differences", case))]
+        before, _ = self._differences(case, load(self._path("expected", case)))
+        return {"outcome": "drift" if adds_nothing(before, after) else "differs"}
+
+    def _differences(
+        self, case: dict[str, Any], expected: dict[str, Any]
+    ) -> tuple[list[Difference], str]:
+        """How this side differs from the source and from a peer, and which peer that was."""
+        run = functools.partial(self._executor.run, case, gradients=expected["gradients"])
+        got = run(poison=_POISON)
+        found = self._exact.differences(expected, got)
+        if got["error"] or not case["has_peer"]:
+            return found, ""
+        peer, reference = "the CPU", None
+        if case["reference"]:
+            module, _, name = case["reference"].partition(":")
+            peer = f"the reference {case['reference']}"
+            try:
+                reference = getattr(importlib.import_module(module), name)
+            except Exception as error:
+                print(f"{peer} cannot be imported: {error}")
+                return found, ""
+        other = run(poison=_POISON, on_cpu=True, instead=reference)
+        if other["error"]:
+            return found, ""
+        quirks = {key: expected[key] for key in ("noise", "unordered", "unstable")}
+        masks = {
+            path: mask
+            for path, mask in expected["unwritten"].items()
+            if getattr(other["leaves"].get(path), "shape", None) == mask.shape
+        }
+        other = {**other, **quirks, "unwritten": masks}
+        for difference in self._loose.differences(other, got, results_only=True):
+            difference.where = f"peer {difference.where}"
+            difference.text = f"against {peer}, {difference.text}"
+            found.append(difference)
+        return found, peer
+
+
+def _refuses_gradients(outcome: dict[str, Any]) -> bool:
+    return bool(outcome["error"]) or "backward" in outcome["leaves"]
+
+
+def main(job: Job) -> None:
+    warnings.simplefilter("ignore")
+    replayer = _Replayer(job)
+    cases = [case for case in job["cases"] if case["id"] not in job.skip]
+    for case in cases:
+        replayer.prepare(case)
+    given_up = {case["group"] for case in job["cases"] if case["id"] in job["stopped"]}
+    for case in cases:
+        # One crash fails an op. On the source, it only rules that kind of variation out.
+        if case["group"] in given_up:
+            continue
+        job.emit("start", id=case["id"], limit=case["limit"])
+        job.emit("end", id=case["id"], **getattr(replayer, job["mode"])(case))
+        if case["device"] != "cpu":
+            # After a fault on the device, this raises, and the tool starts a new process.
+            torch.zeros(1, device=case["device"]).cpu()
+    job.emit("done", foreign=foreign_code(job))

@@ -1,0 +1,126 @@
+"""Runs pytest, journals each test, and on the source's side records the calls that they make."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import random
+import sys
+from types import FrameType
+from typing import Any, Iterator
+
+import pytest
+
+from .imports import foreign_code
+from .job import Job
+from .tracer import Tracer, executable_lines
+
+_LONGEST_MESSAGE = 400
+
+
+class _Plugin:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._kernels = self._recorder = None
+        if job["has_torch"]:
+            from .kernels import Kernels
+            from .recorder import Recorder
+
+            self._recorder = Recorder(job) if job["recording"] else None
+            self._kernels = Kernels(job, self._recorder.kernel_call if self._recorder else None)
+        self._tracer = Tracer(job, self._python_call)
+        self._outcome = self._detail = ""
+        self._called = False
+        self._tracer.start()
+
+    def _python_call(self, frame: FrameType) -> None:
+        code = frame.f_code
+        self._called = self._called or bool(code.co_argcount or code.co_kwonlyargcount)
+        if self._recorder:
+            self._recorder.python_call(frame)
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            self._job.emit("end", id=report.nodeid, outcome=report.outcome, detail=_cause(report))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        only = self._job["only"]
+        items[:] = [
+            item
+            for item in items
+            if item.nodeid not in self._job.skip
+            and (only is None or item.nodeid in only or item.nodeid.partition("::")[0] in only)
+        ]
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
+        self._job.emit("start", id=item.nodeid)
+        self._outcome, self._detail, self._called = "passed", "", False
+        if self._recorder:
+            self._recorder.test = item.nodeid
+        if self._kernels:
+            self._kernels.reached.clear()
+        _seed(self._job["seed"])
+        self._tracer.start()  # A test may have replaced the trace function.
+        yield
+        reached = sorted(self._kernels.reached) if self._kernels else []
+        self._job.emit(
+            "end",
+            id=item.nodeid,
+            outcome=self._outcome,
+            detail=self._detail,
+            kernels=reached,
+            called=self._called or bool(reached),
+            lines=self._tracer.seen,
+        )
+        self._tracer.seen = {}
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if not report.passed and self._outcome != "failed":
+            self._outcome, self._detail = report.outcome, _cause(report)
+
+    def finish(self, code: int) -> None:
+        sys.settrace(None)
+        job = self._job
+        job.emit(
+            "done",
+            code=code,
+            foreign=foreign_code(job),
+            kernels=self._kernels.known() if self._kernels else [],
+            left_out=self._recorder.left_out if self._recorder else {},
+            lines=self._tracer.seen,
+            executable={path: executable_lines(job, path) for path in job["changed_lines"]},
+        )
+
+
+def _cause(report: Any) -> str:
+    if isinstance(report.longrepr, tuple):
+        return str(report.longrepr[2])[:_LONGEST_MESSAGE]
+    lines = report.longreprtext.splitlines()
+    errors = [line[1:].strip() for line in lines if line.startswith("E ")]
+    crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
+    return str((crash.splitlines() or errors or lines[-1:] or [""])[0])[:_LONGEST_MESSAGE]
+
+
+def _seed(seed: int) -> None:
+    """Unseeded tests then make the same calls on every run."""
+    random.seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+
+
+def main(job: Job) -> None:
+    plugin = _Plugin(job)
+    # Without capture, the log keeps what a crashing kernel said, and a flood can be stopped.
+    flags = [f"--rootdir={job.root}", "--continue-on-collection-errors", "--maxfail=0", "-s"]
+    flags += ["-o", f"cache_dir={job['scratch']}"]
+    # Workers would escape the probe, and coverage would take over its trace function.
+    if not os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
+        for module, flag in (("xdist", "-n0"), ("pytest_cov", "--no-cov")):
+            if importlib.util.find_spec(module):
+                flags.append(flag)
+    files = [os.path.join(job.root, path) for path in job["files"]]
+    plugin.finish(int(pytest.main([*flags, *files], plugins=[plugin])))

@@ -1,0 +1,65 @@
+"""Follows Python code without changing it, so that TorchScript and pickling still work."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import os
+import sys
+import threading
+from types import CodeType, FrameType
+from typing import Any, Callable
+
+from .job import Job
+
+
+class Tracer:
+    """Notes which changed lines run, and reports calls of the functions of watched files."""
+
+    def __init__(self, job: Job, on_call: Callable[[FrameType], None]) -> None:
+        self._job = job
+        self._on_call = on_call
+        self._watched = set(job["watch"])
+        self._paths: dict[str, str | None] = {}
+        self._unseen = {path: set(lines) for path, lines in job["changed_lines"].items()}
+        self.seen: dict[str, list[int]] = {}
+        """Callers clear it."""
+
+    def start(self) -> None:
+        threading.settrace(self._enter)
+        sys.settrace(self._enter)
+
+    def _enter(self, frame: FrameType, event: str, _: Any) -> Any:
+        file = frame.f_code.co_filename
+        if file not in self._paths:
+            self._paths[file] = self._job.relative(file)
+        path = self._paths[file]
+        if path in self._watched:
+            self._on_call(frame)
+        return self._line if path and self._unseen.get(path) else None
+
+    def _line(self, frame: FrameType, event: str, _: Any) -> Any:
+        path = self._paths[frame.f_code.co_filename] or ""
+        if event == "line" and frame.f_lineno in self._unseen[path]:
+            self._unseen[path].remove(frame.f_lineno)
+            self.seen.setdefault(path, []).append(frame.f_lineno)
+        return self._line
+
+
+def executable_lines(job: Job, path: str) -> tuple[list[int], list[int]]:
+    """The lines that hold code: all of them, and those inside functions."""
+    with open(os.path.join(job.root, path), "rb") as file:
+        try:
+            pending = [compile(file.read(), path, "exec", dont_inherit=True)]
+        except (SyntaxError, ValueError):
+            return [], []
+    lines: set[int] = set()
+    in_functions: set[int] = set()
+    while pending:
+        code = pending.pop()
+        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+        own = {line for _, line in dis.findlinestarts(code) if line}
+        lines |= own
+        if code.co_flags & inspect.CO_OPTIMIZED:
+            in_functions |= own - {code.co_firstlineno}
+    return sorted(lines), sorted(in_functions)

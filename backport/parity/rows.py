@@ -1,0 +1,238 @@
+"""The op-by-device table. A row is `passed` only if values were compared, and agreed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from backport.build.builder import SIDE_NAMES
+from backport.build.sources import is_native
+from backport.code import cpp
+from backport.code.cpp_syntax import outline
+from backport.config import Config
+from backport.layout.names import key
+from backport.model import Build, OpResult
+from backport.parity.absent import Compiled
+from backport.parity.recording import Source
+from backport.parity.runner import Case, Runner
+from backport.parity.scope import Scope
+from backport.parity.supervisor import Call, End, Journal
+
+SHARED = "(shared code)"
+_VARIATION_NAMES = {
+    "recorded": "",
+    "gradients": " with gradients",
+    "values": " with other values",
+    "strided": " with non-contiguous inputs",
+}
+
+Cell = tuple[str, str]
+
+
+@dataclass
+class Observed:
+    """Everything that one session saw."""
+
+    builds: list[Build] = field(default_factory=list)
+    source: Source | None = None
+    tests: Journal = field(default_factory=Journal)
+    cases: list[Case] = field(default_factory=list)
+    """Those that the source accepted."""
+    replayed: Journal = field(default_factory=Journal)
+    drifted: set[str] = field(default_factory=set)
+    broken: set[str] = field(default_factory=set)
+    """The tests that the pick broke."""
+    compiled: dict[str, Compiled] = field(default_factory=dict)
+    cause: str | None = None
+
+    def why_nothing_ran(self) -> str | None:
+        if self.cause or not self.source:
+            return self.cause
+        if trouble := self.tests.trouble or self.replayed.trouble:
+            return f"on the backport, {trouble}"
+        if self.source.trouble:
+            return self.source.trouble
+        # An extension that is built on first use leaves none behind, but does have kernels.
+        journals = {"source": self.source.tests, "backport": self.tests}
+        for build in self.builds:
+            journal = journals.get(build.side)
+            if journal and build.result == "no-extension" and not journal.done.kernels:
+                return f"for {SIDE_NAMES[build.side]}, {build.detail}"
+        failed = [end for end in self.source.tests.ends.values() if end.outcome != "skipped"]
+        if failed and not self.cases and all(end.outcome != "passed" for end in failed):
+            return f"on the source commit, {failed[0].id} fails: {failed[0].detail}"
+        return None
+
+
+def op_rows(scope: Scope, config: Config, runner: Runner, seen: Observed) -> list[OpResult]:
+    return _Table(scope, config, runner, seen).rows()
+
+
+class _Table:
+    def __init__(self, scope: Scope, config: Config, runner: Runner, seen: Observed) -> None:
+        self._scope, self._config, self._runner, self._seen = scope, config, runner, seen
+        self._layout = scope.layout
+        self._cases: dict[Cell, list[Case]] = defaultdict(list)
+        for case in seen.cases:
+            self._cases[self._op_of_call(case.call), case.device].append(case)
+        self._compiled: dict[Cell, dict[str, Compiled]] = defaultdict(dict)
+        for path, compiled in seen.compiled.items():
+            for op in self._layout.role(path).ops or {SHARED}:
+                self._compiled[op, compiled.device][path] = compiled
+        self._crashes = dict(self._crashed_cells())
+
+    def rows(self) -> list[OpResult]:
+        touched = self._scope.touched
+        required = {(op, device) for op, devices in touched.ops.items() for device in devices}
+        placed = {device for _, device in required}
+        required |= {(SHARED, device) for device in touched.devices - placed}
+        if not touched.ops and not required and any(map(is_native, self._scope.code)):
+            required.add((SHARED, "cpu"))
+        for device in self._config.parity.require_devices:
+            required |= {(op, device) for op in touched.ops or [SHARED] * bool(self._scope.code)}
+        required |= {*self._compiled}
+        cells = required | {*self._cases, *self._crashes}
+        cells |= {(op, device) for op in touched.ops for device in self._layout.devices(op)}
+        rows = {cell: self._row(*cell) for cell in cells}
+        for op in touched.ops:
+            # A change that belongs to no one device has to be seen working on some device.
+            if not any(cell[0] == op and row.result == "passed" for cell, row in rows.items()):
+                devices = self._layout.devices(op) or {"cpu"}
+                if not any(cell[0] == op for cell in required):
+                    required.add((op, "cpu" if "cpu" in devices else min(devices)))
+        rows |= {cell: self._row(*cell) for cell in required - {*rows}}
+        for cell in required:
+            rows[cell].required = True
+        return [rows[cell] for cell in sorted(rows)]
+
+    def _op_of_call(self, call: Call) -> str:
+        name = call.name.split(".")[0]
+        if op := self._layout.op_of(name):
+            return op
+        files = (
+            p for p in self._scope.watched if p.endswith(call.module.replace(".", "/") + ".py")
+        )
+        ops = {op for path in files for op in self._layout.role(path).ops}
+        return min(ops) if len(ops) == 1 else name
+
+    def _op_of_kernel(self, name: str) -> str:
+        return self._layout.op_of(name) or name.rpartition("::")[2]
+
+    def _crashed_cells(self) -> Iterator[tuple[Cell, str]]:
+        seen = self._seen
+        ops = [*self._scope.touched.ops] or [SHARED]
+        for end in seen.tests.ends.values():
+            if end.outcome == "stopped" and end.id in seen.broken:
+                name, _, device = "".join(end.kernels).rpartition("@")
+                for op in [self._op_of_kernel(name)] if name else ops:
+                    yield (op, device or "cpu"), f"{end.id} {end.detail}"
+        source_died = seen.source and (seen.source.tests.died or seen.source.expected.died)
+        for journal in (seen.tests, seen.replayed):
+            if journal.died and not source_died:
+                yield from (((op, "cpu"), str(journal.trouble)) for op in ops)
+
+    def _row(self, op: str, device: str) -> OpResult:
+        seen = self._seen
+        cases = self._cases.get((op, device), [])
+        if op == SHARED:
+            cases = [case for case in seen.cases if case.device == device]
+        wrong = [c for c in cases if seen.replayed.outcome(c.id) in ("differs", "stopped")]
+        # Results from code that is not the built code say nothing, either way.
+        if wrong and not seen.replayed.done.foreign and op != SHARED:
+            new = [case for case in wrong if case.id not in seen.drifted]
+            case = (new or wrong)[0]
+            detail = f"{_name(case)}: {seen.replayed.ends[case.id].detail}"
+            drift = not new and (op, device) not in self._crashes
+            return OpResult(op, device, "failed", detail, drift=drift, calls=len(cases))
+        if crash := self._crashes.get((op, device)):
+            return OpResult(op, device, "failed", crash)
+        if device not in self._runner.interpreter.devices:
+            return self._absent_row(op, device)
+        if device not in self._runner.devices:
+            return OpResult(op, device, "not-exercised", "this run was for other devices")
+        if cause := seen.why_nothing_ran():
+            return OpResult(op, device, "unavailable", cause)
+        if gap := self._gap(op, device, cases):
+            return OpResult(op, device, "not-exercised", gap, calls=len(cases))
+        return OpResult(op, device, "passed", self._summary(cases), calls=len(cases))
+
+    def _absent_row(self, op: str, device: str) -> OpResult:
+        files = self._compiled.get((op, device), {})
+        absent = f"no {device} device here"
+        for result in ("failed", "unavailable"):
+            for found in files.values():
+                if found.result == result:
+                    detail = found.detail if result == "failed" else f"{absent}; {found.detail}"
+                    return OpResult(op, device, found.result, detail)
+        if files:
+            names = ", ".join(path.rpartition("/")[2] for path in files)
+            return OpResult(op, device, "compiled", f"{absent}; compiled {names}, never run")
+        return OpResult(op, device, "unavailable", absent)
+
+    def _expected(self, case: Case) -> End:
+        assert self._seen.source
+        return self._seen.source.expected.ends[case.id]
+
+    def _proving(self, cases: list[Case]) -> list[Case]:
+        agreeing = (case for case in cases if self._seen.replayed.outcome(case.id) == "agrees")
+        return [case for case in agreeing if self._expected(case).proves]
+
+    def _gap(self, op: str, device: str, cases: list[Case]) -> str | None:
+        """What keeps a row without a mismatch from having passed."""
+        if not cases:
+            return "no test made a call of it that could be replayed"
+        if any(self._seen.replayed.outcome(case.id) != "agrees" for case in cases):
+            return "not every call was replayed and agreed"
+        if not (proving := self._proving(cases)):
+            expected = self._expected(cases[0])
+            if expected.unstable:
+                return "the source's own results change from run to run"
+            return f"its calls gave no values to compare {expected.detail}".strip()
+        files = [
+            path
+            for path in self._scope.code
+            if is_native(path)
+            and (role := self._layout.role(path)).device in (None, device)
+            and (op in role.ops or not role.ops)
+        ]
+        if files and not _reached(map(self._expected, proving), device):
+            return "its compiled code changed, but its calls reach no kernel"
+        reached = _reached(map(self._expected, self._proving(self._seen.cases)), device)
+        for kernel in sorted({name for path in files for name in self._changed_kernels(path)}):
+            if kernel not in reached and op in (SHARED, self._op_of_kernel(kernel)):
+                return f"{kernel} changed, but no call reaches it"
+        return None
+
+    @cached_property
+    def _kernels(self) -> dict[str, str]:
+        return {key(name.rpartition("::")[2]): name for name in self._seen.tests.done.kernels}
+
+    def _changed_kernels(self, path: str) -> Iterator[str]:
+        """The kernels that the changed functions of a file are named after."""
+        source, lines = cpp.load(self._scope.tree, path), self._scope.changed_lines.get(path, [])
+        for found in outline(source).definitions if source else ():
+            if found.kind == "function" and any(found.line <= n <= found.end_line for n in lines):
+                named = [word for word in self._kernels if word in key(found.name)]
+                if named:
+                    yield self._kernels[max(named, key=len)]
+
+    def _summary(self, cases: list[Case]) -> str:
+        recorded = sum(case.variation == "recorded" for case in cases)
+        parts = [f"{recorded} recorded calls and {len(cases) - recorded} variations agree"]
+        if peers := sorted({self._seen.replayed.ends[case.id].peer for case in cases} - {""}):
+            parts.append(f"also compared with {' and '.join(peers)}")
+        if unstable := sum(bool(self._expected(case).unstable) for case in cases):
+            parts.append(f"{unstable} have values that vary on the source, which were left out")
+        return "; ".join(parts)
+
+
+def _reached(expected: Iterator[End], device: str) -> set[str]:
+    kernels = (kernel.rpartition("@") for end in expected for kernel in end.kernels)
+    return {name for name, _, where in kernels if where == device}
+
+
+def _name(case: Case) -> str:
+    variation = _VARIATION_NAMES.get(case.variation, f" in {case.variation.removeprefix('to-')}")
+    return (
+        f"{case.call.name.removesuffix('.default')}{variation}, from {case.call.test or 'import'}"
+    )

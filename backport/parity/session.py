@@ -1,0 +1,208 @@
+"""One run of build and parity, for one backport on one machine."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from backport.build import Builder, Built
+from backport.config import Config
+from backport.model import Build, FileCoverage, OpResult, TestResult
+from backport.parity import coverage
+from backport.parity.absent import compile_for_absent_devices
+from backport.parity.commits import Commits
+from backport.parity.outcomes import RERUNS, classify, failures
+from backport.parity.recording import SOURCE_LINEAGE, Recording, is_repeatable, recorded
+from backport.parity.rows import Observed, op_rows
+from backport.parity.runner import Case, Runner
+from backport.parity.scope import Scope
+from backport.parity.supervisor import Journal
+
+# A call that takes this many times as long as on the source, and this many seconds, has hung.
+_SLOWDOWN, _LEAST_SECONDS = 50, 10
+
+
+class Proof(msgspec.Struct):
+    builds: list[Build] = []
+    ops: list[OpResult] = []
+    tests: list[TestResult] = []
+    coverage: list[FileCoverage] = []
+    concerns: list[str] = []
+    notes: list[str] = []
+    tested: bool = False
+    repeatable: bool = True
+
+
+@dataclass
+class Session:
+    builder: Builder
+    runner: Runner
+    config: Config
+    commits: Commits
+    scope: Scope
+    source_scope: Scope | None
+    scratch: Path
+    fresh: bool = False
+    proof: Proof = field(default_factory=Proof)
+    _seen: Observed = field(default_factory=Observed)
+    _reruns: list[Journal] = field(default_factory=list)
+    _before: Journal = field(default_factory=Journal)
+
+    def run(self) -> Proof:
+        proof, seen = self.proof, self._seen
+        # First, because a backport that does not build makes the rest pointless.
+        with self.builder.built("backport", self.commits.head, self.commits.branch) as built:
+            proof.builds.append(built.record)
+        if not built.ok:
+            proof.repeatable = False
+            if error := self.builder.interpreter.torch_error:
+                proof.notes.append(f"{built.python} cannot import torch ({error}). See --python.")
+            return proof
+        proof.tested = True
+        if not self.builder.interpreter.has_pytest:
+            seen.cause = f"{built.python} has no pytest"
+        elif self.source_scope and self.commits.source:
+            source = (self.source_scope, self.commits.source)
+            with recorded(self.builder, self.runner, *source, fresh=self.fresh) as recording:
+                seen.source = recording.source
+                proof.builds.append(recording.source.build)
+                self._exercise(recording)
+        else:
+            seen.cause = "no source commit is known to compare with"
+            self._exercise(None)
+        self._conclude()
+        return proof
+
+    def _exercise(self, recording: Recording | None) -> None:
+        seen = self._seen
+        with self.builder.built("backport", self.commits.head, self.commits.branch) as built:
+            if not built.ok:
+                self.proof.builds[0] = built.record
+                return
+            seen.tests = self.runner.tests(built, self.scope)
+            failing = failures(seen.tests, crashes=False)
+            for seed in range(1, RERUNS + 1):
+                if failing:
+                    self._reruns.append(
+                        self.runner.tests(built, self.scope, only=failing, seed=seed)
+                    )
+                    failing = failures(self._reruns[-1], crashes=False)
+            if recording and not recording.source.trouble:
+                seen.cases = self._accepted(recording)
+                seen.replayed = self._replay(built, "compare", seen.cases, recording)
+        self._ask_the_past(recording, [*failing, *failures(seen.tests, assertions=False)])
+
+    def _accepted(self, recording: Recording) -> list[Case]:
+        cases = []
+        references = self.config.parity.references
+        for case in recording.source.cases:
+            end = recording.source.expected.ends.get(case.id)
+            if end and end.outcome == "accepted":
+                call = case.call
+                reference = references.get(call.name) if call.kind == "function" else None
+                cases.append(
+                    msgspec.structs.replace(
+                        case,
+                        limit=min(case.limit, round(max(_LEAST_SECONDS, _SLOWDOWN * end.seconds))),
+                        group=f"{call.module}:{call.name}@{case.device}",
+                        reference=reference,
+                        # Half precision on the CPU says little about another implementation.
+                        has_peer=case.variation != "float16"
+                        and bool(reference or (case.device != "cpu" and call.kind != "extension")),
+                    )
+                )
+        return cases
+
+    def _replay(self, built: Built, mode: str, cases: list[Case], recording: Recording) -> Journal:
+        is_past = built.record.side in ("source-parent", "target")
+        folders = {name: self.scratch / name for name in ("before", "differences")}
+        for folder in folders.values():
+            folder.mkdir(exist_ok=True)
+        return self.runner.replay(
+            built,
+            self.scope,
+            mode,
+            cases,
+            recording=recording.calls,
+            expected=folders["before"] if is_past else recording.expected,
+            expected_after=recording.expected if is_past else None,
+            differences=folders["differences"],
+        )
+
+    def _ask_the_past(self, recording: Recording | None, failing: list[str]) -> None:
+        """Build what came before the pick, but only if something may not be the pick's fault."""
+        seen, commits = self._seen, self.commits
+        differing = [c for c in seen.cases if seen.replayed.outcome(c.id) == "differs"]
+        if recording and differing and commits.source_parent:
+            with self.builder.built(
+                "source-parent", commits.source_parent, SOURCE_LINEAGE
+            ) as built:
+                self.proof.builds.append(built.record)
+                ran = self._replay(built, "expect", differing, recording) if built.ok else Journal()
+            differing = [
+                c for c in differing if ran.outcome(c.id) == "accepted" and not ran.trouble
+            ]
+        else:
+            differing = []
+        if not (differing or failing):
+            return
+        with self.builder.built("target", commits.base, commits.branch) as built:
+            self.proof.builds.append(built.record)
+            if built.ok and failing:
+                self._before = self.runner.tests(built, self.scope, only=failing)
+            if built.ok and recording:
+                judged = self._replay(built, "drift", differing, recording)
+                drifted = (case.id for case in differing if judged.outcome(case.id) == "drift")
+                seen.drifted = set() if judged.trouble else set(drifted)
+
+    def _conclude(self) -> None:
+        proof, seen = self.proof, self._seen
+        seen.builds = proof.builds
+        source_tests = seen.source.tests if seen.source else Journal()
+        proof.tests = classify(seen.tests, self._reruns, self._before, source_tests)
+        seen.broken = {test.id for test in proof.tests if test.outcome == "failed"}
+        seen.compiled = compile_for_absent_devices(self.builder, self.scope, self.commits)
+        proof.ops = op_rows(self.scope, self.config, self.runner, seen)
+        proof.coverage = coverage.of_python(self.scope, seen.tests)
+        if self.config.parity.cpp_coverage:
+            native, missing = coverage.of_native(
+                self.builder, self.runner, self.scope, self.commits
+            )
+            proof.coverage += native
+            proof.concerns += missing
+        proof.concerns += self._concerns()
+        left_out = source_tests.done.left_out
+        proof.notes += [f"Calls not recorded, {why}: {count}." for why, count in left_out.items()]
+        proof.repeatable = (
+            is_repeatable(seen.tests, seen.replayed, source_tests)
+            and not (seen.tests.trouble or seen.replayed.trouble)
+            and not (seen.source and seen.source.trouble)
+            and all(build.result != "failed" for build in proof.builds)
+            and all(row.result != "unavailable" for row in seen.compiled.values())
+        )
+
+    def _concerns(self) -> list[str]:
+        seen = self._seen
+        if cause := seen.why_nothing_ran():
+            return [f"Parity could not run: {cause}."]
+        concerns = []
+        if unreached := coverage.unreached(self.scope, seen.tests, self.runner.devices):
+            concerns.append(f"No test runs the changed code of {', '.join(unreached)}.")
+        outcomes = {test.outcome for test in self.proof.tests}
+        if self.scope.code and not self.proof.ops and not outcomes & {"passed", "no-op-called"}:
+            concerns.append("No passing test covers this change.")
+        own = [
+            test.id
+            for test in self.proof.tests
+            if test.outcome == "failed-before" and test.id.partition("::")[0] in self.scope.changed
+        ]
+        if own:
+            concerns.append(
+                f"The pick changes {own[0]}, which fails, though not through its fault."
+            )
+        for name, reference in self.config.parity.references.items():
+            cases = [case for case in seen.cases if case.call.name == name]
+            ends = (seen.replayed.ends.get(case.id) for case in cases)
+            if cases and not any(end and end.peer for end in ends):
+                concerns.append(f"The reference {reference} did not import, or took no call.")
+        return concerns

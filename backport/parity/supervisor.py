@@ -1,0 +1,169 @@
+"""Runs the probe, and starts it again after whatever crashed or hung."""
+
+import json
+import os
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from backport import process
+from backport.build import Built
+from backport.build.diagnostics import first_error
+from backport.progress import Update
+
+MOST_RESTARTS = 20
+# Starting up imports torch and the project, and may compile an extension on first use.
+_LEAST_SECONDS_TO_START = 600
+_LAUNCHER = Path(__file__).parent / "probe" / "launch.py"
+
+
+class Call(msgspec.Struct, tag="call", tag_field="event"):
+    """A recorded call."""
+
+    id: str
+    kind: str
+    module: str
+    name: str
+    device: str
+    test: str
+    size: int
+    grad: bool
+    via: list[str]
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.kind in ("op", "extension")
+
+
+class Start(msgspec.Struct, tag="start", tag_field="event"):
+    id: str
+    limit: float | None = None
+
+
+class End(msgspec.Struct, tag="end", tag_field="event"):
+    """How one test or one replayed case ended. `stopped` is a crash, a hang or a flood."""
+
+    id: str
+    outcome: str
+    detail: str = ""
+    kernels: list[str] = []
+    called: bool = False
+    lines: dict[str, list[int]] = {}
+    seconds: float = 0
+    proves: bool = False
+    unstable: list[str] = []
+    peer: str = ""
+
+
+class Done(msgspec.Struct, tag="done", tag_field="event"):
+    code: int = 0
+    foreign: list[str] = []
+    kernels: list[str] = []
+    left_out: dict[str, int] = {}
+    lines: dict[str, list[int]] = {}
+    executable: dict[str, tuple[list[int], list[int]]] = {}
+
+
+class Journal(msgspec.Struct):
+    ends: dict[str, End] = {}
+    calls: list[Call] = []
+    done: Done = msgspec.field(default_factory=Done)
+    trouble: str | None = None
+    """Why the run is incomplete or cannot be trusted."""
+    died: bool = False
+    """The process crashed or hung outside any test or call."""
+
+    def outcome(self, id: str) -> str | None:
+        return self.ends[id].outcome if id in self.ends else None
+
+
+@dataclass
+class _Reader:
+    """Follows a journal as it grows, and says when its current item has taken too long."""
+
+    path: Path
+    timeout: float
+    update: Update
+    journal: Journal = field(default_factory=Journal)
+    current: Start | None = None
+    finished: bool = False
+    offset: int = 0
+    since: float = field(default_factory=time.monotonic)
+
+    def __call__(self, _: bytes) -> str | None:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            lines = file.read().split(b"\n")[:-1]
+        for line in lines:
+            self.offset += len(line) + 1
+            self.since = time.monotonic()
+            self._take(msgspec.convert(json.loads(line), Call | Start | End | Done))
+        limit = max(self.timeout, _LEAST_SECONDS_TO_START)
+        if self.current:
+            limit = self.current.limit or self.timeout
+        return process.time_limit(limit) if time.monotonic() - self.since > limit else None
+
+    def _take(self, event: Call | Start | End | Done) -> None:
+        if isinstance(event, Call):
+            self.journal.calls.append(event)
+        elif isinstance(event, Start):
+            self.current = event
+        elif isinstance(event, End):
+            self.journal.ends[event.id], self.current = event, None
+            self.update(f"{len(self.journal.ends)} done")
+        else:
+            self.journal.done, self.finished = event, True
+
+
+def supervise(
+    built: Built, settings: dict[str, Any], timeout: float, log: Path, update: Update
+) -> Journal:
+    with tempfile.TemporaryDirectory() as scratch:
+        job, kernel_file = Path(scratch, "job.json"), Path(scratch, "kernel")
+        reader = _Reader(Path(scratch, "journal"), timeout, update)
+        reader.path.touch()
+        journal = reader.journal
+        # glibc's thread cache would hand out memory without the probe's poison.
+        tunables = [built.env.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
+        env = built.env | {"GLIBC_TUNABLES": ":".join(filter(None, tunables)), "TMPDIR": scratch}
+        for _ in range(MOST_RESTARTS):
+            kernel_file.write_bytes(b"")
+            before = len(journal.ends)
+            places = {"journal": reader.path, "kernel_file": kernel_file, "root": built.path}
+            stopped = [end.id for end in journal.ends.values() if end.outcome == "stopped"]
+            state = {"skip": list(journal.ends), "stopped": stopped, "roots": built.roots}
+            content = settings | places | state | {"scratch": os.path.join(scratch, "pytest")}
+            job.write_text(json.dumps(content, default=str))
+            reader.since = time.monotonic()
+            command = [built.python, "-u", str(_LAUNCHER), str(job)]
+            ended = process.run(command, cwd=built.path, env=env, log=log, watch=reader)
+            reader(b"")
+            if reader.finished:
+                if ended.code < 0 or ended.limit:  # A corrupted heap often shows only on exit.
+                    journal.trouble, journal.died = f"on exit, the process {ended}", True
+                break
+            if reader.current:
+                kernels = kernel_file.read_text().split()
+                cause = str(ended) if ended.code < 0 or ended.limit else _with_cause(ended, log)
+                end = End(reader.current.id, "stopped", cause, kernels)
+                journal.ends[end.id], reader.current = end, None
+            elif len(journal.ends) == before:
+                journal.trouble = f"the process {_with_cause(ended, log)}"
+                journal.died = ended.code < 0 or bool(ended.limit)
+                break
+        else:
+            journal.trouble = f"it was given up after {MOST_RESTARTS} crashes or hangs"
+    if journal.done.foreign:
+        journal.trouble = f"{journal.done.foreign[0]} was imported, which is not the built code"
+    elif journal.done.code not in (0, 1, 5):  # pytest: passed, failed, and no tests.
+        journal.trouble = f"pytest {_with_cause(process.Ended(journal.done.code), log)}"
+    return journal
+
+
+def _with_cause(ended: process.Ended, log: Path) -> str:
+    last_run = log.read_text(errors="replace").rpartition(str(_LAUNCHER))[2].partition("\n")[2]
+    return f"{ended}: {first_error(last_run)}" if last_run.strip() else str(ended)

@@ -1,0 +1,130 @@
+"""Runs the project's code in a child process that has limits and leaves nothing behind."""
+
+import os
+import select
+import shlex
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+LARGEST_OUTPUT = 64 * 2**20
+_MARK = "BACKPORT_CHILD"
+_POLL_SECONDS = 0.1
+
+Watch = Callable[[bytes], str | None]
+"""Called often, with any new output. Returns the limit that was passed, to stop the child."""
+
+
+@dataclass(frozen=True)
+class Ended:
+    code: int
+    limit: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.limit
+
+    def __str__(self) -> str:
+        if self.limit:
+            return self.limit
+        if self.code < 0:
+            return f"crashed with {signal.Signals(-self.code).name}"
+        return f"exited with code {self.code}"
+
+
+def time_limit(seconds: float) -> str:
+    return f"was stopped at its time limit of {seconds:g} s"
+
+
+def run(
+    command: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    log: Path,
+    timeout: float | None = None,
+    watch: Watch = lambda output: None,
+) -> Ended:
+    """Append the command's output to `log`. Its descendants end when it does, or when we do."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    mark = uuid.uuid4().hex
+    # Its input closes when we finish or are killed, and it then stops what carries the mark.
+    reaper = subprocess.Popen(
+        [sys.executable, "-I", "-c", _REAPER, mark, *sys.path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    with reaper, log.open("ab", buffering=0) as file:
+        file.write(os.fsencode(f"$ {shlex.join(command)}\n"))
+        with subprocess.Popen(
+            command,
+            cwd=cwd,
+            env={**env, _MARK: mark},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        ) as child:
+            try:
+                limit = _follow(child, file.write, timeout, watch)
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(child.pid, signal.SIGKILL)
+    return Ended(child.returncode, limit)
+
+
+def _follow(
+    child: "subprocess.Popen[bytes]",
+    write: Callable[[bytes], object],
+    timeout: float | None,
+    watch: Watch,
+) -> str | None:
+    assert child.stdout
+    started, size = time.monotonic(), 0
+    while True:
+        exited = child.poll() is not None
+        ready = select.select([child.stdout], [], [], 0 if exited else _POLL_SECONDS)[0]
+        output = os.read(child.stdout.fileno(), 2**20) if ready else b""
+        write(output)
+        size += len(output)
+        if limit := watch(output):
+            return limit
+        if size > LARGEST_OUTPUT:
+            return f"was stopped at its output limit of {LARGEST_OUTPUT // 2**20} MiB"
+        if timeout and time.monotonic() - started > timeout:
+            return time_limit(timeout)
+        if exited and not output:
+            return None
+        if ready and not output:
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_POLL_SECONDS)
+
+
+# A process group is not enough: ninja and daemons start groups of their own.
+_REAPER = f"""
+import sys
+sys.path[:] = sys.argv[2:]
+import psutil
+sys.stdin.buffer.read()
+for _ in range(100):
+    marked = [
+        process
+        for process in psutil.process_iter(["environ"])
+        if (process.info["environ"] or {{}}).get("{_MARK}") == sys.argv[1]
+    ]
+    if not marked:
+        break
+    for process in marked:
+        try:
+            process.kill()
+        except psutil.Error:
+            pass
+"""
