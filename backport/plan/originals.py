@@ -22,6 +22,8 @@ _LISTED = re.compile(r"\(#\d+\)|^\s*[-*]?\s*(?:#\d+|\S+/pull/\d+)[\s,.]*$")
 class Originals:
     picks: list[Pick] = field(default_factory=list)
     """In history order."""
+    carried: dict[str, list[str]] = field(default_factory=dict)
+    """The source commits of each commit of the backport."""
     notes: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     """Ids that a trailer names and the clone lacks."""
@@ -38,7 +40,6 @@ def find_originals(
     found = Originals()
     commits = [commit for commit in log(repo, head, f"^{base}") if not commit.is_merge]
     search = _Search(repo, base, source_tip, {commit.sha for commit in commits})
-    shas: list[str] = []
     for commit in commits:
         named = []
         for text in messages.picked_from(commit.message):
@@ -54,8 +55,8 @@ def find_originals(
                 if named
                 else f"{commit.sha[:9]} names no source commit."
             )
-        shas += named
-    unique = list(dict.fromkeys(shas))
+        found.carried[commit.sha] = list(dict.fromkeys(named))
+    unique = list(dict.fromkeys(sha for shas in found.carried.values() for sha in shas))
     ordered = HistoryOrder(repo, unique, base).sort(unique)
     found.picks = _without_repeats([pick_of(repo, sha) for sha in ordered])
     return found

@@ -1,0 +1,174 @@
+"""Replays a repository's past backports, and counts how often we give what its maintainers did.
+
+    python -m benchmarks.history CLONE --from main -b 2.x [-b 1.x] [--most N]
+    python -m benchmarks.history CLONE --cases FILE
+
+Backports are paired with their source commits as `backport audit` pairs them. FILE lists pairs
+instead, one JSON object to a line: the `source` commit, the commit it went `onto`, and the
+maintainers' commit, `human`. The clone is only read.
+
+Exits with 1 if a rule changes a clean pick that the maintainers kept.
+"""
+
+import argparse
+import json
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from posixpath import basename
+from tempfile import TemporaryDirectory
+
+from backport.apply import Series, apply_series
+from backport.errors import BackportError, GitError, UsageError
+from backport.git import Repo, Tree
+from backport.model import Resolve
+from backport.plan import pick_of
+from backport.plan.originals import find_originals
+
+TIERS: tuple[Resolve, ...] = ("safe", "all")
+
+
+@dataclass(frozen=True)
+class Case:
+    source: str
+    onto: str
+    human: str
+
+
+@dataclass
+class Score:
+    picks: Counter[str] = field(default_factory=Counter)
+    files: dict[tuple[Resolve, str], list[bool]] = field(default_factory=lambda: defaultdict(list))
+    """For each tier and rule: whether each file that it helped to settle agrees."""
+
+
+def mine(repo: Repo, source: str, branch: str) -> Iterator[Case]:
+    """The branch's commits that carry exactly one source commit, newest first."""
+    tip, source_tip = repo.resolve(branch), repo.resolve(source)
+    fork = repo.merge_base(tip, source_tip)
+    if fork is None:
+        raise UsageError(f"{branch} and {source} share no history.", "Check -b and --from.")
+    carried = find_originals(repo, fork, tip, lambda: source_tip).carried
+    uses = Counter(sha for sources in carried.values() for sha in sources)
+    for human, sources in reversed(carried.items()):
+        if len(sources) == 1 == uses[sources[0]]:
+            yield Case(sources[0], repo.commit(human).parents[0], human)
+
+
+def listed(repo: Repo, file: Path) -> Iterator[Case]:
+    for number, line in enumerate(file.read_text(encoding="utf-8-sig").splitlines(), 1):
+        try:
+            ids = [json.loads(line)[key] for key in ("source", "onto", "human")] if line else []
+        except (ValueError, KeyError, TypeError):
+            raise UsageError(
+                f"{file}, line {number}, is no case.", "Give `source`, `onto` and `human` as JSON."
+            ) from None
+        if ids:
+            yield Case(*map(repo.resolve, ids))
+
+
+def agrees(ours: Tree, human: Tree, path: str) -> bool:
+    return (ours.read(path) or b"").split() == (human.read(path) or b"").split()
+
+
+def replay(repo: Repo, case: Case, score: Score) -> None:
+    picks, human = [pick_of(repo, case.source)], repo.tree(case.human)
+    plain = apply_series(repo, picks, case.onto, "none")
+    if not plain.stop:
+        if plain.tree == human.id:
+            unchanged = apply_series(repo, picks, case.onto, "safe").tree == human.id
+            score.picks.update({"kept": 1, "kept unchanged": unchanged})
+        return
+    conflicted = [stages.path for stages in plain.stop.unmerged]
+    results = [apply_series(repo, picks, case.onto, tier) for tier in TIERS]
+    score.picks["conflicts"] += 1
+    for tier, series in zip(TIERS, results, strict=True):
+        tree = repo.tree(series.stop.tree if series.stop else series.tree)
+        if not series.stop:
+            score.picks[f"{tier} resolved"] += 1
+            score.picks[f"{tier} agree"] += all(agrees(tree, human, path) for path in conflicted)
+            score.picks[f"{tier} same"] += tree.id == human.id
+        for path, rule in settled_files(series, conflicted):
+            score.files[tier, rule].append(agrees(tree, human, path))
+
+
+def settled_files(series: Series, conflicted: list[str]) -> set[tuple[str, str]]:
+    """Each file that rules settled entirely, by the target's path, with each rule involved."""
+    hunks = series.stop.hunks if series.stop else series.steps[0].hunks
+    unsettled = {hunk.path for hunk in hunks if hunk.fate == "conflict"}
+    renamed = {basename(path): path for path in conflicted}
+    return {
+        (h.path if h.path in conflicted else renamed.get(basename(h.path), h.path), h.rule)
+        for h in hunks
+        if h.rule and h.path not in unsettled
+    }
+
+
+def measure(repo: Repo, cases: Iterable[Case]) -> Score:
+    """A scratch clone takes the new objects, and has no rerere cache to give the answers away."""
+    score = Score()
+    with TemporaryDirectory() as folder:
+        repo.run("clone", "-q", "--bare", "--shared", str(repo.git_dir), folder)
+        with Repo.open(Path(folder)) as scratch:
+            for case in cases:
+                try:
+                    replay(scratch, case, score)
+                except GitError as error:
+                    print(f"Skipped {case.source[:9]}: {error.cause}", file=sys.stderr)
+    return score
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part}/{whole}" + (f" ({part / whole:.0%})" if whole else "")
+
+
+def show(score: Score) -> None:
+    picks = score.picks
+    unchanged = share(picks["kept unchanged"], picks["kept"])
+    print(f"Clean picks that the maintainers kept, and that we leave unchanged: {unchanged}")
+    print(f"\n{'tier':6}{'conflicts resolved':22}{'of those, agree':22}same tree")
+    for tier in TIERS:
+        resolved = picks[f"{tier} resolved"]
+        print(
+            f"{tier:6}{share(resolved, picks['conflicts']):22}"
+            f"{share(picks[f'{tier} agree'], resolved):22}"
+            f"{share(picks[f'{tier} same'], picks['conflicts'])}"
+        )
+    print(f"\n{'files that agree':20}{'safe':18}all")
+    for rule in sorted({rule for _, rule in score.files}):
+        safe, bold = (score.files.get((tier, rule), []) for tier in TIERS)
+        print(f"{rule:20}{share(sum(safe), len(safe)):18}{share(sum(bold), len(bold))}")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("clone", type=Path)
+    parser.add_argument("--from", dest="source", default="HEAD", help="the development branch")
+    chosen = parser.add_mutually_exclusive_group(required=True)
+    chosen.add_argument("-b", "--branch", action="append", help="a release branch; repeatable")
+    chosen.add_argument("--cases", type=Path, metavar="FILE")
+    parser.add_argument("--most", type=int, metavar="N", help="only each branch's newest backports")
+    args = parser.parse_args()
+    try:
+        with Repo.open(args.clone.resolve(strict=True)) as repo:
+            groups = [mine(repo, args.source, branch) for branch in args.branch or ()]
+            cases = [
+                c for group in groups or [listed(repo, args.cases)] for c in [*group][: args.most]
+            ]
+            if not cases:
+                raise UsageError("No backport names its source commit.", "Check -b and --from.")
+            score = measure(repo, cases)
+    except BackportError as error:
+        parser.exit(error.exit_code, f"{error.cause} {error.next_step}\n")
+    except OSError as error:
+        parser.exit(UsageError.exit_code, f"{error}\n")
+    show(score)
+    return int(score.picks["kept unchanged"] < score.picks["kept"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
