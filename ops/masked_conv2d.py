@@ -67,6 +67,6 @@ class MaskedConv2d(nn.Conv2d):
         if not plain or isinstance(self.padding, str):
             raise ValueError(
                 "with a mask, MaskedConv2d needs dilation 1, groups 1 and zero padding given as "
-                f"numbers, but it has {self.extra_repr()}"
+                f"numbers, but it is {self}"
             )
         return masked_conv2d(input, mask, self.weight, self.bias, self.padding, self.stride)

@@ -21,7 +21,9 @@ struct FilterShape {
   }
 
   Shape filter_shape() const { return {outputs, inputs, orientations, height, width}; }
-  Shape rotated_shape() const { return {outputs * rotations, inputs * orientations, height, width}; }
+  Shape rotated_shape() const {
+    return {outputs * rotations, inputs * orientations, height, width};
+  }
 };
 
 // `table` holds, for each rotation and each entry of the result, the entry to read, or -1. Both
@@ -59,7 +61,10 @@ inline Rotations check_active_rotated_filter(const Tensor& values, const Tensor&
   check.that(indices.numel() > 0, "indices is empty: its shape is ", shape_text(sizes));
   const FilterShape shape{values.size(0) / (backward ? sizes[3] : 1),
                           values.size(1) / (backward ? sizes[0] : 1),
-                          sizes[0], sizes[1], sizes[2], sizes[3]};
+                          sizes[0],
+                          sizes[1],
+                          sizes[2],
+                          sizes[3]};
   check.shape(name, values, backward ? shape.rotated_shape() : shape.filter_shape());
 
   const Tensor host = dense(to_host(indices), Dtype::Long);

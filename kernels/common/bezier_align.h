@@ -82,8 +82,9 @@ inline BezierAlign check_bezier_align(const Tensor& values, const Tensor& bezier
                                         beziers, kBezierValues, output_size);
   if (input_shape) check.shape(name, values, pooling.output_shape());
   const Tensor points = dense(beziers, wide_dtype(values));
-  const BezierAlign call{pooling, points, to_host(points), spatial_scale,
-                         check_sampling_ratio(check, sampling_ratio), aligned};
+  const BezierAlign call{
+      pooling, points, to_host(points), spatial_scale, check_sampling_ratio(check, sampling_ratio),
+      aligned};
   with_wide_type(values, [&]<class T>(T) {
     check_bin_sizes(check, "beziers", call.layout<T>(/*on_host=*/true));
   });

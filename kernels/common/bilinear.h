@@ -67,7 +67,8 @@ struct Taps {
   template <class Stored>
   HOST_DEVICE T read(const Weights<T>& weights, const Stored* channel, int64_t step) const {
     T corner[4];
-    for (int i = 0; i < 4; ++i) corner[i] = pixel[i] == kNoPixel ? T(0) : T(channel[pixel[i] * step]);
+    for (int i = 0; i < 4; ++i)
+      corner[i] = pixel[i] == kNoPixel ? T(0) : T(channel[pixel[i] * step]);
     return weights.blend(corner[0], corner[1], corner[2], corner[3]);
   }
 };

@@ -70,7 +70,8 @@ class Checks {
     for (size_t i = 0; fits && i < found.size(); ++i) {
       fits = wanted[i] == kAnySize || wanted[i] == found[i];
     }
-    if (!fits) that(false, name, " must have shape ", shape_text(wanted), ", got ", shape_text(found));
+    if (!fits)
+      that(false, name, " must have shape ", shape_text(wanted), ", got ", shape_text(found));
     if (!(tensor.device() == lead_.device())) {
       that(false, name, " is on ", device_text(tensor), " but ", lead_name_, " is on ",
            device_text(lead_));

@@ -88,11 +88,14 @@ struct DeformOps {
                                 {stride, padding, dilation, groups, deform_groups});
   }
 
-  static std::tuple<Tensor, Tensor, Tensor> plain_backward(
-      const Tensor& grad, const Tensor& input, const Tensor& offset, const Tensor& weight,
-      Ints stride, Ints padding, Ints dilation, int64_t groups, int64_t deform_groups) {
-    const DeformGradients all = Convolution::backward(
-        grad, input, offset, std::nullopt, weight, {stride, padding, dilation, groups, deform_groups});
+  static std::tuple<Tensor, Tensor, Tensor> plain_backward(const Tensor& grad, const Tensor& input,
+                                                           const Tensor& offset,
+                                                           const Tensor& weight, Ints stride,
+                                                           Ints padding, Ints dilation,
+                                                           int64_t groups, int64_t deform_groups) {
+    const DeformGradients all =
+        Convolution::backward(grad, input, offset, std::nullopt, weight,
+                              {stride, padding, dilation, groups, deform_groups});
     return {std::get<0>(all), std::get<1>(all), std::get<3>(all)};
   }
 

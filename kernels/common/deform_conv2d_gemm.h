@@ -59,7 +59,8 @@ class DeformGemm {
     });
     const Shape by_tap{weight.size(0), shape.y.kernel, shape.x.kernel, shape.group_channels()};
     return {aten::channels_first(sums.image, dtype), dense(sums.offset, dtype),
-            dense(sums.mask, dtype), aten::channels_first(aten::reshape(filter_sums, by_tap), dtype)};
+            dense(sums.mask, dtype),
+            aten::channels_first(aten::reshape(filter_sums, by_tap), dtype)};
   }
 
  private:

@@ -56,8 +56,8 @@ struct DeformRoiPool {
 
   template <class T>
   DeformLayout<T> layout() const {
-    return {pooling, reading<T>(rois), reading<T>(offset), T(spatial_scale), T(gamma),
-            sampling_ratio};
+    return {pooling,          reading<T>(rois), reading<T>(offset),
+            T(spatial_scale), T(gamma),         sampling_ratio};
   }
 
   Shape offset_shape() const { return {pooling.regions, 2, pooling.rows, pooling.columns}; }

@@ -8,7 +8,8 @@ namespace backport_ops {
 // Where channel 0 of what a tap reads at a position is in an (N, C, H, W) image, or -1 in the
 // padding.
 HOST_DEVICE int64_t source_index(const Window& window, int64_t position, int64_t tap) {
-  const int64_t image = position / window.output_pixels(), pixel = position % window.output_pixels();
+  const int64_t image = position / window.output_pixels(),
+                pixel = position % window.output_pixels();
   const int64_t y = window.y.source(pixel / window.x.outputs, tap / window.x.kernel);
   const int64_t x = window.x.source(pixel % window.x.outputs, tap % window.x.kernel);
   if (y < 0 || y >= window.y.size || x < 0 || x >= window.x.size) return -1;

@@ -50,7 +50,8 @@ inline Window check_window(const Checks& check, const Tensor& input, const Tenso
     const int64_t size = input.size(2 + i), kernel = weight.size(2 + i);
     const int64_t slack = size + 2 * padding[i] - (kernel - 1) * dilation[i] - 1;
     check.that(slack >= 0, "input of shape ", shape_text(shape_of(input)),
-               " is too small, with its padding, for weight of shape ", shape_text(shape_of(weight)));
+               " is too small, with its padding, for weight of shape ",
+               shape_text(shape_of(weight)));
     return WindowAxis{size, kernel, stride[i], padding[i], dilation[i], slack / stride[i] + 1};
   };
   return {input.size(0), channels, axis(0), axis(1)};

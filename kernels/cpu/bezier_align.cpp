@@ -9,7 +9,8 @@ Tensor forward(const Tensor& input, const Tensor& beziers, Ints output_size, dou
                int64_t sampling_ratio, bool aligned) {
   const BezierAlign call =
       check_bezier_align(input, beziers, output_size, spatial_scale, sampling_ratio, aligned);
-  return with_wide_type(input, [&]<class T>(T) { return average_bins<T>(input, call.layout<T>()); });
+  return with_wide_type(input,
+                        [&]<class T>(T) { return average_bins<T>(input, call.layout<T>()); });
 }
 
 Tensor backward(const Tensor& grad, const Tensor& beziers, Ints input_shape, Ints output_size,

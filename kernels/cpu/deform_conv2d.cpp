@@ -44,7 +44,8 @@ void each_site(const DeformBatch& batch, Visit visit) {
     for (int64_t tap = 0; tap < shape.taps(); ++tap) {
       for (int64_t group = 0; group < shape.deform_groups; ++group) {
         const Site<T> site = runs.site(row, tap, group);
-        visit(site, [&](auto use) { runs.each(site, row, tap, group * size, (group + 1) * size, use); });
+        visit(site,
+              [&](auto use) { runs.each(site, row, tap, group * size, (group + 1) * size, use); });
       }
     }
   });

@@ -34,7 +34,8 @@ Tensor forward(const Tensor& input, const Tensor& rois, const OptionalTensor& of
                Ints output_size, double spatial_scale, int64_t sampling_ratio, double gamma) {
   const DeformRoiPool call =
       check_deform_roi_pool(input, rois, offset, output_size, spatial_scale, sampling_ratio, gamma);
-  return with_wide_type(input, [&]<class T>(T) { return average_bins<T>(input, call.layout<T>()); });
+  return with_wide_type(input,
+                        [&]<class T>(T) { return average_bins<T>(input, call.layout<T>()); });
 }
 
 std::tuple<Tensor, Tensor> backward(const Tensor& grad, const Tensor& input, const Tensor& rois,
@@ -45,8 +46,9 @@ std::tuple<Tensor, Tensor> backward(const Tensor& grad, const Tensor& input, con
   const Tensor grad_last = aten::channels_last(grad, wide_dtype(input));
   return with_wide_type(input, [&]<class T>(T) {
     return std::tuple(spread_bins<T>(grad_last, call.layout<T>(), input.scalar_type()),
-                      offset ? dense(offset_gradient<T>(grad_last, input, call), offset->scalar_type())
-                             : empty(input, {0}, input.scalar_type()));
+                      offset
+                          ? dense(offset_gradient<T>(grad_last, input, call), offset->scalar_type())
+                          : empty(input, {0}, input.scalar_type()));
   });
 }
 

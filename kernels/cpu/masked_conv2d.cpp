@@ -19,7 +19,8 @@ void each_value(const Window& window, const Tensor& positions, Use use) {
   parallel_each(window.channels, per_channel, [&](int64_t channel) {
     const int64_t plane = channel * window.pixels(), first = channel * per_channel;
     const int64_t* source = sources.data();
-    for (int64_t i = 0; i < per_channel; ++i) use(first + i, source[i] < 0 ? -1 : plane + source[i]);
+    for (int64_t i = 0; i < per_channel; ++i)
+      use(first + i, source[i] < 0 ? -1 : plane + source[i]);
   });
 }
 

@@ -26,12 +26,13 @@ class KeptBoxes {
 
   // Whether any kept box from `first` on suppresses `box`.
   bool suppress(const Box<T> box, int64_t first, const OverlapRule<T> rule) const {
+    const T *x1 = x1_.data(), *y1 = y1_.data(), *x2 = x2_.data(), *y2 = y2_.data();
     for (int64_t begin = first; begin < size(); begin += kTestsBetweenExits) {
       const int64_t end = smaller(begin + kTestsBetweenExits, size());
       int hits = 0;
 #pragma omp simd reduction(+ : hits)
       for (int64_t i = begin; i < end; ++i) {
-        hits += rule.suppresses({x1_[i], y1_[i], x2_[i], y2_[i]}, box);
+        hits += rule.suppresses({x1[i], y1[i], x2[i], y2[i]}, box);
       }
       if (hits) return true;
     }

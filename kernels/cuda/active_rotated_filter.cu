@@ -30,7 +30,8 @@ Tensor rotate(const Tensor& values, const Tensor& indices) {
   const FilterShape& shape = rotations.shape;
   const Dtype dtype = values.scalar_type();
   const Tensor table = aten::upload(rotations.table, values);
-  const Tensor output = empty(values, backward ? shape.filter_shape() : shape.rotated_shape(), dtype);
+  const Tensor output =
+      empty(values, backward ? shape.filter_shape() : shape.rotated_shape(), dtype);
   with_type(dtype, [&]<class T>(T) { gather<T>(shape, dense(values), table, output, backward); });
   return output;
 }

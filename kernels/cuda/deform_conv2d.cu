@@ -60,19 +60,19 @@ void fold_patches(const DeformBatch& batch, const Tensor& patch_grads, const Def
   launch_each(patch_grads, sites.threads(), [=] __device__(int64_t i) {
     const int64_t step = sites.shape.channels;
     W value = 0, by_y = 0, by_x = 0;
-    const Site<W> site =
-        sites.each_channel(i, [&](const Site<W>& at, int64_t in_image, int64_t in_patch) {
-          const Taps<W>& taps = at.taps;
-          const T* channel = sites.images + in_image;
-          const W grad = grads[in_patch];
-          value += grad * taps.read(taps.value, channel, step);
-          by_y += grad * taps.read(taps.by_y, channel, step);
-          by_x += grad * taps.read(taps.by_x, channel, step);
-          for (int k = 0; k < 4; ++k) {
-            if (taps.pixel[k] == kNoPixel) continue;
-            atomicAdd(image_sums + in_image + taps.pixel[k] * step, at.mask * taps.value.of[k] * grad);
-          }
-        });
+    const Site<W> site = sites.each_channel(i, [&](const Site<W>& at, int64_t in_image,
+                                                   int64_t in_patch) {
+      const Taps<W>& taps = at.taps;
+      const T* channel = sites.images + in_image;
+      const W grad = grads[in_patch];
+      value += grad * taps.read(taps.value, channel, step);
+      by_y += grad * taps.read(taps.by_y, channel, step);
+      by_x += grad * taps.read(taps.by_x, channel, step);
+      for (int k = 0; k < 4; ++k) {
+        if (taps.pixel[k] == kNoPixel) continue;
+        atomicAdd(image_sums + in_image + taps.pixel[k] * step, at.mask * taps.value.of[k] * grad);
+      }
+    });
     value = warp_sum(value);
     by_y = warp_sum(by_y);
     by_x = warp_sum(by_x);

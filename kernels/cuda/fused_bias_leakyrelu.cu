@@ -24,7 +24,8 @@ Tensor apply_slopes(const Tensor& grad, const Tensor& features, LeakyRelu<Wide<T
   const T* from = reading<T>(grad);
   const T* side = reading<T>(features);
   T* to = writing<T>(output);
-  launch_each(output, output.numel(), [=] __device__(int64_t i) { to[i] = leaky(from[i], side[i]); });
+  launch_each(output, output.numel(),
+              [=] __device__(int64_t i) { to[i] = leaky(from[i], side[i]); });
   return output;
 }
 

@@ -40,7 +40,8 @@ std::tuple<Tensor, Tensor> forward(const Tensor& input, const Tensor& rois, Ints
   const RoiLayout layout{pooling, reading<double>(boxes), spatial_scale};
   const Tensor output = empty(input, pooling.output_shape(), input.scalar_type());
   const Tensor argmax = empty(input, pooling.output_shape(), Dtype::Int);
-  with_type(input.scalar_type(), [&]<class T>(T) { pool<T>(dense(input), layout, output, argmax); });
+  with_type(input.scalar_type(),
+            [&]<class T>(T) { pool<T>(dense(input), layout, output, argmax); });
   return {output, argmax};
 }
 

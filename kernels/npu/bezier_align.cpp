@@ -48,7 +48,8 @@ void add_terms(const BezierAlign& call, const Tensor& from, const Tensor& to, bo
 }
 
 // Both sides are (N, C, H, W), and are worked on as rows of channels.
-Tensor apply_terms(const BezierAlign& call, const Tensor& values, const Shape& shape, bool transposed) {
+Tensor apply_terms(const BezierAlign& call, const Tensor& values, const Shape& shape,
+                   bool transposed) {
   const c10::DeviceGuard guard(values.device());
   const Tensor sums = zeros(values, {shape[0], shape[2], shape[3], shape[1]}, Dtype::Float);
   const Tensor rows = as_float(values.permute({0, 2, 3, 1})).flatten(0, 2);

@@ -35,8 +35,8 @@ Tensor cann_offsets(const Tensor& offset, const OptionalTensor& mask) {
 // The output, and the sampled patches that the backward wrapper wants.
 std::vector<Tensor> convolve(const Tensor& input, const Tensor& weight, const Tensor& offsets,
                              const DeformShape& shape) {
-  return call_wrapper("npu::npu_deformable_conv2d", {input, weight, offsets, /*bias=*/c10::IValue()},
-                      shape);
+  return call_wrapper("npu::npu_deformable_conv2d",
+                      {input, weight, offsets, /*bias=*/c10::IValue()}, shape);
 }
 
 struct Npu {

@@ -16,8 +16,9 @@ Tensor keep_masked(const Tensor& output, const Tensor& mask) {
 Tensor forward(const Tensor& features, const Tensor& mask, const Tensor& weight,
                const OptionalTensor& bias, Ints padding, Ints stride) {
   check_masked_conv2d(features, mask, weight, bias, padding, stride);
-  const Tensor output = at::convolution(features, weight, bias, stride, padding, /*dilation=*/{1, 1},
-                                        /*transposed=*/false, /*output_padding=*/{0, 0}, /*groups=*/1);
+  const Tensor output =
+      at::convolution(features, weight, bias, stride, padding, /*dilation=*/{1, 1},
+                      /*transposed=*/false, /*output_padding=*/{0, 0}, /*groups=*/1);
   return dense(keep_masked(output, mask));
 }
 

@@ -5,13 +5,16 @@ import os
 import re
 import shlex
 import shutil
+import sys
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-TORCH = Path(torch.__file__).parent
+# A wheel has include/ and lib/ inside the package, and conda has them in the environment.
+_PACKAGE = Path(torch.__file__).parent
+TORCH = _PACKAGE if (_PACKAGE / "include" / "torch").is_dir() else Path(sys.prefix)
 # The oldest torch whose stable ABI has everything that the kernels call: 2.11.
 STABLE_ABI = "-DTORCH_TARGET_VERSION=0x020b000000000000"
 

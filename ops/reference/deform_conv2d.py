@@ -43,9 +43,9 @@ def modulated_deform_conv2d(
 ) -> Tensor:
     """For each tap, resamples the images where it lands and applies a 1 x 1 convolution."""
     step, margin, gap = pair("stride", stride), pair("padding", padding), pair("dilation", dilation)
-    moves = widen(offset).unflatten(1, (deform_groups, *weight.shape[2:], 2))
-    scales = mask.to(moves).unflatten(1, (deform_groups, *weight.shape[2:]))
-    images = input.to(moves).unflatten(1, (deform_groups, input.shape[1] // deform_groups))
+    moves = torch.unflatten(widen(offset), 1, (deform_groups, *weight.shape[2:], 2))
+    scales = torch.unflatten(mask.to(moves), 1, (deform_groups, *weight.shape[2:]))
+    images = torch.unflatten(input.to(moves), 1, (deform_groups, input.shape[1] // deform_groups))
     height, width = offset.shape[2:]
     top = torch.arange(height).to(moves)[:, None] * step[0] - margin[0]
     left = torch.arange(width).to(moves) * step[1] - margin[1]
