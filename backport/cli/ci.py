@@ -94,7 +94,10 @@ def _run(steps: "Steps", step: str, devices: list[str], plan: str, python: str |
     if step == "pick":
         return report
     for device in (devices or [""]) if made.verify else ():
-        steps.verify(device or None, python)
+        try:
+            steps.verify(device or None, python)
+        except BackportError as error:  # As with a job that fails, the device shows as not run.
+            click.echo(f"{error.cause} {error.next_step}")
     return steps.publish(made, devices)
 
 

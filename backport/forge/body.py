@@ -1,10 +1,9 @@
 """A pull request's body: the report, and a hidden copy that later evidence is added to."""
 
 import base64
+import copy
 import re
 import zlib
-
-import msgspec
 
 from backport.errors import UsageError
 from backport.forge.base import LONGEST_BODY
@@ -47,17 +46,21 @@ def stored_target(body: str | None) -> Target | None:
 
 
 def _pack(target: Target) -> str:
-    """Empty where even the report without its diffs and messages of tests is too long."""
-    slim = msgspec.structs.replace(
-        target,
-        hunks=[msgspec.structs.replace(hunk, original="", result="") for hunk in target.hunks],
-        tests=[msgspec.structs.replace(test, detail="") for test in target.tests],
-    )
-    for candidate in (target, slim):
+    """Empty where the report is too long even with only the start of each diff and message."""
+    for lines in (markdown.DIFF_LINES, 4):
+        candidate = copy.deepcopy(target)
+        for hunk in candidate.hunks:
+            hunk.original = markdown.first_lines(hunk.original, lines)
+            hunk.result = markdown.first_lines(hunk.result, lines)
+        for extra in candidate.extra_changes:
+            extra.diff = markdown.first_lines(extra.diff, lines)
+        for test in candidate.tests:
+            test.detail = markdown.first_lines(test.detail, lines)
         # Paths of this machine mean nothing to a later run, and would be published.
-        builds = [msgspec.structs.replace(build, log=None) for build in candidate.builds]
-        portable = msgspec.structs.replace(candidate, builds=builds, logs=[], pull_request=None)
-        document = to_json(folder.redacted(Report(targets=[portable])))
+        candidate.logs, candidate.pull_request = [], None
+        for build in candidate.builds:
+            build.log = None
+        document = to_json(folder.redacted(Report(targets=[candidate])))
         packed = base64.b64encode(zlib.compress(document, 9)).decode()
         if len(packed) <= _LONGEST_STORED:
             return packed

@@ -4,7 +4,7 @@ import hashlib
 
 from backport.config.pr import PLACEHOLDER, PullRequestConfig
 from backport.model import Target
-from backport.report.wording import one_line, short
+from backport.report.wording import count, one_line, short
 
 LONGEST_TITLE = 240
 
@@ -47,5 +47,5 @@ def _subject(target: Target) -> str:
     asked_for = _asked_for(target)
     subjects = [commit.subject for commit in target.commits if commit.source in asked_for]
     if len(subjects) > 1:
-        return f"{subjects[0]} (and {len(subjects) - 1} more)"
+        return f"{subjects[0]} and {count(len(subjects) - 1, 'more commit')}"
     return subjects[0] if subjects else "Backport"

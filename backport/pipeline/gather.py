@@ -124,13 +124,14 @@ class _Backport:
         earlier = self._pull.report if self._pull else None
         if not earlier or earlier.head != ledger.target.head:
             return ledger, others
-        stored = Run(earlier, "the pull request")
+        stored = merge.earlier_run(earlier)
         superseded = merge.is_superseded(earlier, [ledger, *others])
         if self._is_pick or "plan" not in earlier.stages:
             return ledger, others if superseded else [*others, stored]
         # An audit knows nothing of the pick's rules, prerequisites and later fixes.
         if superseded:
-            earlier.ops, earlier.tests, earlier.builds, earlier.evidence = [], [], [], []
+            old = stored.target
+            old.ops, old.tests, old.builds, old.coverage, old.evidence = [], [], [], [], []
         return stored, [ledger, *others]
 
     def publish(self) -> None:
@@ -156,5 +157,7 @@ class _Backport:
         remote = Remote(workspace.repo, self._config.pr.push_remote or str(workspace.remote))
         if remote.branches.get(name) in (None, target.head):
             return None
-        picks = [pick_of(workspace.repo, workspace.commit(c.source)) for c in target.commits]
+        picks = [
+            pick_of(workspace.repo, workspace.commit(c.source), c.mainline) for c in target.commits
+        ]
         return ExistingBranch(workspace, name, str(target.base), picks, self._config).replaceable

@@ -2,10 +2,11 @@
 
 from backport.config.pr import PullRequestConfig
 from backport.errors import BackportError, GitError, UsageError
-from backport.forge import naming, open_forge
+from backport.forge import Forge, naming, open_forge
 from backport.git import push
 from backport.model import Target
 from backport.pipeline.workspace import Workspace
+from backport.report import merge
 from backport.report.wording import short
 
 PUBLISHABLE = ("ready", "needs-review")
@@ -27,7 +28,9 @@ def publish_target(
     forge = open_forge(workspace.repo, workspace.remote, config)
     with workspace.progress.step(f"Publishing {branch}"):
         tip = push.remote_tip(workspace.repo, remote, branch)
-        if tip != head:
+        if tip == head:
+            _keep_earlier_evidence(forge, target, head)
+        else:
             if tip and tip != replaces and not workspace.repo.is_ancestor(tip, head):
                 raise GitError(
                     f"{branch} on {remote} is at {short(tip)}, which this backport does not hold.",
@@ -42,6 +45,17 @@ def publish_target(
     target.notes += submitted.warnings
     if "publish" not in target.stages:
         target.stages.append("publish")
+
+
+def _keep_earlier_evidence(forge: Forge, target: Target, head: str) -> None:
+    """A rerun here must not erase what another device found, least of all a failure."""
+    pull = forge.published(head, target.branch)
+    earlier = pull.report if pull else None
+    ours = merge.Run(target, "this run")
+    if earlier and earlier.head == head and not merge.is_superseded(earlier, [ours]):
+        merged = merge.merge(ours, [merge.earlier_run(earlier)])
+        for name in merged.__struct_fields__:
+            setattr(target, name, getattr(merged, name))
 
 
 def _publishable_head(workspace: Workspace, target: Target) -> str:

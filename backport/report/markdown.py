@@ -11,6 +11,7 @@ from backport.report.wording import Tone, count, place, short
 
 ICONS: dict[Tone, str] = {"good": "✅", "open": "⚠️", "bad": "❌", "neutral": "➖"}  # noqa: RUF001
 CUT = "✂️ **Detail was cut to fit.** `--report-dir` keeps the whole report."
+DIFF_LINES = 30
 _OPEN_ROWS = 5
 _Item = TypeVar("_Item")
 
@@ -22,10 +23,11 @@ class _Detail:
     characters: int
 
 
-# Long diffs go before any row does.
+_WHOLE = _Detail(10**9, 10**9, 10**9)
+# Long diffs go before any row does. The first level leaves out no row, and marks each short diff.
 _LEVELS = (
-    _Detail(10**9, 10**9, 10**9),
-    _Detail(400, 40, 3000),
+    _Detail(10**9, DIFF_LINES, 10**9),
+    _Detail(400, 20, 3000),
     _Detail(150, 12, 1000),
     _Detail(50, 8, 600),
     _Detail(20, 6, 400),
@@ -40,10 +42,8 @@ def render(report: Report, limit: int | None = None) -> str:
 
 def render_target(target: Target, limit: int | None = None) -> str:
     """At most `limit` bytes. The verdict is always kept, and a cut is marked."""
-    for detail in _LEVELS:
-        blocks = list(_Page(target, detail).blocks())
-        if detail is not _LEVELS[0]:
-            blocks.append(CUT)
+    for level, detail in enumerate(_LEVELS if limit is not None else [_WHOLE]):
+        blocks = [*_Page(target, detail).blocks(), *([CUT] if level else [])]
         page = "\n\n".join(blocks) + "\n"
         if limit is None or len(page.encode()) <= limit:
             return page
@@ -94,9 +94,10 @@ class _Page:
         return f"\n\n… and {more} more." if more > 0 else ""
 
     def clip(self, value: str) -> str:
-        lines = value.strip("\n").split("\n")
-        kept = "\n".join(lines[: self.detail.lines])[: self.detail.characters]
-        return kept if kept == "\n".join(lines) else kept + " …"
+        kept = first_lines(value, self.detail.lines)
+        return (
+            kept if len(kept) <= self.detail.characters else kept[: self.detail.characters] + " …"
+        )
 
     def bullets(self, items: Sequence[str]) -> str:
         rows = ("- " + item.replace("\n", "\n  ") for item in self.kept(items))
@@ -118,18 +119,29 @@ class _Page:
         if counts := wording.hunk_counts(target):
             summary += f" Hunks: {counts}."
         yield f"{summary} {self.what_ran()}".strip()
-        points = [self.message(point) for point in wording.open_points(target)]
-        if points and tone in ("open", "bad"):
-            yield "**What needs eyes**"
+        points = [self.message(point) for point in (*wording.open_points(target), *self.heeds())]
+        if points and tone != "neutral":
+            yield "**Worth knowing**" if tone == "good" else "**What needs eyes**"
         yield self.bullets(points[: 2 * _OPEN_ROWS])
         if rest := points[2 * _OPEN_ROWS :]:
             yield folded(f"{len(rest)} more", self.bullets(rest))
 
+    def heeds(self) -> Iterator[str]:
+        """What does not decide the status, but a reviewer must not have to scroll for."""
+        target = self.target
+        if target.status == "needs-review" and not wording.was_tested(target):
+            yield "No test was run." if target.builds else "It was not built or tested."
+        if fixes := [fix for fix in target.fixes if not (fix.picked or fix.docs_only)]:
+            yield f"It lacks {count(len(fixes), 'later commit')} that fixed this code."
+        if needed := [commit for commit in target.prerequisites if not commit.picked]:
+            yield f"It lacks {count(len(needed), 'earlier commit')} that it may need."
+        if warnings := [finding for finding in target.findings if finding.severity == "warning"]:
+            yield f"The checks gave {count(len(warnings), 'warning')}."
+
     def what_ran(self) -> str:
         target = self.target
         if not wording.was_tested(target):
-            applied = target.status in ("needs-review", "failed") and target.tree
-            return "**Parity was not tested.**" if applied else ""
+            return ""
         by_device = {
             text(device): {row.result for row in target.ops if row.device == device}
             for device in wording.devices(target.ops)
@@ -195,19 +207,19 @@ class _Page:
             ["Op", *map(text, devices)],
             [[code(op), *(cells.get((op, d), "") for d in devices)] for op in self.kept(ops)],
         ) + self.left_out(ops)
-        yield self.bullets([self.op(row) for row in rows if tones[id(row)] in ("bad", "open")])
+        urgent = [row for row in rows if tones[id(row)] in ("bad", "open")]
+        yield self.bullets([self.op(row) for row in urgent])
+        for purpose, commands in self.kept(wording.commands(urgent)):
+            if len(commands) <= self.detail.characters:
+                yield f"{text(purpose)}:\n{fence(commands, 'sh')}"
         if rest := [
             self.op(row) for row in rows if tones[id(row)] in ("good", "neutral") and row.detail
         ]:
             yield folded("Detail for each op and device", self.bullets(rest))
 
     def op(self, row: OpResult) -> str:
-        line = f"{code(row.op)} on {text(row.device)}: "
-        line += self.message(row.detail or wording.op_result(row)[1])
-        if row.command and len(row.command) <= self.detail.characters:
-            purpose = "To reproduce it" if row.result == "failed" else "To run it on that device"
-            line += f"\n\n{purpose}:\n{fence(row.command, 'sh')}"
-        return line
+        detail = self.message(row.detail or wording.op_result(row)[1])
+        return f"{code(row.op)} on {text(row.device)}: {detail}"
 
     def hunks(self) -> Iterator[str]:
         notable = wording.notable_hunks(self.target)
@@ -225,10 +237,15 @@ class _Page:
             yield f"{ICONS['open']} **Extra** {where}: no source commit makes this change."
             yield self.diff(self.clip(extra.diff), fold=len(extras) > _OPEN_ROWS)
         yield self.left_out(extras).strip()
-        if settled:
-            shown = "\n\n".join(self.hunk(hunk, fold=False) for hunk in self.kept(settled))
-            title = f"{count(len(settled), 'hunk')} adapted or dropped, with no review needed"
-            yield folded(title, shown + self.left_out(settled))
+        if paths := list(dict.fromkeys(hunk.path for hunk in settled if hunk.fate == "dropped")):
+            named = ", ".join(map(code, paths[:_OPEN_ROWS]))
+            more = f" and {len(paths) - _OPEN_ROWS} more" if paths[_OPEN_ROWS:] else ""
+            yield f"Changes were dropped from {named}{more}."
+        for fate in ("adapted", "dropped"):
+            if hunks := [hunk for hunk in settled if hunk.fate == fate]:
+                shown = "\n\n".join(self.hunk(hunk, fold=False) for hunk in self.kept(hunks))
+                title = f"{count(len(hunks), f'{fate} hunk')}, with no review needed"
+                yield folded(title, shown + self.left_out(hunks))
         if present:
             rows = [
                 f"{code(place(hunk.path, hunk.line))}: {prose(self.clip(hunk.reason or ''))}"
@@ -243,19 +260,18 @@ class _Page:
         title += f" of {_commit(hunk.source)}" if len(self.target.commits) > 1 else ""
         title += f": {prose(self.clip(hunk.reason))}" if hunk.reason else ""
         title += f" (rule {code(hunk.rule)})" if hunk.rule else ""
+        if hunk.original and hunk.result == hunk.original:
+            same = fence(self.clip(hunk.original), "diff")
+            return f"{title}\n\n{folded('The lines are those of the original', same)}"
         sides = [f"@@ the original @@\n{self.clip(hunk.original)}"] if hunk.original else []
-        if hunk.result == hunk.original and sides:
-            sides = [f"@@ the same lines in both @@\n{self.clip(hunk.original)}"]
-        elif hunk.result:
-            sides.append(f"@@ this backport @@\n{self.clip(hunk.result)}")
-        return f"{title}\n\n{self.diff(chr(10).join(sides), fold)}".strip()
+        sides += [f"@@ this backport @@\n{self.clip(hunk.result)}"] if hunk.result else []
+        return "\n\n".join(filter(None, [title, self.diff("\n".join(sides), fold)]))
 
     def diff(self, lines: str, fold: bool) -> str:
         if not lines:
             return ""
-        length = lines.count("\n") + 1
         block = fence(lines, "diff")
-        return folded(f"Diff, {count(length, 'line')}", block) if fold or length > 16 else block
+        return folded("The diff", block) if fold or lines.count("\n") > 15 else block
 
     def findings(self) -> Iterator[str]:
         if findings := sorted(self.target.findings, key=lambda finding: finding.severity):
@@ -279,7 +295,7 @@ class _Page:
                     f"{_commit(commit.sha)} {text(self.clip(commit.subject))}"
                     + (" — **reverts this change**" if commit.reverts else "")
                     + (" (documentation only)" if commit.docs_only else "")
-                    + f"\n- {prose(self.clip(commit.reason))}"
+                    + f"  \n{prose(self.clip(commit.reason))}"
                     for commit in commits
                     if commit.picked == picked
                 ]
@@ -333,6 +349,13 @@ class _Page:
             yield self.bullets(runs)
         if notes := [self.message(note) for note in target.notes]:
             yield folded(count(len(notes), "note"), self.bullets(notes))
+
+
+def first_lines(value: str, most: int) -> str:
+    lines = value.strip("\n").split("\n")
+    if len(lines) > most:
+        lines[most - 1 :] = [f"… and {len(lines) - most + 1} more lines"]
+    return "\n".join(lines)
 
 
 def short_name(revision: str) -> str:

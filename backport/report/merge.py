@@ -1,7 +1,7 @@
 """Puts the evidence of several machines together, and decides again."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, get_args
 
@@ -48,6 +48,14 @@ def merge(ledger: Run, runs: Sequence[Run], expected: Iterable[str] = ()) -> Tar
     _note_missing(target, expected)
     decide(target)
     return target
+
+
+def earlier_run(published: Target) -> Run:
+    """What a pull request already shows."""
+    target = copy.deepcopy(published)
+    for evidence in target.evidence:
+        evidence.cached = True
+    return Run(target, "the pull request")
 
 
 def is_superseded(earlier: Target, runs: Iterable[Run]) -> bool:
@@ -116,7 +124,8 @@ def _settle(target: Target) -> None:
     target.coverage = _coverage(target.coverage)
     target.concerns = [concern for concern in _unique(target.concerns) if concern not in answered]
     target.notes, target.findings = _unique(target.notes), _unique(target.findings)
-    target.builds, target.evidence = _unique(target.builds), _unique(target.evidence)
+    target.builds = _unique(target.builds, lambda b: (b.side, b.result, b.detail))
+    target.evidence = _unique(target.evidence, lambda e: (e.devices, e.environment))
 
 
 def _is_placeholder(row: OpResult) -> bool:
@@ -174,6 +183,8 @@ def _missing(device: str) -> str:
     return f"Nothing was run on {device}: no job with that device gave a result."
 
 
-def _unique(items: Sequence[_Item]) -> list[_Item]:
-    # Most of the report's values cannot be hashed.
-    return list({repr(item): item for item in items}.values())
+def _unique(items: Sequence[_Item], key: Callable[[_Item], object] = str) -> list[_Item]:
+    first: dict[str, _Item] = {}
+    for item in items:
+        first.setdefault(repr(key(item)), item)  # Most of the report's values cannot be hashed.
+    return list(first.values())

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from backport.model import Conflict, Report, Target
+from backport.model import Conflict, Hunk, Report, Target
 from backport.report import wording
 from backport.report.wording import Tone, one_line, place, printable, short
 
@@ -72,15 +72,21 @@ def _commits(target: Target) -> list[Text]:
 
 
 def _hunks(target: Target) -> list[Text]:
+    alike: dict[object, list[Hunk]] = {}
+    for hunk in wording.notable_hunks(target):
+        if hunk.fate not in ("present", "conflict") or hunk.review:
+            key = id(hunk) if wording.needs_eyes(hunk) else (hunk.fate, hunk.rule, hunk.reason)
+            alike.setdefault(key, []).append(hunk)
     return [
         _line(
             1,
             (f"{hunk.fate:8}", "yellow" if wording.needs_eyes(hunk) else "dim"),
-            f" {one_line(place(hunk.path, hunk.line))}: {one_line(hunk.reason or '')}",
+            f" {one_line(place(hunk.path, hunk.line))}",
+            f": {one_line(hunk.reason or '')}",
             (f" [{one_line(hunk.rule)}]" if hunk.rule else "", "dim"),
+            _likewise(others),
         )
-        for hunk in wording.notable_hunks(target)
-        if hunk.fate not in ("present", "conflict") or hunk.review
+        for hunk, *others in alike.values()
     ] + [
         _line(
             1,
@@ -89,6 +95,12 @@ def _hunks(target: Target) -> list[Text]:
         )
         for extra in target.extra_changes
     ]
+
+
+def _likewise(hunks: Sequence[Hunk]) -> str:
+    paths = list(dict.fromkeys(one_line(hunk.path) for hunk in hunks))
+    named = ", ".join(paths[:_MOST_ROWS]) + (" and others" if paths[_MOST_ROWS:] else "")
+    return f"\n{'':11}and {len(hunks)} more, in {named}" if hunks else ""
 
 
 def _findings(target: Target) -> list[Text]:
@@ -160,9 +172,9 @@ def _ops(target: Target) -> Iterator[Text]:
         name = f"{one_line(row.op):{op_width}}  {one_line(row.device):{device_width}}  "
         detail = f"  {_continued(row.detail, 3)}" if row.detail else ""
         yield _line(1, name, (words, _STYLES[tone]), detail)
-        if row.command and tone in ("bad", "open"):
-            purpose = "Reproduce it" if row.result == "failed" else f"Run it on {row.device}"
-            yield _line(3, (f"{one_line(purpose)}: ", "dim"), printable(row.command))
+    for purpose, script in wording.commands(rows):
+        yield _line(1, f"{one_line(purpose)}:")
+        yield from map(_command, script.split("\n"))
 
 
 def _uncovered(target: Target) -> list[Text]:

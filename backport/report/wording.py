@@ -100,6 +100,19 @@ def op_result(row: OpResult) -> tuple[Tone, str]:
     return "open" if row.required else "neutral", _OP_RESULTS[row.result]
 
 
+def commands(rows: Iterable[OpResult]) -> list[tuple[str, str]]:
+    """Each command once, after what it is for."""
+    found = {}
+    for row in rows:
+        if row.command and row.result == "failed":
+            found[row.command] = f"To reproduce it on {row.device}"
+        elif row.command and row.result != "passed":
+            folder = shlex.quote(f"on-{row.device}")
+            script = f"{row.command} --report-dir {folder}\nbackport publish {folder}"
+            found[script] = f"To add a result from a machine with {row.device}"
+    return [(purpose, script) for script, purpose in found.items()]
+
+
 def build_result(build: Build) -> tuple[Tone, str, str]:
     """How it went, what was built, and the result."""
     tones: dict[str, Tone] = {"built": "good", "failed": "bad", "no-extension": "open"}
@@ -170,6 +183,8 @@ def pick_command(target: Target, *options: str) -> str:
         words += ["--pr", str(target.source_pr)]
     else:
         words += [commit.source[:12] for commit in target.commits]
+    if mainline := next((commit.mainline for commit in target.commits if commit.mainline), None):
+        words += [f"--mainline={mainline}"] if mainline > 1 else []
     words.append(f"--branch={target.branch}")
     if target.source_branch:
         words.append(f"--from={target.source_branch}")

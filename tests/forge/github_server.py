@@ -97,9 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             return self.git(content) if ".git/" in self.path else self.api(content)
         except Exception as error:
-            github.violations.append(
-                f"{self.command} {self.path}: {error!r:.300} {error!s:.500}"
-            )
+            github.violations.append(f"{self.command} {self.path}: {error!r:.300} {error!s:.500}")
             return self.reply(400, b"")
 
     do_GET = do_POST = do_PATCH = do_DELETE = do_CONNECT = serve

@@ -70,6 +70,13 @@ def test_a_missing_device_is_added_later_by_hand(project, request, forge, proven
     assert later.pull_request == first.pull_request and not is_draft(later)
 
 
+def test_picking_again_does_not_erase_a_failure_on_another_device(project, proven, fix, tmp_path):
+    publish(project, *proven)
+    publish(project, verified(project, proven[0], tmp_path / "npu", "npu", npu="failed"))
+    run = project.backport("pick", fix, "--no-build", "--json")
+    assert run.code == 1 and "Failed; do not merge" in Path(run.target["pull_request"]).read_text()
+
+
 def test_later_evidence_does_not_clear_what_else_is_open(project, proven, tmp_path):
     edit(proven[0], concerns=["Look at this."])
     publish(project, *proven, expected=["npu"])

@@ -83,6 +83,13 @@ def test_a_cut_keeps_the_verdict_is_marked_and_closes_what_it_opens(limit):
     assert "Detail was cut" in "".join(t.content for t in tokens(page) if t.type == "text")
 
 
+def test_the_first_screen_names_later_fixes_and_that_nothing_was_tested():
+    fixes = [model.RelatedCommit("e" * 40, "Fixes it.")]
+    page = markdown.render_target(target(fixes=fixes, concerns=["Look."], stages=["plan", "apply"]))
+    first_screen = page.partition("**Commits**")[0]
+    assert "not built or tested" in first_screen and "1 later commit" in first_screen
+
+
 def test_hunks_that_need_eyes_outlast_a_cut():
     hunks = [
         model.Hunk(SOURCE, f"{n}.py", "adapted", "r", "Why.", 1, n == 999) for n in range(1000)

@@ -62,8 +62,10 @@ def test_a_command_says_what_it_is_for():
         model.OpResult("a", "npu", "compiled", required=True, command="verify --on npu"),
     ]
     text, page, _ = rendered(target(ops=ops))
-    assert "Reproduce it: replay a" in text and "Run it on npu: verify --on npu" in text
-    assert "To reproduce it:\n  ```sh\n  replay a" in page
+    assert "To reproduce it on cpu:\n    replay a" in text
+    assert (
+        "a machine with npu:\n```sh\nverify --on npu --report-dir on-npu\nbackport publish" in page
+    )
 
 
 def test_ready_without_a_build_does_not_read_as_ready():
