@@ -26,16 +26,20 @@ def show_error(ctx: click.Context, cause: str, next_step: str) -> None:
         show_json({"schema": SCHEMA, "targets": [], "error": f"{cause} {next_step}".strip()})
 
 
+def show(report: Report) -> None:
+    from rich.console import Console
+
+    from backport.report.terminal import render
+
+    Console(highlight=False).print(render(report), soft_wrap=True)
+
+
 def finish(report: Report, as_json: bool, report_dir: Path | None = None) -> NoReturn:
     """Print a report and exit with its code."""
     if as_json:
         show_json(report)
     else:
-        from rich.console import Console
-
-        from backport.report.terminal import render
-
-        Console(highlight=False).print(render(report), soft_wrap=True)
+        show(report)
         if report_dir:
             _say(f"The report is in {report_dir}")
     sys.exit(report.exit_code)
