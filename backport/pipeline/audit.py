@@ -42,6 +42,9 @@ def audit(
     target = audit_commits(repo, base, head, originals.picks)
     target.branch = range.partition("..")[0] or "HEAD"
     target.notes += originals.notes
+    carriers = {sha: carrier for carrier, shas in originals.carried.items() for sha in shas}
+    for commit in target.commits:
+        commit.commit = carriers.get(commit.source)
     target.concerns += [
         f"A trailer names {text}, which this clone lacks, so its hunks were not looked for."
         for text in originals.unknown

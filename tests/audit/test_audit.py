@@ -98,6 +98,20 @@ def test_a_reworded_or_moved_hunk_needs_review(history):
     assert (hunk.fate, hunk.review, "config.py" in hunk.reason) == ("adapted", True, True)
 
 
+def test_an_entry_put_first_in_a_list_instead_of_last_is_not_lost(history):
+    def listed(*names):
+        return (
+            "devices = [\n"
+            + ",\n".join(f"    mark('{n}', skip_if=no_{n})" for n in names)
+            + "\n]\n"
+        )
+
+    history.master({"t.txt": listed("cuda", "mlu")})
+    history.release({"t.txt": listed("cuda", "mlu")})
+    source = history.master({"t.txt": listed("cuda", "mlu", "npu")})
+    assert fates(audited(history, [source], {"t.txt": listed("npu", "cuda", "mlu")})) == ["adapted"]
+
+
 def test_files_of_a_removed_package_are_dropped_not_lost(history):
     history.release({"old/gone.py": None})
     source = history.master({"old/gone.py": "a = 2\n", "old/new.py": "b = 1\n", "op.py": op("npu")})

@@ -15,6 +15,9 @@ from backport.git import Entry, Tree
 from backport.git.diff import FileDiff, changed_files
 from backport.model import ExtraChange
 
+_SAME_FILE = 0.5
+"""The share of lines that makes a file of the same name the same file."""
+
 
 @dataclass(frozen=True)
 class Source:
@@ -141,6 +144,8 @@ class Ledger:
         for change in self._changes:
             if change.old and change.old == course.first.old:
                 return change.old_path
+        if twin := self._namesake(course):
+            return twin
         # One answer serves the whole series: git's search for renames is slow in a large tree.
         parents = [self._sources[0].parent, course.source.parent]
         parent = next((tree for tree in parents if course.first.old_path in tree), parents[0])
@@ -148,6 +153,21 @@ class Ledger:
             files = changed_files(self._repo, parent.id, self._before.id, renames=True)
             self._renames[parent.id] = {f.old_path: f.path for f in files if f.old and f.new}
         return self._renames[parent.id].get(course.first.old_path)
+
+    def _namesake(self, course: _Course) -> str | None:
+        """The same file in a renamed folder. git gives up on renames when there are thousands."""
+        ending = "/" + course.first.old_path.rpartition("/")[2]
+        old = course.first.old
+        lines = set(self._lines(old)) - {b""} if old and old.is_file else set()
+        shares = {
+            path: len(lines & (theirs := set(self._lines(entry)))) / len(lines | theirs)
+            for path, entry in self._before.files.items()
+            if lines and f"/{path}".endswith(ending) and entry.is_file
+            if path not in course.source.parent
+        }
+        return max(
+            (p for p in shares if shares[p] > _SAME_FILE), key=shares.__getitem__, default=None
+        )
 
     @cached_property
     def _changes(self) -> list[FileDiff]:

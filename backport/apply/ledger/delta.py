@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,10 +14,17 @@ from backport.apply.encoding import plain
 from backport.git.diff import DiffHunk
 from backport.model import ExtraChange
 
+_LAYOUT = re.compile(rb"\\$|,(?=\s*[)\]}])|\s+", re.MULTILINE)
+
 
 def keys(lines: Iterable[bytes]) -> Lines:
     """Lines as the ledger compares them: without endings, trailing space or byte-order mark."""
     return tuple(line.rstrip().removeprefix(b"\xef\xbb\xbf") for line in lines)
+
+
+def flat(lines: Iterable[bytes]) -> bytes:
+    """The text without what formatters change: space, trailing commas and the kind of quote."""
+    return _LAYOUT.sub(b"", b"\n".join(lines)).replace(b"'", b'"').removesuffix(b",")
 
 
 class Delta:
@@ -102,6 +110,10 @@ class Delta:
         return [found[number] for number in numbers]
 
     @cached_property
+    def stripped_before(self) -> frozenset[bytes]:
+        return frozenset(line.strip() for line in self.before)
+
+    @cached_property
     def _in_before(self) -> dict[int, int]:
         return {after: before for before, after in matches(self.before, self.after).items()}
 
@@ -140,6 +152,11 @@ class Window:
         first = bisect_left(everywhere, self.after_lines.start, key=lambda edit: edit.new_start)
         last = bisect_right(everywhere, self.after_lines.stop, key=lambda edit: edit.new_start)
         return everywhere[first:last]
+
+    @cached_property
+    def flattened(self) -> tuple[bytes, ...]:
+        """The parent, the pick, the target and the backport."""
+        return tuple(map(flat, (self.base, self.source, self.before, self.after)))
 
     @cached_property
     def had(self) -> frozenset[bytes]:

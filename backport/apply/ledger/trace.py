@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from backport.apply.edits import Edit, Lines, likeness, words
-from backport.apply.ledger.delta import Delta, Window, keys
+from backport.apply.ledger.delta import Delta, Window, flat, keys
 from backport.apply.ledger.row import Row
 
 PRESENT = "The target already has it."
 _INDENTATION_MATTERS = (".py", ".pyi", ".yaml", ".yml")
-_LAYOUT = re.compile(rb"\\$|,(?=\s*[)\]}])|\s+", re.MULTILINE)
 _SAME_LINE = 0.6
 _MOST_EDITS_SHOWN = 20
+_MOST_EDITS_SEARCHED = 200
+_FEW_WORDS = 4
 _MOST_COMPARED = 100_000
 
 
@@ -66,9 +67,14 @@ class Trace:
     def _is_unmoved(self, line: bytes) -> bool:
         return line in self.window.only_moved and not self.window.edits
 
+    @property
+    def _is_too_large(self) -> bool:
+        """To compare line with line. What cannot be shown to be there then counts as lost."""
+        return len(self.window.after) * len(self.removed) > _MOST_COMPARED
+
     def _variant_of(self, line: bytes) -> bytes | None:
         """The backport's own version of a line, if the line itself is not there."""
-        if len(self.window.after) * len(self.removed) > _MOST_COMPARED or len(words([line])) < 2:
+        if self._is_too_large or len(words([line])) < 2:
             return None
         own = [other for other, count in self.window.surplus.items() if count > 0]
         best = max(own, key=lambda other: likeness(line, other), default=None)
@@ -115,7 +121,7 @@ class Trace:
             self.row.settle("present", PRESENT)
 
     def _reformatted(self) -> bool:
-        old, new = _flat(self.removed), _flat(self.added)
+        old, new = flat(self.removed), flat(self.added)
         if old == new:
             reindented = [line.strip() for line in self.removed if line] == [
                 line.strip() for line in self.added if line
@@ -125,11 +131,11 @@ class Trace:
             self.row.settle("dropped", "It changes only the layout, and the backport has its own.")
             return True
         window = self.window
-        base, after = _flat(window.base), _flat(window.after)
+        base, source, before, after = window.flattened
         arrived = new and after.count(new) > base.count(new) - old.count(new)
-        if not arrived or (old and after.count(old) > _flat(window.source).count(old)):
+        if not arrived or (old and after.count(old) > source.count(old)):
             return False
-        if _flat(window.before).count(new) >= after.count(new):
+        if before.count(new) >= after.count(new):
             self.row.settle("present", PRESENT)
         else:
             self.row.settle("adapted", "It is there, formatted or indented differently.")
@@ -145,9 +151,8 @@ class Trace:
 
     def _explains(self, edit: Edit) -> bool:
         removed, added = self.delta.unclaimed(edit)
-        return _flat(added) in _flat(self.window.source) and _flat(removed) in _flat(
-            self.window.base
-        )
+        base, source, _, _ = self.window.flattened
+        return flat(added) in source and flat(removed) in base
 
     def _elsewhere(self, deltas: Sequence[Delta]) -> bool:
         return not self.remaining and find_elsewhere(self.row, self.missing, [self.delta, *deltas])
@@ -159,15 +164,23 @@ class Trace:
         related, made = [], set[tuple[bool, bytes]]()
         # Once some of its lines are found, the rest may have been reworded anywhere in the file.
         for edit in self.delta.edits if self._claimed else self.window.edits:
-            removed, added = (Counter(_tokens(lines)) for lines in self.delta.unclaimed(edit))
-            if wanted & (changed := _signed(added - removed, removed - added)):
+            if wanted & (changed := self._change_in(edit)):
                 related.append(edit)
                 made |= changed
+        reason = "The backport makes this change in its own words."
         if not related or 2 * len(wanted & made) < min(len(wanted), len(made)):
-            return False
-        self.row.settle("adapted", "The backport makes this change in its own words.", review=True)
-        self._claim_edits(related)
-        return True
+            # Further off, only an edit of just the same words will do.
+            others = self.delta.edits[:_MOST_EDITS_SEARCHED] if len(wanted) >= _FEW_WORDS else []
+            related = [edit for edit in others if self._change_in(edit) == wanted][:1]
+            reason = "The backport makes this change at another place in the file."
+        if related:
+            self.row.settle("adapted", reason, review=True)
+            self._claim_edits(related)
+        return bool(related)
+
+    def _change_in(self, edit: Edit) -> set[tuple[bool, bytes]]:
+        removed, added = (Counter(_tokens(lines)) for lines in self.delta.unclaimed(edit))
+        return _signed(added - removed, removed - added)
 
     def _claim_edits(self, claimed: list[Edit]) -> None:
         self.row.result = self.delta.show(claimed)
@@ -176,12 +189,12 @@ class Trace:
 
     def _absent(self, base: Lines) -> None:
         row = self.row
-        before = {line.strip() for line in self.delta.before}
+        before = self.delta.stripped_before
         subjects = [line for line in self.removed if words([line])]
         variants = [variant for line in subjects if (variant := self._variant_of(line))]
         if not subjects:
-            above = (line for line in base[: row.old.start][::-1] if words([line]))
-            below = (line for line in base[row.old.stop :] if words([line]))
+            above = (base[i] for i in reversed(range(row.old.start)) if words([base[i]]))
+            below = (base[i] for i in range(row.old.stop, len(base)) if words([base[i]]))
             subjects = [line for line in (next(above, b""), next(below, b"")) if line]
         if self._claimed and not self.remaining and all(map(self._variant_of, self.missing)):
             reason = "Some of its lines are there in the target's own version."
@@ -192,7 +205,11 @@ class Trace:
             row.settle("lost", f"The backport lacks {lacking} of its {total} changed lines.")
         elif variants and self._made_in(variants):
             row.settle("present", "The target's version of these lines already has this edit.")
-        elif subjects and not variants and not any(line.strip() in before for line in subjects):
+        elif (
+            subjects
+            and not (variants or self._is_too_large)
+            and not any(line.strip() in before for line in subjects)
+        ):
             where = "changes" if any(self.removed) else "goes among"
             row.settle("dropped", f"It {where} lines that the target does not have.", review=True)
         else:
@@ -218,11 +235,6 @@ def find_elsewhere(row: Row, missing: Sequence[bytes], deltas: Iterable[Delta]) 
 
 def _holds(lines: Lines, run: Lines) -> bool:
     return b"\n".join((b"", *run, b"")) in b"\n".join((b"", *lines, b""))
-
-
-def _flat(lines: Sequence[bytes]) -> bytes:
-    """The text without what formatters change: space, trailing commas and the kind of quote."""
-    return _LAYOUT.sub(b"", b"\n".join(lines)).replace(b"'", b'"').removesuffix(b",")
 
 
 def _pieces(lines: Sequence[bytes]) -> list[bytes]:
