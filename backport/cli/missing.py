@@ -68,7 +68,7 @@ def command(
     if as_json:
         show_json(found)
         return
-    lines = _listing(found.commits, everything)
+    lines = _listing(found.commits, everything) + found.notes
     counts = Counter[str](row.state for row in found.commits)
     tally = ", ".join(f"{counts[state]} {state}" for state in _COLOURS)
     lines.append(f"From {origin.name} to {target.name}: {tally}.")

@@ -56,6 +56,7 @@ class ChangeReader:
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
+        self.parsed_bytes = 0
         self._users = Users(layout)
         self._structure = lru_cache(maxsize=64)(self._read_structure)
         self._named_ops = lru_cache(maxsize=4096)(self._find_named_ops)
@@ -77,12 +78,12 @@ class ChangeReader:
             self._put(result, self._ops_of_line(role, line), own | line.devices)
 
     def add_mentions(self, result: Touched, file: FileDiff) -> None:
-        """A cheap `add` for Python that is not an op's: the devices that its lines name."""
+        """A cheap `add` that parses nothing: the file's device, and those that its lines name."""
         role = self.layout.role(file.path)
         named = {role.device} if role.device else set()
-        if file.path.endswith(".py"):
+        if not named and (file.path.endswith(".py") or role.kind in ("binding", "kernel")):
             old, new = (
-                devices_in(b"".join(b"".join(texts) for _, texts in runs).decode(errors="replace"))
+                NONE.union(*(devices_in(t.decode(errors="replace")) for _, ts in runs for t in ts))
                 for _, runs in _sides(file)
             )
             named |= old ^ new or new
@@ -206,6 +207,7 @@ class ChangeReader:
         if not entry.is_file:
             return Lines()
         content = self.layout.tree.repo.blob(entry.id)
+        self.parsed_bytes += len(content)
         return read_python(content) if is_python else read_native(content)
 
 

@@ -35,7 +35,7 @@ _NO_OP = frozenset(
     """init main info version vision module modules library lib register registry registration
     registrations dispatch dispatcher base core misc types macros config compat loader load
     build setup device devices conftest reference references autograd autocast meta functional
-    wrapper wrappers interface export exports python c src csrc include""".split()  # noqa: SIM905
+    wrapper wrappers interface export exports python c src csrc include tensor""".split()  # noqa: SIM905
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z][a-z\d]*|\d[a-z\d]*")
 _SPELLING = "|".join([*sorted(DEVICE_OF_WORD), "privateuse1"])
@@ -49,15 +49,11 @@ def words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
-def may_name_device(text: str) -> bool:
-    """A quick test that lets most text skip `devices_in`."""
-    return _MAY_NAME_DEVICE.search(text.lower()) is not None
-
-
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=32768)
 def devices_in(text: str) -> frozenset[str]:
     """The devices that some code names, as in `is_cuda`, `'npu'` or `WITH_MLU`."""
-    if not may_name_device(text):
+    # Most text names none, and "input" is the commonest word that only seems to.
+    if not _MAY_NAME_DEVICE.search(text.lower().replace("input", "")):
         return frozenset()
     text = re.sub("(?i)privateuse1", "_npu_", _NOT_A_DEVICE_PATH.sub(" ", text))
     found = (DEVICE_OF_WORD.get(word.rstrip("0123456789")) for word in words(text))

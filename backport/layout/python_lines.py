@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from backport.layout.lines import NONE, Lines
-from backport.layout.names import ACCELERATOR, devices_in, may_name_device, opposite
+from backport.layout.names import ACCELERATOR, devices_in, opposite
+from backport.layout.symbols import IDENTIFIER
 
 Devices = frozenset[str]
 Branches = tuple[Devices, Devices]
 """Whose own code runs when a test holds, and when it does not."""
 
+_COMMENT = re.compile(r"(^|\s)#.*")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 # torch calls these, so their uses in the file do not show who reaches them.
 _ENTRY_POINT = re.compile(r"__|(forward|backward|symbolic|apply)$")
@@ -26,7 +28,7 @@ def read_python(content: bytes) -> Lines:
             module = ast.parse(content)
         reader = _Reader(text)
         reader.note_scopes(module.body, ())
-        if may_name_device(text) or "triton" in text:
+        if reader.named or "triton" in text:
             reader.block(module.body, NONE, {})
             reader.follow_helpers(module)
     except (SyntaxError, ValueError, RecursionError):
@@ -39,6 +41,13 @@ class _Reader:
     def __init__(self, text: str) -> None:
         self.source = text.split("\n")
         self.lines = Lines()
+        self.named = {
+            number: named
+            for number, line in enumerate(self.source, 1)
+            if devices_in(line) and (named := devices_in(_COMMENT.sub("", line)))
+        }
+        self.helpers: list[tuple[str, range]] = []
+        self.prose: set[int] = set()
 
     def note_scopes(self, body: Sequence[ast.stmt], outer: tuple[str, ...]) -> None:
         for node in body:
@@ -54,14 +63,18 @@ class _Reader:
     def block(self, body: Sequence[ast.stmt], guard: Devices, flags: dict[str, Branches]) -> None:
         """`flags` holds variables such as `fast = x.is_cuda`, which a later `if` may test."""
         for node in body:
-            self._mark(self.lines.guards, _span(node), guard)
-            guard = _narrow(guard, self._statement(node, guard, flags))
+            if guard:
+                self._mark(self.lines.guards, _span(node), guard)
+            if past := self._statement(node, guard, flags):
+                guard = _narrow(guard, past)
 
     def _statement(self, node: ast.stmt, guard: Devices, flags: dict[str, Branches]) -> Devices:
         """Mark one statement, and return the devices that alone get past it."""
         if isinstance(node, ast.If | ast.While):
             return self._branch(node, guard, flags)
         if isinstance(node, _Function | ast.ClassDef):
+            if not _ENTRY_POINT.match(node.name):
+                self.helpers.append((node.name, _span(node)))
             guard = _narrow(guard, _declared_devices(node))
             self._mark(self.lines.guards, _span(node), guard)
             self.block(node.body, guard, dict(flags))
@@ -79,7 +92,8 @@ class _Reader:
     def _branch(
         self, node: ast.If | ast.While, guard: Devices, flags: dict[str, Branches]
     ) -> Devices:
-        holds, fails = _branches(node.test, flags)
+        is_relevant = self._may_test_device(_span(node.test), flags)
+        holds, fails = _branches(node.test, flags) if is_relevant else (NONE, NONE)
         self._mark(self.lines.mentions, _span(node.test), holds | fails)
         self.block(node.body, _narrow(guard, holds), flags)
         self.block(node.orelse, _narrow(guard, fails), flags)
@@ -96,40 +110,45 @@ class _Reader:
             rest |= opposite(named)
 
     def _simple(self, node: ast.stmt, flags: dict[str, Branches]) -> Devices:
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            return NONE  # A docstring.
         span = _span(node)
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            self.prose.update(span)
+            return NONE
         if _is_listing(node):
             self.lines.listings.update(span)
             return NONE
-        named = self._named(span)
-        for inner in ast.walk(node) if named or flags else ():
-            if isinstance(inner, ast.IfExp):
-                named = named.union(*_branches(inner.test, flags))
-        self._mark(self.lines.mentions, span, named)
-        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value and (named or flags):
+        if not self._may_test_device(span, flags):
+            return NONE
+        tests = (inner.test for inner in ast.walk(node) if isinstance(inner, ast.IfExp))
+        sides = (side for test in tests for side in _branches(test, flags))
+        self._mark(self.lines.mentions, span, self._named(span).union(*sides))
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            branches = _branches(node.value, flags)
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                if any(branches := _branches(node.value, flags)):
+                if any(branches):
                     flags[ast.unparse(target)] = branches
         return _branches(node.test, flags)[0] if isinstance(node, ast.Assert) else NONE
 
+    def _may_test_device(self, span: range, flags: dict[str, Branches]) -> bool:
+        text = "".join(self.source[span.start - 1 : span.stop - 1]) if flags else ""
+        return bool(self._named(span)) or any(flag in text for flag in flags)
+
     def _named(self, span: range) -> Devices:
-        lines = self.source[span.start - 1 : span.stop - 1]
-        return devices_in("\n".join(re.sub(r"(^|\s)#.*", "", line) for line in lines))
+        return NONE.union(*(self.named[number] for number in span if number in self.named))
 
     def follow_helpers(self, module: ast.Module) -> None:
         """A function or constant that only a device's lines use is that device's code too."""
-        uses: dict[str, list[int]] = defaultdict(list)
-        helpers: list[tuple[str, range]] = []
-        for node in ast.walk(module):
-            if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
-                uses[node.id if isinstance(node, ast.Name) else node.attr].append(node.lineno)
-            elif isinstance(node, _Function | ast.ClassDef) and not _ENTRY_POINT.match(node.name):
-                helpers.append((node.name, _span(node)))
+        helpers = self.helpers
         for node in module.body:
             if isinstance(node, ast.Assign | ast.AnnAssign):
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
                 helpers += [(t.id, _span(node)) for t in targets if isinstance(t, ast.Name)]
+        names = {name for name, _ in helpers}
+        uses: dict[str, list[int]] = defaultdict(list)
+        for number, text in enumerate(self.source, 1):
+            if number not in self.prose and number not in self.lines.listings:
+                for name in names.intersection(IDENTIFIER.findall(text.partition("# ")[0])):
+                    uses[name].append(number)
         while True:
             unsettled = []
             for name, span in helpers:
@@ -200,5 +219,7 @@ def _is_listing(node: ast.stmt) -> bool:
 
 
 def _span(node: ast.stmt | ast.expr) -> range:
-    first = min([node.lineno, *(found.lineno for found in getattr(node, "decorator_list", ()))])
-    return range(first, (node.end_lineno or node.lineno) + 1)
+    decorators = getattr(node, "decorator_list", None)
+    return range(
+        decorators[0].lineno if decorators else node.lineno, (node.end_lineno or node.lineno) + 1
+    )

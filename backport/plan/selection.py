@@ -99,7 +99,9 @@ def _of_filters(
     from backport.plan.presence import NOWHERE
     from backport.plan.survey import survey
 
-    rows = survey(repo, source, base, config.layout, selection.ops, selection.devices).commits
+    found = survey(repo, source, base, config.layout, selection.ops, selection.devices)
+    rows = found.commits
+    notes += found.notes
     shas = [row.sha for row in rows if not row.was_ported and row.evidence != NOWHERE.evidence]
     wanted = " on ".join(filter(None, map(" or ".join, (selection.ops, selection.devices))))
     notes.append(f"Of the source's {len(rows)} commits for {wanted}, {len(shas)} are chosen.")

@@ -20,6 +20,11 @@ from backport.plan.links import Clue
 from backport.plan.presence import Ports, State
 from backport.progress import SILENT, Progress
 
+PARSED_BYTES = 10_000_000
+"""How much code is parsed to find the device branches that commits change."""
+DEVICE_FACTOR = 10
+"""So many times more, when the devices decide which commits are chosen."""
+
 
 class Row(Struct):
     sha: str
@@ -39,6 +44,7 @@ class Survey(Struct, kw_only=True):
     schema: int = SCHEMA
     commits: list[Row]
     """Oldest first."""
+    notes: list[str] = []
 
 
 def survey(
@@ -57,7 +63,10 @@ def survey(
     ports = Ports(repo, source, target)
     history = log(repo, source, f"^{target}")
     commits = [commit for commit in history if not commit.is_merge]
-    reach = _reach(layout, commits, progress) if layout.ops or devices else {}
+    commits = _may_concern(layout, commits, wanted_ops) if ops else commits
+    notes: list[str] = []
+    most_bytes = PARSED_BYTES * (DEVICE_FACTOR if devices else 1)
+    reach = _reach(layout, commits, most_bytes, notes, progress) if layout.ops or devices else {}
     if ops or devices:
         commits = [c for c in commits if _matches(reach[c.sha], wanted_ops, wanted_devices)]
     with progress.step(f"Looking for {len(commits)} commits on the target"):
@@ -78,30 +87,52 @@ def survey(
                 found.was_ported,
             )
         )
-    return Survey(commits=rows)
+    return Survey(commits=rows, notes=notes)
 
 
-def _reach(layout: Layout, commits: list[Logged], progress: Progress) -> dict[str, Touched]:
+def _reach(
+    layout: Layout, commits: list[Logged], most_bytes: int, notes: list[str], progress: Progress
+) -> dict[str, Touched]:
+    """Newest first, since parsing stops at `most_bytes`."""
     reader = ChangeReader(layout)
     reach = {}
+    unparsed = 0
     with progress.step("Reading ops and devices") as update:
-        for sha, files in changes(layout.tree.repo, [commit.sha for commit in commits]):
-            reach[sha] = _reach_of(reader, files)
+        for sha, files in changes(layout.tree.repo, [commit.sha for commit in commits[::-1]]):
+            may_parse = reader.parsed_bytes < most_bytes
+            unparsed += not may_parse
+            reach[sha] = _reach_of(reader, files, may_parse)
             update(f"{len(reach)} of {len(commits)} commits")
+    if unparsed:
+        notes.append(
+            f"Device branches were read in {most_bytes // 10**6} MB of code. The devices of the "
+            f"oldest {unparsed} commits come only from their paths and changed lines."
+        )
     return reach
 
 
-def _reach_of(reader: ChangeReader, files: list[FileDiff]) -> Touched:
+def _may_concern(layout: Layout, commits: list[Logged], ops: set[str]) -> list[Logged]:
+    """The commits that change a file of these ops, or a binding, which any op may be in."""
+    listings = changes(layout.tree.repo, [commit.sha for commit in commits], hunks=False)
+    roles = ([layout.role(file.path) for file in files] for _, files in listings)
+    return [
+        commit
+        for commit, changed in zip(commits, roles, strict=True)
+        if any(role.kind == "binding" or role.ops & ops for role in changed)
+    ]
+
+
+def _reach_of(reader: ChangeReader, files: list[FileDiff], may_parse: bool) -> Touched:
     """Whose code a commit is. Unlike `touched`, a helper that all ops share is no op's."""
     touched = Touched()
     tests = [file for file in files if facts_of(file.path).sort == "test"]
     code = [file for file in files if facts_of(file.path).sort not in ("test", "docs")]
     for file in code:
         role = reader.layout.role(file.path)
-        if role.kind == "other" and not role.ops:
+        if not may_parse or (role.kind == "other" and not role.ops):
             reader.add_mentions(touched, file)
-            continue
-        reader.add(touched, file)
+        else:
+            reader.add(touched, file)
         if role.kind == "kernel" and role.ops and not role.device:
             reader.add_users(touched, file)
     # An op's tests speak for a commit only where no code does.

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from backport.plan import survey
 from tests.plan.texts import numbered, picked
 
 WRAPPER = "def pool(x):\n    if x.device.type == 'npu':\n        x = x * 1\n    return x\n"
@@ -71,6 +72,13 @@ def test_the_printed_command_picks_what_was_listed(project, shas):
 )
 def test_op_and_device_choose_unported_commits(plan, shas, choices, expected):
     assert picked(plan(**choices)) == [shas[name] for name in expected]
+
+
+def test_it_says_when_older_commits_were_not_parsed(project, plan, shas, monkeypatch):
+    monkeypatch.setattr(survey, "PARSED_BYTES", 0)
+    result = plan(devices=("npu",))
+    assert picked(result) == [shas["nms_npu"]]
+    assert any("oldest 5 commits come only from their paths" in note for note in result.notes)
 
 
 def test_a_partial_port_is_left_out_and_named(project, plan, shas):
