@@ -18,7 +18,7 @@ from backport.locks import file_name
 
 DEVICES = frozenset({"cuda", "npu"})
 _SECONDS_PER_FILE = 1800
-_BUILD_FILES = ("setup.py", "CMakeLists.txt", "Makefile", "pyproject.toml", "meson.build")
+_BUILD_FILES = ("*.py", "*CMakeLists.txt", "*.cmake", "*Makefile", "*.toml", "*meson.build")
 _DEVICE_WORDS = {"cuda": "CUDA", "npu": "NPU|ASCEND"}
 # What torch's own extension builder passes to nvcc.
 _NVCC_FLAGS = (
@@ -119,7 +119,7 @@ class DeviceCompiler:
             f"-D_GLIBCXX_USE_CXX11_ABI={int(python.cxx11_abi)}",
             "-DTORCH_API_INCLUDE_EXTENSION_H",
             "-DTORCH_EXTENSION_NAME=extension",
-            *(f"-D{macro}" for macro in _device_macros(tree, self._device)),
+            *(f"-D{macro}" for macro in _device_macros(tree, path, self._device)),
             *(f"-I{folder}" for folder in _include_folders(tree, path)),
         ]
         if self._device == "cuda":
@@ -138,11 +138,18 @@ class DeviceCompiler:
         return [*self._ccache, *compiler, *flags, *configured, "-c", f"./{path}"]
 
 
-def _device_macros(tree: Tree, device: str) -> list[str]:
-    """Macros such as WITH_CUDA, which the project's own build would define."""
-    text = b"\n".join(tree.read(name) or b"" for name in _BUILD_FILES).decode(errors="replace")
-    pattern = rf"\b[A-Z_]*(?:WITH|USE|ENABLE)_(?:{_DEVICE_WORDS[device]})\b"
-    return sorted(set(re.findall(pattern, text.replace("-D", " "))))
+def _device_macros(tree: Tree, path: str, device: str) -> list[str]:
+    """Macros such as WITH_CUDA: the code tests them, and only the project's build defines them."""
+    files = (path, *included_files(tree, path))
+    text = b"\n".join(tree.read(file) or b"" for file in files).decode(errors="replace")
+    conditions = " ".join(re.findall(r"(?m)^\s*#\s*(?:el)?if.*", text))
+    tested = set(re.findall(rf"\b[A-Z][A-Z0-9_]*_(?:{_DEVICE_WORDS[device]})\b", conditions))
+    macros = []
+    for macro in sorted(tested - set(re.findall(r"#\s*define\s+(\w+)", text))):
+        grep = ("grep", "-q", "-F", "-e", macro, tree.id, "--", *_BUILD_FILES)
+        if tree.repo.attempt(*grep).code == 0:
+            macros.append(macro)
+    return macros
 
 
 def _include_folders(tree: Tree, path: str) -> list[str]:

@@ -1,0 +1,1 @@
+"""How many faulty backports parity stops, and how many correct ones."""

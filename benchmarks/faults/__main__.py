@@ -1,0 +1,97 @@
+"""`python -m benchmarks.faults [--jobs N] [--op NAME]`"""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from backport.model import Target
+from backport.pipeline.prove import prove
+from backport.pipeline.workspace import Workspace
+from backport.plan import pick_of
+from backport.report.verdict import decide
+from benchmarks.faults.project import OPS, Library
+
+_SECONDS_PER_TEST = 30.0
+
+
+class Backport(msgspec.Struct):
+    op: str
+    kind: str
+    edits: list[tuple[str, str, str]]
+
+
+@dataclass
+class Verdict:
+    status: str
+    by_tests: bool
+    detail: str
+
+
+def catalogue(name: str) -> list[Backport]:
+    text = Path(__file__).with_name(f"{name}.toml").read_bytes()
+    return msgspec.toml.decode(text, type=dict[str, list[Backport]])["backports"]
+
+
+@cache
+def _library(scratch: str) -> Library:
+    """Each worker has a repository and a cache of its own."""
+    folder = Path(scratch, str(os.getpid()))
+    os.environ["BACKPORT_CACHE_DIR"] = str(folder / "cache")
+    return Library(folder)
+
+
+def judge(scratch: str, backport: Backport) -> Verdict:
+    """Build and parity alone: the ledger would give every one of these edits away."""
+    library = _library(scratch)
+    head = library.backport(backport.op, backport.edits)
+    with Workspace.open(library.scratch.root) as workspace:
+        target = Target("2.x", base=library.base, head=head)
+        parity = msgspec.structs.replace(workspace.config.parity, timeout=_SECONDS_PER_TEST)
+        config = msgspec.structs.replace(workspace.config, parity=parity, python=sys.executable)
+        picks = [pick_of(workspace.repo, library.sources[backport.op])]
+        prove(workspace, target, picks, config, devices=["cpu"])
+    decide(target)
+    if failed := [build.detail for build in target.builds if build.result == "failed"]:
+        return Verdict("does not build", False, failed[0])
+    detail = next((row.detail for row in target.ops if row.result == "failed"), "")
+    by_tests = any(test.outcome == "failed" for test in target.tests)
+    return Verdict(target.status, by_tests, detail or " ".join(target.reasons))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=max(1, (os.cpu_count() or 2) - 1))
+    parser.add_argument("--op", choices=OPS, help="only this op's backports")
+    args = parser.parse_args()
+    work = [
+        (name, backport)
+        for op in ([args.op] if args.op else OPS)
+        for name in ("faulty", "correct")
+        for backport in catalogue(name)
+        if backport.op == op
+    ]
+    counts: Counter[tuple[str, str]] = Counter()
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(args.jobs) as pool:
+        verdicts = pool.map(judge, [scratch] * len(work), [backport for _, backport in work])
+        for (name, backport), verdict in zip(work, verdicts, strict=True):
+            row = (name, backport.op, backport.kind, verdict.status, verdict.detail[:200])
+            print(*row, sep=" | ", flush=True)
+            counts.update([(name, "all"), (name, verdict.status)])
+            counts[name, "tests"] += verdict.by_tests
+    for name in ("faulty", "correct"):
+        print(
+            f"{counts[name, 'all']} {name} backports: parity stops {counts[name, 'failed']}, "
+            f"the tests alone {counts[name, 'tests']}; {counts[name, 'ready']} are ready"
+        )
+
+
+if __name__ == "__main__":
+    main()
