@@ -112,6 +112,10 @@ class ChangeReader:
             for suffix in (".h", ".hpp", ".cuh"):
                 if (header := file.path.rpartition(".")[0] + suffix) in self.layout.tree:
                     includers |= self._users.includers(header)
+        if not includers and role.kind == "kernel" and not role.device:
+            # Something that we cannot see includes it, such as a macro or a generator.
+            for op in role.ops:
+                self._put(result, [op], self.layout.devices(op))
         lines = self._changed_lines(file) if includers and not role.device else ()
         guards = [line.guard for line in lines]
         only = NONE.union(*guards) if guards and all(guards) else NONE

@@ -12,6 +12,7 @@ Devices = frozenset[str]
 _DIRECTIVE = re.compile(r"\s*#\s*(\w+)(.*)")
 _NEGATED = re.compile(r"!=|!\s*\(?\s*\w|^\s*#?\s*ifndef")
 _ASSERTION = re.compile(r"\s*\w*(?:CHECK|ASSERT)\w*\s*\(")
+_DEVICE_CALL = re.compile(r"\b(?:at|c10)(?:::cuda|_npu)::")
 _LEAVES = re.compile(r"\b(?:return|throw|AT_ERROR)\b")
 _CASE = re.compile(r"\s*(?:case\b.*?[^:]:(?!:)|default\s*:)", re.S)
 
@@ -91,6 +92,8 @@ class _Reader:
                 block.guard |= fails
             elif _ASSERTION.match(text):
                 block.guard |= _branches(text)[0]
+            elif not is_test and not inherited and not self.conditions:
+                block.guard |= devices_in(" ".join(_DEVICE_CALL.findall(text)))
 
     def _mark(self, number: int, text: str, more: Devices = NONE) -> None:
         around = [*self.conditions, *self.blocks]

@@ -1,6 +1,7 @@
 """What a path alone says about its file."""
 
 import posixpath
+import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
@@ -23,6 +24,7 @@ _DEVICE_OF_SUFFIX = {
 }
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".muh", ".inc", ".inl", ".ipp", ".tpp")
 NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".mm", *_DEVICE_OF_SUFFIX, *HEADER_SUFFIXES)
+_TEMPLATE = re.compile(r"\.(in|j2|jinja2?|src|tpl)$")
 _DOCS_SUFFIXES = (".md", ".rst", ".adoc", ".ipynb", ".png", ".jpg", ".gif", ".svg")
 _BUILD_NAMES = {"setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "MANIFEST.in"}
 _BUILD_NAMES |= {"Makefile", "meson.build", "BUILD", "BUILD.bazel", "build.py", "build.sh"}
@@ -63,18 +65,19 @@ class PathFacts:
 @lru_cache(maxsize=65536)
 def facts_of(path: str) -> PathFacts:
     *folders, file = path.split("/")
-    suffix = posixpath.splitext(file)[1]
+    suffix = posixpath.splitext(_TEMPLATE.sub("", file))[1]
     stem = file.partition(".")[0]
     sort = _sort(folders, file, suffix)
-    if sort in ("docs", "other"):
+    among_ops = any(folder == "ops" or folder.endswith("_ops") for folder in folders)
+    among_kernels = among_ops or not _KERNEL_FOLDERS.isdisjoint(folders)
+    if sort == "docs" or (sort == "other" and not among_kernels):
         return PathFacts(sort)
     device = _DEVICE_OF_SUFFIX.get(suffix) or _device(folders, stem)
-    among_ops = any(folder == "ops" or folder.endswith("_ops") for folder in folders)
     return PathFacts(
         sort,
         device,
         path,
-        among_kernels=among_ops or not _KERNEL_FOLDERS.isdisjoint(folders),
+        among_kernels=among_kernels,
         among_ops=among_ops,
         foreign=not _FOREIGN_FOLDERS.isdisjoint(folders),
     )

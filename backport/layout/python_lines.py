@@ -14,6 +14,7 @@ Devices = frozenset[str]
 Branches = tuple[Devices, Devices]
 """Whose own code runs when a test holds, and when it does not."""
 
+_BACKEND_CALL = re.compile(r"\b(torch_\w+)\.[\w.]+\(")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 # torch calls these, so their uses in the file do not show who reaches them.
@@ -75,9 +76,12 @@ class _Reader:
         if isinstance(node, _Function | ast.ClassDef):
             if not _ENTRY_POINT.match(node.name):
                 self.helpers.append((node.name, _span(node)))
-            guard = _narrow(guard, _declared_devices(node))
+            guard = _narrow(guard, _declared_devices(node) | self._called_backends(node))
             self._mark(self.lines.guards, _span(node), guard)
-            self.block(node.body, guard, dict(flags))
+            inner = dict(flags)
+            self.block(node.body, guard, inner)
+            # `ctx.fast` and `self.fast` are tested in other methods.
+            flags.update((name, sides) for name, sides in inner.items() if "." in name)
         elif isinstance(node, ast.Match):
             self._match(node, guard, flags)
         elif blocks := list(_blocks(node)):
@@ -88,6 +92,13 @@ class _Reader:
         else:
             return self._simple(node, flags)
         return NONE
+
+    def _called_backends(self, node: _Function | ast.ClassDef) -> Devices:
+        """A function that calls `torch_npu.f()`, and has no branch, runs only on that device."""
+        if any(isinstance(inner, ast.If | ast.Try | _Function) for inner in node.body):
+            return NONE
+        lines = (self.source[number - 1] for number in _span(node) if number in self.named)
+        return devices_in(" ".join(_BACKEND_CALL.findall("\n".join(lines))))
 
     def _branch(
         self, node: ast.If | ast.While, guard: Devices, flags: dict[str, Branches]

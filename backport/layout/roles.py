@@ -92,8 +92,10 @@ class Layout:
             return Role("wrapper" if is_wrapper else "other", ops, device)
         if facts.is_native and (chosen_ops or chosen_device or self._is_kernel_code(facts)):
             return self._native_role(path, facts, chosen_ops, device)
-        # The config can name kernels in a language that we do not know.
-        return Role("kernel" if chosen_device else "other", chosen_ops, chosen_device)
+        # A device's tuning tables, or its kernels in a language that we do not know.
+        device = chosen_device or (facts.device if facts.among_kernels else None)
+        ops = chosen_ops or (self._ops_of_native(path, facts) if device else frozenset())
+        return Role("kernel" if device else "other", ops, device)
 
     def _native_role(
         self, path: str, facts: PathFacts, ops: frozenset[str], device: str | None

@@ -11,8 +11,9 @@ _REGISTRATION = re.compile(
     r"(?:\s*,\s*(?:torch::k\w+\s*,\s*)?(?:\w+\(\s*)?&?(?:\w+::)*(\w+))?"
 )
 _EXTENSION_CALL = re.compile(
-    r"\b(?:ops\.\w+|_C|\w*(?:ext|ext_module|extension|_cuda|_cpp|_backend))\.(\w+)\b"
+    r"\b(?:ops\.(?!aten\b)\w+|_C|\w*(?:ext|ext_module|extension|_cuda|_cpp|_backend))\.(\w+)\b"
 )
+_PYTHON_PROSE = re.compile(r'""".*?"""|# [^\n]*', re.S)
 _PYTHON_DEFINITION = re.compile(r"^(?:def|class) +(\w+)", re.M)
 _COMPUTES = re.compile(r"data_ptr|accessor\s*<|AT_DISPATCH_|LIBRARY_IMPL\(\s*\w+\s*,\s*CPU\b")
 _INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)')
@@ -53,7 +54,7 @@ def registrations(text: str) -> dict[str, str]:
 
 def extension_calls(text: str) -> set[str]:
     """The compiled functions that Python code calls, as in `torch.ops.lib.nms` or `_C.nms`."""
-    return set(_EXTENSION_CALL.findall(text))
+    return set(_EXTENSION_CALL.findall(_PYTHON_PROSE.sub("", text)))
 
 
 def python_definitions(text: str) -> set[str]:

@@ -1,11 +1,13 @@
 """The plan for one target, confirmed by a trial pick."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from backport.apply import Pick, Series
 from backport.config import Config
+from backport.errors import GitError
 from backport.git import Repo
 from backport.git.history import logged
 from backport.model import Finding, RelatedCommit
@@ -94,7 +96,7 @@ class _Planner:
         from backport.plan.prerequisites import PrerequisiteSearch
 
         search = PrerequisiteSearch(self.trials, self.picks, self.ports, self.order)
-        found = search.run(eager=add)
+        found = self._unless_git_fails("prerequisites", lambda: search.run(eager=add))
         self.notes += search.notes
         self.prerequisites += found
         if add:
@@ -104,15 +106,28 @@ class _Planner:
         """Whether any were added to the picks."""
         if all(pick.commit.sha == self.source for pick in self.picks):
             return False
-        from backport.plan.fixes import later_fixes
-
-        found = later_fixes(self.repo, self.picks, self.source, self.notes)
-        by_id = {fix.sha: fix for fix in found if self._is_lacking(fix)}
-        found = [by_id[sha] for sha in self.order.sort(list(by_id))]
+        found = self._unless_git_fails("later fixes", self._lacking_fixes)
         self.fixes = [fix for fix in self.fixes if fix.picked] + found
         if add:
             self._add(found)
         return add and bool(found)
+
+    def _unless_git_fails(
+        self, what: str, search: Callable[[], list[RelatedCommit]]
+    ) -> list[RelatedCommit]:
+        """A partial clone may lack the files of other commits. The pick itself can still go on."""
+        try:
+            return search()
+        except GitError as error:
+            self.notes.append(f"The search for {what} could not be made: {error.cause}")
+            return []
+
+    def _lacking_fixes(self) -> list[RelatedCommit]:
+        from backport.plan.fixes import later_fixes
+
+        found = later_fixes(self.repo, self.picks, self.source, self.notes)
+        by_id = {fix.sha: fix for fix in found if self._is_lacking(fix)}
+        return [by_id[sha] for sha in self.order.sort(list(by_id))]
 
     def _is_lacking(self, fix: RelatedCommit) -> bool:
         from backport.plan.presence import NOWHERE

@@ -61,6 +61,18 @@ def test_a_file_reaches_the_ops_and_devices_that_use_it(change, path, old, new, 
     assert found.devices == set(devices.split())
 
 
+@pytest.mark.parametrize(
+    ("path", "devices"),
+    [
+        ("kernels/cuda/nms.json", "cuda"),
+        ("kernels/nms_wide.cuh.in", "cuda"),
+        ("kernels/common/nms_table.h", "cpu cuda npu"),
+    ],
+)
+def test_files_that_no_kernel_visibly_includes(change, path, devices):
+    assert change(FILES, {path: "1\n"}).ops == {"nms": set(devices.split())}
+
+
 def test_a_removed_kernel_touches_its_device(change):
     assert change(FILES, {"kernels/cuda/pool.cu": None}).ops == {"pool": {"cuda"}}
 
@@ -101,6 +113,8 @@ PYTHON = [
     ("y = (\n    x\n    if x.is_cpu\n    else OLD\n)\n", "cpu cuda npu"),
     ("match x.device.type:\n    case 'npu':\n        y = OLD\n", "npu"),
     ("with torch.cuda.device(0):\n    y = OLD\n", "cuda"),
+    ("def f(x):\n    y = OLD\n    return torch_npu.call(y)\n", "npu"),
+    ("def f(c, x):\n    c.fast = x.is_npu\ndef g(c):\n    if c.fast:\n        y = OLD\n", "npu"),
     ("y = x.cpu() + OLD  # not cuda\n", ""),
     ("input = output + OLD\n", ""),
     ("from flags import IS_CUDA_AVAILABLE, OLD\n", ""),
@@ -119,6 +133,7 @@ NATIVE = [
     ("void f() {\n  if (!x.is_cuda()) return;\n  g(OLD);\n}\n", "cuda"),
     ("void f() {\n  CHECK_CUDA(x);\n  g(OLD);\n}\n", "cuda"),
     ("void f() {\n  switch (d) {\n    case kCUDA:\n      a();\n      g(OLD);\n  }\n}\n", "cuda"),
+    ("void f() {\n  auto s = at::cuda::stream();\n  g(OLD);\n}\n", "cuda"),
     ("TORCH_LIBRARY_IMPL(lib, PrivateUse1, m) {\n  g(OLD);\n}\n", "npu"),
     ('void f() {\n  // cuda {\n  h("{");\n}\nint y = OLD;\n', ""),
 ]

@@ -74,7 +74,7 @@ def test_a_fix_that_the_target_has_is_not_reported(project, plan, sha):
 
 
 @pytest.mark.parametrize("message", ['Revert "Add a step (#10)" (#11)', "Simplify"])
-def test_a_revert_makes_the_pick_need_review(project, sha, message):
+def test_a_revert_makes_the_pick_need_review(project, message):
     project.fork({"a.py": numbered()})
     sha = project.commit("Add a step (#10)", {"a.py": numbered(l5="value_5 = 5\nstep = 1")})
     revert = project.commit(message, {"a.py": numbered()})
@@ -95,6 +95,14 @@ def test_a_deletion_that_is_put_back_is_a_revert(project, plan, sha):
     deletion = project.commit("Drop a line", {"b.py": numbered(5, l3=None)})
     project.commit("We need it", {"b.py": numbered(5)})
     assert [fix.reverts for fix in plan(deletion).fixes] == [True]
+
+
+def test_a_pick_goes_on_and_says_so_when_a_later_file_is_not_in_the_clone(project, plan, sha):
+    blob = project.git("rev-parse", project.commit("Fix the order", SWAPPED) + ":a.py")
+    project.git("checkout", "-q", "2.x")
+    (project.root / ".git" / "objects" / blob[:2] / blob[2:]).unlink()
+    result = plan(sha)
+    assert result.series.steps and "later fixes could not be made" in result.notes[0]
 
 
 def test_the_search_says_when_it_hits_its_bound(project, plan, sha, monkeypatch):
