@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from operator import itemgetter
 from typing import Literal
 
@@ -26,6 +27,8 @@ class Link:
 class LinkIndex:
     def __init__(self, commits: Sequence[Logged], files: dict[str, Paths]) -> None:
         """`commits` are the target's own, oldest first, and `files` is what each changes."""
+        self.cut_short: set[str] = set()
+        """The source commits that had more than MAX_LINKS for a clue."""
         self._files = files
         self._commits = {commit.sha: commit for commit in commits}
         self._names = {sha: _file_names(changed) for sha, changed in files.items()}
@@ -73,8 +76,10 @@ class LinkIndex:
         names = _file_names(files)
         for clue, ports in filter(itemgetter(1), clues):
             alike = (port for port in ports if not names.isdisjoint(self._names[port.sha]))
-            for port, _ in zip(alike, range(MAX_LINKS), strict=False):
+            for port in islice(alike, MAX_LINKS):
                 found.setdefault(port.sha, Link(clue, port))
+            if next(alike, None):
+                self.cut_short.add(commit.sha)
         return list(found.values())
 
     def with_same_paths(self, files: Paths) -> list[Logged]:

@@ -15,6 +15,7 @@ from backport.plan.trials import Bounds, Clash, OutOfTrials, Trials, is_trouble
 
 MAX_PER_FILE = 8
 """A conflict that takes more commits than this is quicker to resolve by hand."""
+MAX_PER_FINDING = 4
 MAX_PREREQUISITES = 20
 BASE_MERGES = 150
 REPEATS = 8
@@ -146,7 +147,8 @@ class PrerequisiteSearch:
             if (key := _key(finding)) in self.tried:
                 continue
             self.tried.add(key)
-            suspects = self.suspects.of_finding(finding, self.repo.tree(tree), self._picked())
+            every = self.suspects.of_finding(finding, self.repo.tree(tree), self._picked())
+            suspects = every[:MAX_PER_FINDING]
 
             def mends(option: Sequence[Suspect], key: tuple[str, str, str] = key) -> bool:
                 picks = self._picks(suspect.sha for suspect in option)
@@ -156,6 +158,8 @@ class PrerequisiteSearch:
                 if mends(option):
                     self._accept(_fewest(option, mends), finding.path, False)
                     return True
+            if every != suspects:
+                self._say(f"tried only {MAX_PER_FINDING} commits for a finding in {finding.path}")
         return False
 
     def _check(self, picks: list[Pick]) -> tuple[str, list[Finding]]:

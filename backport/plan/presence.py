@@ -12,7 +12,7 @@ from backport.git.history import Logged, changes, log, patch_ids
 from backport.layout.paths import facts_of
 from backport.plan import messages
 from backport.plan.content import Part, TargetContent, parts_of, telling
-from backport.plan.links import Clue, Link, LinkIndex
+from backport.plan.links import MAX_LINKS, Clue, Link, LinkIndex
 
 State = Literal["missing", "partial", "present"]
 
@@ -92,6 +92,15 @@ class Ports:
         ]
         self._compare(rest, {}, paths)
         return {commit.sha: self._known[commit.sha] for commit in commits}
+
+    def notes(self) -> list[str]:
+        """The bounds that were hit by commits which then did not read as present."""
+        cut = self._index.cut_short if self._known else ()
+        count = sum(self._known[sha].state != "present" for sha in cut)
+        note = (
+            f"For {count} commits, only {MAX_LINKS} target commits with a like message were read."
+        )
+        return [note] if count else []
 
     @cached_property
     def content(self) -> TargetContent:

@@ -87,7 +87,7 @@ def survey(
                 found.was_ported,
             )
         )
-    return Survey(commits=rows, notes=notes)
+    return Survey(commits=rows, notes=notes + ports.notes())
 
 
 def _reach(

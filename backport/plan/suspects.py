@@ -19,7 +19,6 @@ from backport.plan.trials import Clash
 
 MAX_HISTORY = 300
 """The newest commits that are read for one conflict or finding."""
-_MAX_PROVIDERS = 4
 _MAX_FILES = 30
 _QUOTED = re.compile(r"`([^`]+)`")
 _BRINGS_IN = re.compile(rb"^\s*(#\s*include|import|from \S+ import)\b", re.M)
@@ -78,7 +77,7 @@ class Suspects:
             found = self._file_providers(finding, quoted, tree)
             found += self._name_providers(finding, quoted, tree) if not found else []
         unpicked = [(commit, reason) for commit, reason in found if commit.sha not in picked]
-        return self._unported(unpicked)[:_MAX_PROVIDERS]
+        return self._unported(unpicked)
 
     def may_use_what_target_lacks(self) -> bool:
         """A quick guess: new code imports or includes, or uses a name new to the target's file."""
@@ -143,6 +142,10 @@ class Suspects:
         ]
         near = self._dependencies(finding.path)
         holders.sort(key=lambda path: (path not in near, facts_of(path).sort == "test"))
+        if len(holders) > _MAX_FILES:
+            self.notes.append(
+                f"The search for prerequisites read only {_MAX_FILES} of the files with `{name}`."
+            )
         ranked = []
         paths = sorted({finding.path, *holders[:_MAX_FILES], *near})
         for commit, files in reversed(self._history(self._tip_ids, paths)):

@@ -1,6 +1,7 @@
 import pytest
 
 from backport.config.layout import LayoutConfig
+from backport.plan import links
 from backport.plan.survey import survey
 from tests.plan.texts import numbered
 
@@ -132,6 +133,16 @@ def test_a_change_of_indentation_is_a_change(project, row):
     sha = project.commit("Indent", {"a.py": numbered(l5="    value_5 = 5")})
     project.commit("Drift", {"a.py": numbered(l25="release_only = 1")}, on="2.x")
     assert row(sha).state == "missing"
+
+
+def test_it_says_when_too_many_messages_are_alike(project, row, monkeypatch):
+    monkeypatch.setattr(links, "MAX_LINKS", 1)
+    project.commit("Tidy", FIX)
+    for line in ("one = 1", "two = 2"):
+        project.commit("Tidy", {"a.py": numbered(l9=line)}, on="2.x")
+    with project.open() as repo:
+        found = survey(repo, repo.resolve("master"), repo.resolve("2.x"), LayoutConfig())
+    assert "For 1 commits, only" in found.notes[0]
 
 
 def test_a_commit_has_the_number_of_the_merge_that_brought_it(project, row):
