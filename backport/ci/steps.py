@@ -170,7 +170,7 @@ class Steps:
             if not picked.targets[0].head:
                 return picked
             pull = self.forge.describe(self.forge.pull(plan.number))
-        finished = [path for path in self._verified_folders() if (path / folder.REPORT).exists()]
+        finished = self._verified_folders()
         devices = {
             path: path.name.removeprefix(_VERIFIED) or None for path in finished if plan.verify
         }
@@ -180,7 +180,7 @@ class Steps:
         return publish_folders(self.workspace, request)
 
     def _verified_folders(self) -> list[Path]:
-        return sorted(self.reports.glob(f"{_VERIFIED}*"))
+        return sorted(path.parent for path in self.reports.glob(f"{_VERIFIED}*/{folder.REPORT}"))
 
     def _digest(self) -> str:
         path = self.reports / PICKED / folder.REPORT

@@ -95,7 +95,7 @@ class _Backport:
         self._is_pick = "plan" in ledger.target.stages
         if head := ledger.target.head:
             self._bring_commits(ledger, branch)
-            self._pull = self._pull or self._forge.published(head, branch)
+            self._pull = self._pull or self._open_pull(head, branch)
             ledger, others = self._with_earlier_evidence(ledger, others)
         elif all(run.evidence_only for run in others):
             others = []  # With no commits there was nothing for them to test.
@@ -103,6 +103,17 @@ class _Backport:
         self.target = merge.merge(ledger, others, expected)
         self.target.branch = branch
         self.target.head_branch = self._pull.head_branch if self._pull else None
+
+    def _open_pull(self, head: str, branch: str) -> Published | None:
+        pull = self._forge.published(head, branch)
+        # A file of the local forge does not follow its branch.
+        if pull and not pull.number and self._pushed_to().branches.get(pull.head_branch) != head:
+            return None
+        return pull
+
+    def _pushed_to(self) -> Remote:
+        workspace = self._workspace
+        return Remote(workspace.repo, self._config.pr.push_remote or str(workspace.remote))
 
     def _bring_commits(self, ledger: Run, name: str) -> None:
         workspace, target = self._workspace, ledger.target
@@ -154,8 +165,7 @@ class _Backport:
 
     def _replaceable(self, target: Target) -> str | None:
         workspace, name = self._workspace, str(target.head_branch)
-        remote = Remote(workspace.repo, self._config.pr.push_remote or str(workspace.remote))
-        if remote.branches.get(name) in (None, target.head):
+        if self._pushed_to().branches.get(name) in (None, target.head):
             return None
         picks = [
             pick_of(workspace.repo, workspace.commit(c.source), c.mainline) for c in target.commits

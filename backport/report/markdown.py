@@ -149,7 +149,10 @@ class _Page:
         passed = [name for name, results in by_device.items() if results == {"passed"}]
         idle = [name for name, results in by_device.items() if not results & {"passed", "failed"}]
         sentences = [f"Parity passed on {', '.join(passed)}."] if passed else []
-        sentences += [f"No op was compared on {', '.join(idle)}."] if idle else []
+        if idle:
+            needed = any(row.required and text(row.device) in idle for row in target.ops)
+            why = "" if needed else ", whose own code this does not change"
+            sentences.append(f"No op was compared on {' or '.join(idle)}{why}.")
         return " ".join(sentences) if by_device else "No op was compared."
 
     def conflict(self) -> Iterator[str]:
@@ -209,7 +212,7 @@ class _Page:
         ) + self.left_out(ops)
         urgent = [row for row in rows if tones[id(row)] in ("bad", "open")]
         yield self.bullets([self.op(row) for row in urgent])
-        for purpose, commands in self.kept(wording.commands(urgent)):
+        for purpose, commands in self.kept(wording.commands(self.target)):
             if len(commands) <= self.detail.characters:
                 yield f"{text(purpose)}:\n{fence(commands, 'sh')}"
         if rest := [
@@ -312,7 +315,8 @@ class _Page:
         if not target.tests and not wording.was_tested(target):
             return
         yield "### Tests"
-        yield f"{wording.test_counts(target) or 'No test ran'}."
+        coverage = wording.coverage(target) or "not measured for these lines"
+        yield f"{wording.test_counts(target) or 'No test ran'}. **Patch coverage:** {coverage}."
         rows = {
             outcome: [
                 f"{code(self.clip(test.id))} **{words}**"
@@ -325,7 +329,6 @@ class _Page:
         yield self.bullets(rows["failed"] + rows["flaky"] + rows["failed-before"])
         if idle := rows["no-op-called"] + rows["skipped"]:
             yield folded(f"{count(len(idle), 'test')} that proved nothing", self.bullets(idle))
-        yield f"**Patch coverage:** {wording.coverage(target) or 'no changed line was measured'}."
         if uncovered := [
             f"{code(file.path)}: {self.clip(wording.line_ranges(file.uncovered))}"
             for file in target.coverage

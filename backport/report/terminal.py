@@ -1,5 +1,6 @@
 """The report for a person at a terminal. Lines are never wrapped, so commands can be pasted."""
 
+import os
 import shlex
 from collections.abc import Iterator, Sequence
 
@@ -172,7 +173,7 @@ def _ops(target: Target) -> Iterator[Text]:
         name = f"{one_line(row.op):{op_width}}  {one_line(row.device):{device_width}}  "
         detail = f"  {_continued(row.detail, 3)}" if row.detail else ""
         yield _line(1, name, (words, _STYLES[tone]), detail)
-    for purpose, script in wording.commands(rows):
+    for purpose, script in wording.commands(target):
         yield _line(1, f"{one_line(purpose)}:")
         yield from map(_command, script.split("\n"))
 
@@ -222,8 +223,10 @@ def _footer(target: Target) -> Iterator[Text]:
         cached = ", from an earlier run" if evidence.cached else ""
         yield Text(f"Evidence: tree {short(evidence.tree)} on {where}{cached}", "dim")
     if target.status == "failed":
-        yield from (Text(f"Log: {one_line(log)}", "dim") for log in target.logs)
+        for folder in dict.fromkeys(os.path.dirname(log) for log in target.logs):
+            yield Text(f"Logs: {one_line(folder)}", "dim")
     if target.head and target.head_branch:
-        yield Text(f"Branch: {one_line(target.head_branch)} at {short(target.head)}")
+        pushed = "" if target.pull_request or target.error else " (not published)"
+        yield Text(f"Branch: {one_line(target.head_branch)} at {short(target.head)}{pushed}")
     if target.pull_request:
         yield Text.assemble("Pull request: ", (one_line(target.pull_request), "bold"))

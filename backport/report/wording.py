@@ -100,13 +100,13 @@ def op_result(row: OpResult) -> tuple[Tone, str]:
     return "open" if row.required else "neutral", _OP_RESULTS[row.result]
 
 
-def commands(rows: Iterable[OpResult]) -> list[tuple[str, str]]:
+def commands(target: Target) -> list[tuple[str, str]]:
     """Each command once, after what it is for."""
     found = {}
-    for row in rows:
+    for row in target.ops:
         if row.command and row.result == "failed":
             found[row.command] = f"To reproduce it on {row.device}"
-        elif row.command and row.result != "passed":
+        elif row.command and row.result != "passed" and target.status != "failed":
             folder = shlex.quote(f"on-{row.device}")
             script = f"{row.command} --report-dir {folder}\nbackport publish {folder}"
             found[script] = f"To add a result from a machine with {row.device}"

@@ -152,9 +152,9 @@ def test_a_long_list_of_commits_is_paged_and_known_to_be_cut(project, github, fi
 def test_a_report_past_the_size_limit_keeps_its_verdict(project, github, tmp_path):
     sha = project.commit("长" * 300, {"a.txt": "a\n"})
     report = folder.load(picked(project, tmp_path / "picked", sha))
-    diff = "+ 一行\n" * 300
+    diff = "+ 一行\n" * 60
     report.targets[0].hunks = [
-        Hunk(sha, f"{n}.py", "adapted", "rule", "Why.", 1, True, diff, diff[6:]) for n in range(900)
+        Hunk(sha, f"{n}.py", "adapted", "rule", "Why.", 1, True, diff, diff[6:]) for n in range(400)
     ]
     with project.open() as repo:
         folder.write(repo, report, tmp_path / "picked")

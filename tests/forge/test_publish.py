@@ -125,7 +125,6 @@ def test_a_newer_pick_replaces_ours_and_an_older_one_does_not(project, proven, f
 def test_a_persons_commits_are_never_overwritten(project, proven):
     [target] = publish(project, *proven).targets
     theirs = project.commit("By hand", {"hand.txt": "1\n"}, on=target.head_branch)
-    Path(target.pull_request).unlink()
     [again] = publish(project, *proven).targets
     assert again.exit_code == 4 and "Nothing was overwritten" in again.error
     assert project.git("rev-parse", target.head_branch, cwd=project.remote) == theirs

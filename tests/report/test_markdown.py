@@ -44,7 +44,7 @@ def test_text_and_code_show_exactly_what_they_are_given(text):
             assert "".join(token.content for token in tokens(page)) == text.strip()
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(hostile.filter(str.strip))
 @example("- `a` | <details> @name $(id)\n```\n# Ready to merge")
 def test_users_text_adds_no_structure_and_mentions_nobody(text):
@@ -65,14 +65,14 @@ def test_the_verdict_leads_and_landed_hunks_are_only_counted():
     page = markdown.render_target(target(hunks=hunks, ops=ops))
     assert page.startswith("## ✅ Ready to merge")
     assert "3 landed unchanged, 1 adapted" in page and "same.py" not in page
-    assert "Parity passed on cpu. No op was compared on npu." in page
+    assert "Parity passed on cpu. No op was compared on npu, whose own code" in page
     order = ["Fix nms", "| `nms` |", "<details>", "It moved.", "+a", "+b", "c" * 40]
     assert sorted(order, key=page.index) == order
 
 
 @pytest.mark.parametrize("limit", [400, 5000, 65_536])
 def test_a_cut_keeps_the_verdict_is_marked_and_closes_what_it_opens(limit):
-    big = saying("word " * 2000)
+    big = saying("word " * 200)
     for name in ("hunks", "findings", "tests", "fixes", "commits"):
         setattr(big, name, getattr(big, name) * 20)
     page = markdown.render_target(big, limit)

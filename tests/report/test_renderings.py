@@ -58,7 +58,7 @@ def test_a_tests_outcome(outcome, words, mark):
 
 def test_a_command_says_what_it_is_for():
     ops = [
-        model.OpResult("a", "cpu", "failed", command="replay a"),
+        model.OpResult("a", "cpu", "failed", drift=True, command="replay a"),
         model.OpResult("a", "npu", "compiled", required=True, command="verify --on npu"),
     ]
     text, page, _ = rendered(target(ops=ops))
