@@ -15,10 +15,10 @@ demo: .venv/.run
 	backport demo
 
 test: lint $(NPU)
-	pytest -n $(JOBS) --dist worksteal
+	pytest -n $(JOBS) --dist loadfile
 
 quick: lint
-	pytest -n $(JOBS) --dist worksteal -m "not slow"
+	pytest -n $(JOBS) --dist loadfile -m "not slow"
 
 test-device: .venv/.dev
 	pytest -m device

@@ -9,8 +9,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture
-def home(tmp_path, monkeypatch):
+def isolate(tmp_path, monkeypatch):
     """Keeps the developer's git config, tokens, caches and CI variables out of a test."""
     folder = tmp_path / "home"
     folder.mkdir()
@@ -28,6 +27,11 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     return folder
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    return isolate(tmp_path, monkeypatch)
 
 
 @pytest.fixture

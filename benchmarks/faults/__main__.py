@@ -7,7 +7,7 @@ import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -80,7 +80,9 @@ def main() -> None:
     ]
     counts: Counter[tuple[str, str]] = Counter()
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(args.jobs) as pool:
-        verdicts = pool.map(judge, [scratch] * len(work), [backport for _, backport in work])
+        # Neighbours share an op, and so a worker's recording of its source.
+        share = -(-len(work) // args.jobs)
+        verdicts = pool.map(partial(judge, scratch), [each for _, each in work], chunksize=share)
         for (name, backport), verdict in zip(work, verdicts, strict=True):
             row = (name, backport.op, backport.kind, verdict.status, verdict.detail[:200])
             print(*row, sep=" | ", flush=True)

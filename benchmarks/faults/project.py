@@ -25,7 +25,7 @@ _TESTS = {
     assert ops.FusedBiasLeakyReLU(6, 0.1, 2.0)(torch.randn(4, 6)).shape == (4, 6)
 """,
     "roi_pool": """
-    rois = torch.tensor([[0, 1, 2, 14, 11], [1, 0, 0, 19, 15], [1, 6, 3, 12, 14]], dtype=torch.float)
+    rois = torch.tensor([[0, 1, 2, 14, 11], [1, 0, 0, 19, 15], [1, 6, 3, 12, 14.0]])
     assert ops.roi_pool(torch.randn(2, 3, 8, 10), rois, (2, 3), 0.5).shape == (3, 3, 2, 3)
     assert ops.RoIPool(2, 0.5)(torch.randn(2, 8, 8, 10), rois).shape == (3, 8, 2, 2)
 """,
