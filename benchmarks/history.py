@@ -127,7 +127,7 @@ def share(part: int, whole: int) -> str:
 def show(score: Score) -> None:
     picks = score.picks
     unchanged = share(picks["kept unchanged"], picks["kept"])
-    print(f"Clean picks that the maintainers kept, and that we leave unchanged: {unchanged}")
+    print(f"Clean picks that the maintainers kept, and that safe leaves unchanged: {unchanged}")
     print(f"\n{'tier':6}{'conflicts resolved':22}{'of those, agree':22}same tree")
     for tier in TIERS:
         resolved = picks[f"{tier} resolved"]

@@ -1,5 +1,6 @@
 """What each branch did to a file since the two forked."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -41,7 +42,7 @@ class Lineage:
         self._parent = pick.parent
         self._picked = picked
         self._logs: dict[tuple[str, str], list[Change]] = {}
-        self._sizes: dict[str, int] = {}
+        self._sizes: dict[str, float] = {}
 
     @cached_property
     def _fork_commit(self) -> str | None:
@@ -71,12 +72,13 @@ class Lineage:
         changes = self._log(self._parent, path) if self._parent else []
         return [change for change in changes if change.sha not in self._picked]
 
-    def size(self, sha: str) -> int:
-        """How many lines a commit adds and removes."""
+    def size(self, sha: str) -> float:
+        """How many lines a commit adds and removes. Infinite if a partial clone cannot tell."""
         if sha not in self._sizes:
             done = self.repo.attempt("diff-tree", "-r", "--root", "--numstat", sha)
             counts = re.findall(rb"(?m)^(\d+)\t(\d+)\t", done.out)
-            self._sizes[sha] = sum(int(added) + int(removed) for added, removed in counts)
+            lines = sum(int(added) + int(removed) for added, removed in counts)
+            self._sizes[sha] = math.inf if done.code else lines
         return self._sizes[sha]
 
     def _log(self, tip: str, path: str) -> list[Change]:

@@ -146,9 +146,9 @@ class _Scratch:
         answer = self.git("check-attr", "-z", "--stdin", "merge", input=asked)
         fields = os.fsdecode(answer.out).split("\0")
         default = self.repo.config("merge.default") or "text"
-        names = {"set": "text", "unset": "binary", "unspecified": default}
+        spelled = {"set": "text", "unset": "binary", "unspecified": default}
         drivers = zip(
-            fields[::3], (names.get(value, value) for value in fields[2::3]), strict=False
+            fields[::3], (spelled.get(value, value) for value in fields[2::3]), strict=False
         )
         return {path: driver for path, driver in drivers if driver != "text"}
 
