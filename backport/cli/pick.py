@@ -1,7 +1,7 @@
 """`backport pick`."""
 
+import os
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -76,8 +76,8 @@ def command(ctx: click.Context, /, resume: bool, abort: bool, as_json: bool, **f
       backport pick --device npu --with-prerequisites --resolve all --dry-run
       backport pick --continue
     """
-    from backport.cli._output import StderrProgress, finish
-    from backport.pipeline.workspace import Workspace
+    from backport.cli._output import finish
+    from backport.cli._place import open_workspace
 
     report_dir = flags["report_dir"]
     flags["report_dir"] = report_dir and str(report_dir)
@@ -91,7 +91,9 @@ def command(ctx: click.Context, /, resume: bool, abort: bool, as_json: bool, **f
             "--continue and --abort act on a pick that is already chosen.",
             "Give one of them, without commits or options that choose commits.",
         )
-    with Workspace.open(Path.cwd(), StderrProgress(), read_only=flags["dry_run"]) as workspace:
+    if as_json:
+        os.environ.setdefault("GIT_TERMINAL_PROMPT", "0")
+    with open_workspace(read_only=flags["dry_run"]) as workspace:
         if abort:
             _abort(workspace, flags["branches"], as_json)
             return

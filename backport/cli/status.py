@@ -1,7 +1,6 @@
 """`backport status`."""
 
 import shlex
-from pathlib import Path
 
 import click
 
@@ -18,11 +17,13 @@ def command(as_json: bool) -> None:
       backport status
     """
     from backport.cli._output import show_json
+    from backport.cli._place import open_workspace
     from backport.model import SCHEMA
-    from backport.pipeline.resume import status
-    from backport.pipeline.workspace import Workspace
+    from backport.report.wording import one_line, printable
 
-    with Workspace.open(Path.cwd(), read_only=True) as workspace:
+    with open_workspace(read_only=True) as workspace:
+        from backport.pipeline.resume import status
+
         pauses = status(workspace)
     if as_json:
         show_json({"schema": SCHEMA, "paused": pauses})
@@ -30,13 +31,16 @@ def command(as_json: bool) -> None:
     if not pauses:
         click.echo("No pick is paused.")
     for pause in pauses:
-        which = f" -b {shlex.quote(pause.head_branch)}" if len(pauses) > 1 else ""
+        if not (pause.source and pause.head_branch):
+            click.echo(printable(str(pause.error)))
+            continue
+        which = f" --branch={shlex.quote(pause.head_branch)}" if len(pauses) > 1 else ""
         lines = [
             f"{pause.branch}: paused at commit {pause.position} of {pause.of}, "
             f"{pause.source[:9]} {pause.subject}",
-            *(f"  unresolved: {path}" for path in pause.unmerged),
+            *(f"  conflicted: {one_line(path)}" for path in pause.unmerged),
             f"  cd {shlex.quote(pause.worktree)}",
             f"  backport pick --continue{which}",
             f"  backport pick --abort{which}",
         ]
-        click.echo("\n".join(lines).encode(errors="replace").decode())
+        click.echo(printable("\n".join(lines)))

@@ -12,6 +12,12 @@ from backport.config.schema import Config
 from backport.errors import UsageError
 
 FILE_NAME = ".backport.toml"
+_OUR_TABLE = re.compile(rb"""\bbackport["']?[ \t]*[].=]""")
+# These are read before any target is known.
+_NOT_PER_BRANCH = (
+    *("version", "branches", "source", "remote", "branch"),
+    *("pr.forge", "pr.api-url", "pr.repository"),
+)
 _TYPE_EXAMPLES = {
     "array": 'a list, such as ["a", "b"]',
     "str": 'text in quotes, such as "2.x"',
@@ -30,8 +36,10 @@ def load_config(root: Path | None) -> Config:
         return _validate(_read(own), own)
     shared = root / "pyproject.toml"
     # A pyproject.toml that is broken, but holds nothing of ours, is not our concern.
-    if shared.is_file() and b"backport" in shared.read_bytes():
-        return _validate(_read(shared).get("tool", {}).get("backport", {}), shared)
+    if shared.is_file() and _OUR_TABLE.search(shared.read_bytes()):
+        tools = _read(shared).get("tool")
+        if isinstance(tools, dict):
+            return _validate(tools.get("backport", {}), shared)
     return Config()
 
 
@@ -48,39 +56,72 @@ def _validate(table: Any, path: Path) -> Config:
     where = ""
     try:
         config = msgspec.convert(table, Config)
-        for name in config.branch:
+        for name, keys in config.branch.items():
             where = f'branch."{name}"'
+            _check_branch_table(name, keys, path)
             config.for_branch(name)
     except msgspec.ValidationError as error:
         raise _explain(str(error), path, where) from None
     return config
 
 
+def _check_branch_table(name: str, keys: dict[str, Any], path: Path) -> None:
+    for key, value in keys.items():
+        inner = [f"{key}.{part}" for part in value] if isinstance(value, dict) else []
+        for dotted in (key, *inner):
+            if dotted in _NOT_PER_BRANCH:
+                raise UsageError(
+                    f"{path}: `{dotted}` cannot be set for one branch.",
+                    f'Move it out of [branch."{name}"].',
+                )
+        if isinstance(value, dict) and name[-1:].isdigit() and re.fullmatch(r"\d.*|x", key):
+            raise UsageError(
+                f"{path}: TOML reads the dots in [branch.{name}.{key}] as nested tables.",
+                'Put the branch in quotes, as in [branch."2.x"].',
+            )
+
+
 def _explain(message: str, path: Path, where: str) -> UsageError:
     problem, _, location = message.partition(" - at `$")
-    key = (where + location.rstrip("`")).lstrip(".")
-    if unknown := re.search(r"unknown field `(.*)`", problem):
+    inner = location.rstrip("`").lstrip(".")
+    key = ".".join(filter(None, (where, inner)))
+    if unknown := re.search(r"unknown field `(.*)`", problem, re.DOTALL):
         name = f"{key}.{unknown[1]}".lstrip(".")
-        return UsageError(f"{path}: unknown key `{name}`.", _likely_key(unknown[1]))
+        return UsageError(f"{path}: unknown key `{name}`.", _likely_key(unknown[1], inner))
     if key == "version":
         return UsageError(f"{path}: `version` must be 1.", "A later format needs a later backport.")
-    expected = re.match(r"Expected `(\w+)[^`]*`, got", problem)
-    fix = f"Write {_TYPE_EXAMPLES[expected[1]]}." if expected else "See docs/config.md."
-    return UsageError(f"{path}: `{key}`: {problem}.", fix)
+    fix = "docs/config.md describes the keys."
+    if key == "branch":
+        fix = 'Name the targets as `branches = ["2.x"]`. [branch."2.x"] holds one target\'s keys.'
+    elif expected := re.match(r"Expected `(\w+)[^`]*`, got", problem):
+        fix = f"Write {_TYPE_EXAMPLES[expected[1]]}."
+    elif problem.startswith("Invalid enum value"):
+        fix = f"Write one of: {', '.join(_choices(_keys()[inner]))}."
+    problem = problem.replace(" | null", "").replace("enum ", "")
+    return UsageError(f"{path}: `{key or 'tool.backport'}`: {problem}.", fix)
 
 
-def _likely_key(name: str) -> str:
-    keys = dict(reversed(_keys(msgspec.inspect.type_info(Config), "")))
-    close = difflib.get_close_matches(name, keys, n=1)
+def _likely_key(name: str, table: str) -> str:
+    if name == "tool":
+        return f"In {FILE_NAME}, the keys stand at the top, without [tool.backport]."
+    # Of keys with the same name, the one in the same table wins.
+    ranked = sorted(_keys(), key=lambda key: (key.rpartition(".")[0] == table, "." not in key))
+    keys = {dotted.rpartition(".")[2]: dotted for dotted in ranked}
+    close = difflib.get_close_matches(name.lower(), keys, n=1)
     return f"Did you mean `{keys[close[0]]}`?" if close else "docs/config.md lists the keys."
 
 
-def _keys(info: msgspec.inspect.Type, prefix: str) -> list[tuple[str, str]]:
-    """Each key's own name, with its dotted name."""
-    if not isinstance(info, msgspec.inspect.StructType):
-        return []
-    keys = []
-    for field in info.fields:
-        dotted = prefix + field.encode_name
-        keys += [(field.encode_name, dotted), *_keys(field.type, dotted + ".")]
+def _choices(info: msgspec.inspect.Type) -> list[str]:
+    if isinstance(info, msgspec.inspect.UnionType):
+        return [choice for part in info.types for choice in _choices(part)]
+    return [f'"{value}"' for value in getattr(info, "values", ())]
+
+
+def _keys(info: msgspec.inspect.Type | None = None) -> dict[str, msgspec.inspect.Type]:
+    """The type of each key, by its dotted name."""
+    info = info or msgspec.inspect.type_info(Config)
+    keys = {}
+    for field in info.fields if isinstance(info, msgspec.inspect.StructType) else ():
+        keys[field.encode_name] = field.type
+        keys |= {f"{field.encode_name}.{key}": kind for key, kind in _keys(field.type).items()}
     return keys

@@ -13,11 +13,22 @@ _NOBODY = {"GIT_COMMITTER_NAME": "backport", "GIT_COMMITTER_EMAIL": "backport@in
 
 
 def as_utf8(commit: Commit, field: bytes) -> bytes:
-    """Recode a field as `git cherry-pick` does, if the commit declares an encoding."""
+    """Recode a field as `git cherry-pick` does. Stray bytes are taken for Latin-1, as git does."""
+    if commit.encoding:
+        try:
+            return field.decode(commit.encoding).encode()
+        except (LookupError, UnicodeError):  # The bytes stay, and so will the declaration.
+            return field
+    text = field.decode(errors="surrogateescape")
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) & 0xFF), text).encode()
+
+
+def _encoding_of(content: bytes, like: Commit) -> str:
     try:
-        return field.decode(commit.encoding).encode() if commit.encoding else field
-    except (LookupError, UnicodeError):  # git also keeps the bytes then.
-        return field
+        content.decode()
+    except UnicodeDecodeError:
+        return like.encoding or "UTF-8"
+    return "UTF-8"
 
 
 def person(identity: bytes) -> bytes:
@@ -62,5 +73,12 @@ class CommitWriter:
             **({} if self._identity else _NOBODY),
         }
         sign = "-S" if self._signs else "--no-gpg-sign"
-        command = ("-c", "i18n.commitEncoding=UTF-8", "commit-tree", sign, "-p", parent, tree)
-        return self._repo.text(*command, input=message, env=env)
+        encoding = f"i18n.commitEncoding={_encoding_of(message + author[0], like)}"
+        command = ("-c", encoding, "commit-tree", sign, "-p", parent, tree)
+        done = self._repo.attempt(*command, input=message, env=env)
+        if done.code:
+            raise GitError(
+                f"git could not {'sign' if self._signs else 'write'} the commit: {done.err}",
+                "commit.gpgSign is set: check user.signingKey and gpg.format." * self._signs,
+            )
+        return done.out.decode().strip()

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from backport.git.objects import Entry
 from backport.git.repo import Repo
 
+# Even plumbing hides a submodule whose entry in .gitmodules says `ignore = all`.
+_LISTING = ("-r", "-z", "--raw", "--ignore-submodules=none")
 _HUNK_HEADER = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 
 
@@ -36,7 +38,7 @@ class FileDiff:
 
 def changed_files(repo: Repo, old: str, new: str, *, renames: bool = False) -> list[FileDiff]:
     """The files that differ, without their hunks."""
-    raw = repo.run("diff-tree", "-r", "-z", "--raw", _rename_flag(renames), old, new)
+    raw = repo.run("diff-tree", *_LISTING, _rename_flag(renames), old, new)
     return _parse_listing(raw)[0]
 
 
@@ -44,7 +46,7 @@ def diff(
     repo: Repo, old: str, new: str, paths: Sequence[str] = (), *, renames: bool = False
 ) -> list[FileDiff]:
     """The files that differ, with their hunks."""
-    flags = ["-r", "-z", "--raw", "-p", "-U0", "--no-ext-diff", "--no-textconv"]
+    flags = [*_LISTING, "-p", "-U0", "--no-ext-diff", "--no-textconv"]
     raw = repo.run(
         "--literal-pathspecs", "diff-tree", *flags, _rename_flag(renames), old, new, "--", *paths
     )

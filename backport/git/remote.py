@@ -1,6 +1,7 @@
 """Reads a remote's current branches, without moving any ref of the user's."""
 
 import os
+from collections.abc import Iterable
 from functools import cached_property
 
 from backport.errors import GitError
@@ -16,6 +17,7 @@ _FETCH = (
     "--no-auto-maintenance",
     "--no-recurse-submodules",
     "--refmap=",
+    "--stdin",
 )
 
 
@@ -23,11 +25,15 @@ class Remote:
     def __init__(self, repo: Repo, name: str) -> None:
         self.repo = repo
         self.name = name
+        self._fetched: set[str] = set()
+
+    def _list(self, *patterns: str) -> list[list[str]]:
+        out = self._talk("ls-remote", "--symref", "--", self.name, *patterns)
+        return [line.split("\t") for line in os.fsdecode(out).split("\n") if line]
 
     @cached_property
     def _listing(self) -> list[list[str]]:
-        out = self._talk("ls-remote", "--symref", "--", self.name, "HEAD", f"{_HEADS}*")
-        return [line.split("\t") for line in os.fsdecode(out).split("\n") if line]
+        return self._list("HEAD", f"{_HEADS}*")
 
     @cached_property
     def branches(self) -> dict[str, str]:
@@ -53,16 +59,36 @@ class Remote:
     def fetch_branch(self, branch: str) -> str:
         tip = self.branches[branch]
         # Having the commit is not enough: a killed fetch can leave it without its trees.
-        if self.repo.find(f"refs/remotes/{self.name}/{branch}") != tip:
+        if tip not in self._fetched and self.repo.find(f"refs/remotes/{self.name}/{branch}") != tip:
             self.fetch(_HEADS + branch)
+            if not self.repo.has(tip):
+                raise GitError(
+                    f"{branch} on {self.name} was rewritten while it was fetched.",
+                    "Run the same command again.",
+                )
+        self._fetched.add(tip)
         return tip
 
+    def fetch_tag(self, tag: str) -> str | None:
+        """The commit of a tag, if the remote has that tag."""
+        ref = f"refs/tags/{tag}"
+        for value, name in self._list("refs/tags/*"):
+            if name == ref:
+                self.fetch(ref)
+                return self.repo.find(value)
+        return None
+
+    def fetch_branches(self, names: Iterable[str], unshallow: bool = False) -> None:
+        if refs := [_HEADS + name for name in names]:
+            self.fetch(*refs, unshallow=unshallow)
+
     def fetch(self, *wanted: str, unshallow: bool = False) -> None:
-        self._talk(*_FETCH, *(["--unshallow"] if unshallow else []), "--", self.name, *wanted)
+        listing = os.fsencode("".join(f"{name}\n" for name in wanted))
+        self._talk(*_FETCH, *(["--unshallow"] if unshallow else []), "--", self.name, input=listing)
         self.repo.forget()
 
-    def _talk(self, *args: str) -> bytes:
-        done = self.repo.attempt(*args, credentials=True)
+    def _talk(self, *args: str, input: bytes = b"") -> bytes:
+        done = self.repo.attempt(*args, input=input, credentials=True)
         if done.code:
             raise GitError(
                 f"git could not fetch from {self.name}: {done.err}",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,8 +20,14 @@ except ImportError as error:  # GitPython looks for git while it is imported.
     raise GitError("git was not found.", "Install git 2.38 or newer.") from error
 
 OLDEST_GIT = (2, 38)
+_OBJECT_HEADER = re.compile(rb"([0-9a-f]+) \w+ (\d+)\n")
 # Set by git for hooks and aliases. They would point our worktrees at the user's index.
-_CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
+_CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
+# These overrule the options that we give.
+_TASTE_VARIABLES = (
+    "GIT_DIFF_OPTS",
+    *(f"GIT_{kind}_PATHSPECS" for kind in ("LITERAL", "GLOB", "NOGLOB", "ICASE")),
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class Repo:
         self.root = root
         """The user's checkout. None in a bare clone."""
         self._git = Git(root or git_dir)
+        self._reader: Git.AutoInterrupt | None = None
         self._folders: dict[str, dict[str, Entry]] = {}
         self._commits: dict[str, Commit] = {}
 
@@ -56,8 +64,9 @@ class Repo:
         # Without a checkout, git prints the first answer and then fails.
         folders = [Path(os.fsdecode(line)) for line in found.out.splitlines()]
         if not folders:
-            raise UsageError(found.err, "Run backport inside a clone of the project.")
-        for name in _CHECKOUT_VARIABLES:
+            reason = found.err.removeprefix("fatal: ")
+            raise UsageError(reason, "Run backport inside a clone of the project.")
+        for name in (*_CHECKOUT_VARIABLES, *_TASTE_VARIABLES):
             os.environ.pop(name, None)
         repo = cls(folders[0], folders[1] if len(folders) > 1 else None)
         try:
@@ -65,9 +74,24 @@ class Repo:
         finally:
             repo.forget()
 
+    def main_checkout(self) -> Path | None:
+        """The checkout that holds the repository. None for a bare one."""
+        if self.git_dir.name == ".git":
+            return None if self.config("core.bare", "bool") == "true" else self.git_dir.parent
+        return None
+
+    def move_to(self, root: Path | None) -> None:
+        """Run git in another checkout of this repository, or in none."""
+        self.forget()
+        self.root = root
+        self._git = Git(root or self.git_dir)
+
     def forget(self) -> None:
-        """Stop the helper processes and drop what a fetch may have outdated."""
-        self._git.clear_cache()
+        """Stop the helper process and drop what a fetch may have outdated."""
+        if self._reader and self._reader.proc:
+            self._reader.proc.kill()
+            self._reader.proc.communicate()
+        self._reader = None
         self._commits.clear()
 
     def attempt(
@@ -108,6 +132,8 @@ class Repo:
 
     def find(self, revision: str) -> str | None:
         """The commit that a revision names, if any. Safe for users' text."""
+        if "\0" in revision:
+            return None
         done = self.attempt(
             "rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}"
         )
@@ -181,11 +207,24 @@ class Repo:
         )
 
     def _object(self, name: str) -> tuple[str, bytes]:
-        try:
-            object_id, _, _, content = self._git.get_object_data(name)
-        except ValueError:
+        # GitPython's own reader refuses the ids of a SHA-256 repository.
+        if not self._reader:
+            self._reader = self._git.execute(
+                [Git.GIT_PYTHON_GIT_EXECUTABLE, "cat-file", "--batch"],
+                as_process=True,
+                istream=subprocess.PIPE,
+            )
+        reader = self._reader.proc
+        assert reader and reader.stdin and reader.stdout
+        reader.stdin.write(os.fsencode(name) + b"\n")
+        reader.stdin.flush()
+        found = _OBJECT_HEADER.fullmatch(reader.stdout.readline())
+        if not found:
+            self.forget()  # A reader that could not fetch the object has died.
             raise GitError(
                 f"Object {name} is not in this repository.",
                 "Fetch it; a shallow clone may need `git fetch --unshallow`.",
-            ) from None
-        return os.fsdecode(object_id), content
+            )
+        content = reader.stdout.read(int(found[2]))
+        reader.stdout.read(1)
+        return found[1].decode(), content

@@ -2,15 +2,20 @@
 
 import os
 import shutil
+import stat
+import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from backport.errors import GitError
 from backport.git.objects import SUBMODULE_MODE
 from backport.git.repo import Repo
+from backport.locks import write_atomically
 
-# The user's hooks and sparse patterns are meant for their own checkout.
-_PLAIN = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.sparseCheckout=false")
+# The user's hooks, sparse patterns and file monitor are meant for their own checkout.
+_SETTINGS = (f"core.hooksPath={os.devnull}", "core.sparseCheckout=false", "core.fsmonitor=false")
+_PLAIN = tuple(word for setting in _SETTINGS for word in ("-c", setting))
 
 
 class Worktree:
@@ -38,22 +43,56 @@ class Worktree:
     def admin_dir(self) -> Path | None:
         """Where git keeps this worktree's HEAD and index."""
         for link in (self.repo.git_dir / "worktrees").glob("*/gitdir"):
-            points_at = link.parent / os.fsdecode(link.read_bytes()).removesuffix("\n")
-            if points_at.resolve() == (self.path / ".git").resolve():
-                return link.parent
+            with suppress(FileNotFoundError):  # Another run is removing its own.
+                if _read_link(link) == (self.path / ".git").resolve():
+                    return link.parent
         return None
+
+    def is_usable(self) -> bool:
+        """Whether git can run here. Mends the links if the repository was moved or copied."""
+        dot_git = self.path / ".git"
+        if not dot_git.is_file():
+            return False
+        admin_dir = self.repo.git_dir / "worktrees" / _read_link(dot_git).name
+        link = admin_dir / "gitdir"
+        if not link.is_file() or _read_link(link).parent.name != self.path.name:
+            return False
+        if _read_link(link) != dot_git.resolve() and self.path.is_relative_to(self.repo.git_dir):
+            _write_link(dot_git, admin_dir, "gitdir: ")
+            _write_link(link, dot_git)
+        return _read_link(link) == dot_git.resolve()
 
     def check_out(self, commit: str, tree: str | None = None) -> None:
         """Move HEAD to `commit` and the files to `tree`. Unchanged files keep their times."""
-        try:
-            self._switch(commit, tree or commit)
-        except GitError:
-            # New, or left broken by a kill.
-            self.remove()
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+        if self.is_usable():
+            with suppress(GitError):  # A kill may have left it broken.
+                self._switch(commit, tree or commit)
+                return
+        self.remove()
+        self._add(commit)
+        self._switch(commit, tree or commit)
+
+    def _add(self, commit: str) -> None:
+        """Register the worktree in one rename, as gitrepository-layout(5) describes it.
+
+        `git worktree add` first writes a HEAD of zeros. Every fetch in the repository fails while
+        that is there: in a run beside us, and for good if we are killed then.
+        """
+        self.path.mkdir(parents=True)
+        git_dir = self.repo.git_dir
+        if (git_dir / "reftable").is_dir():  # HEAD is no plain file there.
             add = ("worktree", "add", "-q", "--detach", "--no-checkout", str(self.path), commit)
             self.repo.run(*_PLAIN, *add)
-            self._switch(commit, tree or commit)
+            return
+        admin_dir = git_dir / "worktrees" / f"backport-{uuid.uuid4().hex[:12]}"
+        draft = git_dir / "backport" / "unfinished" / admin_dir.name
+        draft.mkdir(parents=True)
+        (draft / "HEAD").write_text(f"{self.repo.commit(commit).sha}\n")
+        (draft / "commondir").write_text("../..\n")
+        _write_link(draft / "gitdir", self.path.resolve() / ".git")
+        _write_link(self.path / ".git", admin_dir, "gitdir: ")
+        admin_dir.parent.mkdir(exist_ok=True)
+        draft.rename(admin_dir)
 
     def _switch(self, commit: str, tree: str) -> None:
         if admin_dir := self.admin_dir:
@@ -72,7 +111,30 @@ class Worktree:
 
     def remove(self) -> None:
         """Works in any state. `git worktree prune` would also drop worktrees of the user's."""
+        # With the links gone first, a kill cannot leave half a worktree that passes for whole.
         admin_dir = self.admin_dir
-        for folder in (self.path, admin_dir):
-            if folder and folder.exists():
-                shutil.rmtree(folder)
+        if (self.path / ".git").is_file():
+            (self.path / ".git").unlink()
+        if admin_dir:
+            (admin_dir / "gitdir").unlink()
+            shutil.rmtree(admin_dir)
+        if self.path.exists():
+            _remove_tree(self.path)
+
+
+def _read_link(file: Path) -> Path:
+    text = os.fsdecode(file.read_bytes()).removeprefix("gitdir: ").removesuffix("\n")
+    return (file.parent / text).resolve()
+
+
+def _write_link(file: Path, to: Path, prefix: str = "") -> None:
+    write_atomically(file, os.fsencode(f"{prefix}{to}\n"))
+
+
+def _remove_tree(folder: Path) -> None:
+    try:
+        shutil.rmtree(folder)
+    except PermissionError:  # Some build tools make their folders read-only.
+        for parent, _, _ in os.walk(folder):
+            os.chmod(parent, stat.S_IRWXU)
+        shutil.rmtree(folder)

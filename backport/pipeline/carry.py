@@ -1,15 +1,21 @@
 """Takes an applied series the rest of the way: commits, proof, branch and pull request."""
 
+import shlex
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from backport.apply import Pick, Series
+from backport.apply import Pick, Series, apply_series
 from backport.config import Config
+from backport.errors import GitError
 from backport.model import Finding, PickedCommit, Target
 from backport.pipeline import paused
 from backport.pipeline.messages import commit_series
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace
 from backport.report.verdict import decide
+
+if TYPE_CHECKING:
+    from backport.pipeline.existing import ExistingBranch
 
 
 @dataclass
@@ -29,29 +35,51 @@ class Job:
 
 def carry(job: Job, series: Series, findings: list[Finding]) -> None:
     """Fill in `job.target`."""
-    target = job.target
+    workspace, target = job.workspace, job.target
     _describe(job, series, findings)
-    if not series.stop and series.tree == job.workspace.repo.tree(job.base).id:
+    changes_nothing = not series.stop and series.tree == workspace.repo.tree(job.base).id
+    if changes_nothing:
         target.head, target.tree = job.base, series.tree
-        decide(target)
-    elif job.request.dry_run:
-        if not series.stop:
+    if job.request.dry_run:
+        if not series.stop and not changes_nothing:
             _commit(job, series)
-        decide(target)
-    else:
-        from backport.forge.naming import branch_name
+        _decide(job, series)
+        return
+    from backport.forge.naming import branch_name
 
-        name = job.resumed.head_branch if job.resumed else branch_name(target, job.config.pr)
-        target.head_branch = name
-        with job.workspace.lock(name):
+    name = job.resumed.head_branch if job.resumed else branch_name(target, job.config.pr)
+    with workspace.lock(name):
+        if changes_nothing:
+            _decide(job, series)
+            _remember(job, job.base)
+            target.notes += paused.release(workspace, name, job.base)
+        else:
+            target.head_branch = name
             _deliver(job, series, name)
+
+
+def findings_of(job: Job, series: Series, base: str) -> list[Finding]:
+    from backport.check import check
+
+    if series.stop:
+        return []
+    before, after, source = map(
+        job.workspace.repo.tree, (base, series.tree, job.picks[-1].commit.tree)
+    )
+    return check(before, after, [source])
+
+
+def _decide(job: Job, series: Series) -> None:
+    if paths := list(dict.fromkeys(extra.path for extra in series.extra_changes)):
+        job.target.concerns.append(f"No source commit made some changes to {paused.some(paths)}.")
+    decide(job.target)
 
 
 def _describe(job: Job, series: Series, findings: list[Finding]) -> None:
     target = job.target
     outcomes = {step.pick.commit.sha: step.outcome for step in series.steps}
     target.hunks = [hunk for step in series.steps for hunk in step.hunks]
-    target.stages = ["plan", "apply"]
+    target.stages, target.conflict = ["plan", "apply"], None
     if series.stop:
         outcomes[series.stop.pick.commit.sha] = "conflict"
         target.hunks += series.stop.hunks
@@ -67,14 +95,13 @@ def _describe(job: Job, series: Series, findings: list[Finding]) -> None:
         if pick.parent and len(pick.commit.parents) > 1:
             commit.mainline = pick.commit.parents.index(pick.parent) + 1
     target.extra_changes = series.extra_changes
-    target.notes += series.notes
+    target.notes = list(dict.fromkeys([*target.notes, *series.notes]))
 
 
-def _commit(job: Job, series: Series, existing: list[str] | None = None) -> None:
-    """Make the commits, or take `existing` ones that are the same but for their dates."""
-    repo, target = job.workspace.repo, job.target
+def _commit(job: Job, series: Series, existing: "ExistingBranch | None" = None) -> None:
+    """Make the commits, or take existing ones that are the same but for their dates."""
     head, carried = commit_series(
-        repo,
+        job.workspace.repo,
         series,
         job.base,
         squash=job.request.squash,
@@ -82,49 +109,79 @@ def _commit(job: Job, series: Series, existing: list[str] | None = None) -> None
         trial=job.request.dry_run,
     )
     made = list(dict.fromkeys(carried.values()))
-    if existing and [_content(job, sha) for sha in existing] == [_content(job, s) for s in made]:
-        head = existing[-1]
-        carried = {source: existing[made.index(sha)] for source, sha in carried.items()}
+    if existing and (earlier := existing.like(made)):
+        head = earlier[-1]
+        carried = {source: earlier[made.index(sha)] for source, sha in carried.items()}
+    _set_head(job.target, head, series, carried)
+
+
+def _set_head(target: Target, head: str, series: Series, carried: dict[str, str]) -> None:
     target.head, target.tree = head, series.tree
     for commit in target.commits:
         commit.commit = carried.get(commit.source)
 
 
-def _content(job: Job, sha: str) -> tuple[object, ...]:
-    commit = job.workspace.repo.commit(sha)
-    return commit.tree, commit.message, commit.author, commit.signed
+def _remember(job: Job, head: str) -> None:
+    """Note what `--continue` made, so that neither it nor a rerun takes it for a stranger's."""
+    if state := job.resumed:
+        state.resolved = job.resolved
+        state.heads = [*(earlier for earlier in state.heads if earlier != head), head]
+        paused.keep(job.workspace, state)
+        paused.save(job.workspace, state)
+
+
+def _adopt(job: Job, existing: "ExistingBranch") -> None:
+    target = job.target
+    assert existing.by_hand
+    if replayed := existing.replay():
+        target.base, series, carried = replayed
+        _describe(job, series, findings_of(job, series, target.base))
+        _set_head(target, existing.by_hand, series, carried)
+        _decide(job, series)
+    else:
+        existing.adopt(target)
+        decide(target)
+    # Those that were not added were sought for a trial that is not this backport.
+    target.prerequisites = [commit for commit in target.prerequisites if commit.picked]
+    target.notes.append(
+        f"{target.head_branch} holds work that this pick would not make, so it is taken as it is. "
+        "To pick afresh, delete that branch here and on the remote."
+    )
 
 
 def _deliver(job: Job, series: Series, name: str) -> None:
     from backport.pipeline.existing import ExistingBranch
 
     workspace, target = job.workspace, job.target
-    ours = job.resumed.head if job.resumed else None
-    existing = ExistingBranch(workspace, name, job.base, job.picks, job.config, ours)
+    ours = job.resumed.heads if job.resumed else ()
+    added = {commit.sha for commit in (*target.prerequisites, *target.fixes) if commit.picked}
+    asked_for = {pick.commit.sha for pick in job.picks} - added
+    existing = ExistingBranch(workspace, name, job.base, job.picks, job.config, ours, asked_for)
     if existing.by_hand:
-        existing.adopt(target)
+        _adopt(job, existing)
     elif series.stop:
-        paused.pause(workspace, _paused_pick(job, series, name), series, replace=bool(job.resumed))
-        assert target.conflict
-        target.conflict.worktree = str(paused.worktree_of(workspace, name).path)
-        decide(target)
+        _pause(job, series, name)
         return
     else:
-        _commit(job, series, existing.commits_on(job.base))
+        _commit(job, series, existing)
+        assert target.head
+        _remember(job, target.head)
+        _decide(job, series)
     assert target.head
-    if job.resumed:
-        job.resumed.head = target.head
-        paused.save(workspace, job.resumed)
-    existing.move_local_branch(target)
-    decide(target)
-    if job.request.build and target.status != "failed":
+    verdict, target.status = target.status, "failed"  # Stands if an error stops what follows.
+    try:
+        existing.move_local_branch(target.head)
+    except GitError as error:
+        if not job.request.push:
+            raise
+        target.notes.append(error.cause)
+    if job.request.build and verdict != "failed":
         from backport.pipeline.prove import prove
 
-        target.status = "failed"  # Stands if an error stops the proof.
         prove(workspace, target, job.picks, job.config, all_tests=job.request.all_tests)
-        decide(target)
+    decide(target)
     if target.status == "failed":
-        if job.resumed:
+        if paused.state_file(workspace, name).exists():
             where = paused.worktree_of(workspace, name).path
             target.notes.append(f"Still paused in {where}. Mend it there, and continue again.")
         return
@@ -132,7 +189,36 @@ def _deliver(job: Job, series: Series, name: str) -> None:
         from backport.pipeline.publish import publish_target
 
         publish_target(workspace, target, job.config.pr, existing.replaceable)
-    target.notes += paused.release(workspace, name, resumed=bool(job.resumed))
+    target.notes += paused.release(workspace, name, target.head)
+
+
+def _pause(job: Job, series: Series, name: str) -> None:
+    workspace, target = job.workspace, job.target
+    earlier = None if job.resumed else paused.with_work(workspace, name)
+    if earlier:
+        _rejoin(job, earlier)
+    else:
+        paused.pause(workspace, _paused_pick(job, series, name), series)
+    assert target.conflict
+    target.conflict.worktree = str(paused.worktree_of(workspace, name).path)
+    decide(target)
+
+
+def _rejoin(job: Job, state: paused.PausedPick) -> None:
+    """A rerun keeps a person's work, and reports the conflict that they have come to."""
+    workspace, target = job.workspace, job.target
+    picks = state.load_picks(workspace.repo)
+    settled = {sha: tree for sha, tree in state.resolved.items() if sha != state.stopped_at}
+    series = apply_series(workspace.repo, picks, state.base, state.resolve, settled)
+    if series.stop:
+        job.picks, target.base = picks, state.base
+        _describe(job, series, [])
+    state.request = job.request  # So that a --no-push given now holds at --continue.
+    paused.save(workspace, state)
+    if series.stop and not paused.is_laid_out(workspace, state):
+        paused.pause(workspace, state, series)
+    abort = shlex.join(["backport", "pick", "--abort", f"--branch={state.head_branch}"])
+    target.notes.append(f"This pick was paused already, and your work is kept. To drop it: {abort}")
 
 
 def _paused_pick(job: Job, series: Series, name: str) -> paused.PausedPick:
@@ -153,4 +239,5 @@ def _paused_pick(job: Job, series: Series, name: str) -> paused.PausedPick:
         stopped_at=series.stop.pick.commit.sha,
         stop_tree=series.stop.tree,
         unmerged=[file.path for file in series.stop.unmerged],
+        heads=job.resumed.heads if job.resumed else [],
     )

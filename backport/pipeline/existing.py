@@ -1,12 +1,14 @@
 """What an earlier run, or a person, left under the backport's branch name."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
-from backport.apply import Pick, apply_series
+from backport.apply import Pick, Series, apply_series
 from backport.config import Config
-from backport.errors import BackportError
+from backport.errors import BackportError, GitError
+from backport.git import Commit
+from backport.git.commits import as_utf8
 from backport.git.remote import Remote
 from backport.model import Target
 from backport.pipeline.messages import SIGN_OFF, message_for, picked_from
@@ -23,11 +25,18 @@ class ExistingBranch:
         base: str,
         picks: Sequence[Pick],
         config: Config,
-        ours: str | None = None,
+        ours: Collection[str] = (),
+        asked_for: Collection[str] = (),
     ) -> None:
+        """`ours` are tips that this very pick made at an earlier `--continue`.
+
+        `asked_for` are source commits that every earlier run had too, unlike added fixes.
+        """
         self._repo = repo = workspace.repo
         self._name, self._base, self._picks, self._ours = name, base, picks, ours
+        self._resolve, self._asked_for = config.resolve, asked_for
         self._is_ours = cache(self._reproduces)
+        self._commits = cache(self._list_commits)
         remote = config.pr.push_remote or workspace.remote
         self._remote = Remote(repo, remote).current_tip(name) if remote else None
         self._local = repo.find(f"refs/heads/{name}")
@@ -47,34 +56,77 @@ class ExistingBranch:
             )
         return None
 
-    def _commits(self, tip: str) -> list[str]:
-        return self._repo.text(
-            "rev-list", "--reverse", "--topo-order", tip, f"^{self._base}"
-        ).split()
+    def _list_commits(self, tip: str) -> list[Commit]:
+        shas = self._repo.text("rev-list", "--reverse", "--topo-order", tip, f"^{self._base}")
+        return [self._repo.commit(sha) for sha in shas.split()]
 
-    def _reproduces(self, tip: str) -> bool:
-        commits = [self._repo.commit(sha) for sha in self._commits(tip)]
-        if tip == self._ours or not commits:
-            return True
-        picks = []
-        for commit in commits:
+    def _carried(self, tip: str) -> list[list[Pick]] | None:
+        """The picks in each commit, if every commit has the message and author that we give."""
+        groups = []
+        for commit in self._commits(tip):
             own = [pick for pick in self._picks if picked_from(pick.commit.sha) in commit.message]
             if not own or len(commit.parents) != 1:
-                return False
-            if _unsigned(commit.message) != _unsigned(message_for([pick.commit for pick in own])):
-                return False
-            picks += own
+                return None
+            sources = [pick.commit for pick in own]
+            if _unsigned(as_utf8(commit, commit.message)) != _unsigned(message_for(sources)):
+                return None
+            if _email_and_date(commit) != _email_and_date(sources[0]):
+                return None
+            groups.append(own)
+        return groups
+
+    def _reproduces(self, tip: str) -> bool:
+        commits = self._commits(tip)
+        if tip in self._ours or not commits:
+            return True
+        groups = self._carried(tip)
+        if not groups:
+            return False
+        # If one that was asked for is absent because it conflicts, a person chose to leave it out.
+        wanted = {*self._asked_for, *(pick.commit.sha for group in groups for pick in group)}
+        picks = [pick for pick in self._picks if pick.commit.sha in wanted]
         fork = commits[0].parents[0]
-        trials = (apply_series(self._repo, picks, fork, tier) for tier in ("safe", "all", "none"))
+        tiers = dict.fromkeys((self._resolve, "safe", "all", "none"))
+        trials = (apply_series(self._repo, picks, fork, tier) for tier in tiers)
         return any(not trial.stop and trial.tree == commits[-1].tree for trial in trials)
 
-    def commits_on(self, base: str) -> list[str]:
-        """The commits of an earlier run on the same base, oldest first."""
+    def like(self, made: Sequence[str]) -> list[str] | None:
+        """An earlier run's commits, if ours have nothing over them but a later date."""
+        ours = [self._repo.commit(sha) for sha in made]
         for tip in filter(None, (self._remote, self._local)):
-            commits = self._commits(tip)
-            if commits and self._repo.commit(commits[0]).parents == (base,):
-                return commits
-        return []
+            theirs = self._commits(tip)
+            same_place = len(theirs) == len(ours) and theirs[0].parents == ours[0].parents
+            if same_place and all(map(_is_as_good, theirs, ours)):
+                return [commit.sha for commit in theirs]
+        return None
+
+    def replay(self) -> tuple[str, Series, dict[str, str]] | None:
+        """If the work by hand only resolved conflicts: its fork, its series and its commits.
+
+        So a backport reads the same as when `--continue` made it, in any clone.
+        """
+        assert self.by_hand
+        commits, groups = self._commits(self.by_hand), self._carried(self.by_hand)
+        if not groups:
+            return None
+        fork = commits[0].parents[0]
+        pairs = list(zip(groups, commits, strict=True))
+        carried = {pick.commit.sha: commit.sha for group, commit in pairs for pick in group}
+        trees = {group[-1].commit.sha: commit.tree for group, commit in pairs}
+        resolved: dict[str, str] = {}
+        while True:
+            series = apply_series(self._repo, self._picks, fork, self._resolve, resolved)
+            if not series.stop:
+                return (fork, series, carried) if series.tree == commits[-1].tree else None
+            sha = series.stop.pick.commit.sha
+            if sha in trees:
+                resolved[sha] = trees[sha]
+            elif sha in carried:  # Squashed with later ones, so only its files can be told.
+                final = self._repo.tree(carried[sha])
+                files = {file.path: final.entry(file.path) for file in series.stop.unmerged}
+                resolved[sha] = self._repo.edit_tree(series.stop.tree, files)
+            else:
+                resolved[sha] = series.tree
 
     def adopt(self, target: Target) -> None:
         """Report on the person's commits in place of ours."""
@@ -88,21 +140,38 @@ class ExistingBranch:
         target.conflict = None
         target.stages = ["plan", "apply", "check"]
         target.concerns += audited.concerns
-        target.notes.append(
-            f"{self._name} holds work by hand, so it is verified as it is. "
-            "To pick afresh, delete that branch here and on the remote."
-        )
 
-    def move_local_branch(self, target: Target) -> None:
-        if target.head is None or self._local == target.head:
+    def move_local_branch(self, head: str) -> None:
+        if self._local == head:
             return
         # `git branch` refuses to move a branch that is checked out.
-        done = self._repo.attempt("branch", "--force", "--no-track", "--", self._name, target.head)
+        move = ("branch", "--force", "--no-track", "--", self._name, head)
+        done = self._repo.attempt("-c", "core.filesRefLockTimeout=1000", *move)
+        stale = self._repo.git_dir / "refs" / "heads" / f"{self._name}.lock"
+        if done.code and stale.is_file():  # No git holds a ref for a second: one was killed.
+            stale.unlink()
+            done = self._repo.attempt(*move)
         if done.code:
-            target.notes.append(f"The local branch was not moved to {target.head[:9]}: {done.err}")
+            raise GitError(
+                f"The local branch {self._name} could not be set to {head[:9]}: {done.err}",
+                "Switch away from it, or rename the branch that is in its way.",
+            )
 
 
 def _unsigned(message: bytes) -> list[bytes]:
-    """Without what `--signoff` and git's recoding may change."""
-    lines = message.decode("ascii", errors="ignore").encode().split(b"\n")
-    return [line for line in lines if not line.startswith(SIGN_OFF)]
+    return [line for line in message.split(b"\n") if not line.startswith(SIGN_OFF)]
+
+
+def _email_and_date(commit: Commit) -> list[bytes]:
+    """Not the name, which git trims."""
+    return as_utf8(commit, commit.author).rpartition(b"<")[2].split()
+
+
+def _is_as_good(theirs: Commit, ours: Commit) -> bool:
+    """Someone else's sign-off or signature is no reason to replace a commit."""
+    return (
+        (theirs.tree, theirs.author) == (ours.tree, ours.author)
+        and _unsigned(theirs.message) == _unsigned(ours.message)
+        and set(theirs.message.split(b"\n")) >= set(ours.message.split(b"\n"))
+        and theirs.signed >= ours.signed
+    )

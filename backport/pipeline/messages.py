@@ -9,7 +9,7 @@ from backport.git.commits import CommitWriter, as_utf8, person
 
 SIGN_OFF = b"Signed-off-by: "
 _PICKED_FROM = b"(cherry picked from commit "
-_TRAILER = re.compile(rb"[A-Za-z0-9-]+[ \t]*:|[ \t]|\(cherry picked from commit ")
+_TRAILER = re.compile(rb"[A-Za-z0-9-]+[ \t]*:|\(cherry picked from commit ")
 
 
 def picked_from(sha: str) -> bytes:
@@ -37,15 +37,16 @@ def message_for(sources: Sequence[Commit], signer: bytes | None = None) -> bytes
 def _split(message: bytes) -> tuple[bytes, list[bytes]]:
     """The text, and the lines of its last paragraph if git would read that as trailers."""
     whole = message.rstrip()
-    paragraphs = re.fullmatch(rb"(?s)(.*\S)\s*\n[ \t\r]*\n(.+)", whole)
-    if not paragraphs:
-        return whole, []
-    lines = paragraphs[2].split(b"\n")
-    count = sum(bool(_TRAILER.match(line)) for line in lines)
-    written_by_git = any(line.startswith((SIGN_OFF, _PICKED_FROM)) for line in lines)
-    all_trailers = count == len(lines) and not lines[0][:1].isspace()
-    if all_trailers or (written_by_git and 4 * count >= len(lines)):
-        return paragraphs[1], lines
+    lines = whole.split(b"\n")
+    start = max((n + 1 for n, line in enumerate(lines) if not line.strip()), default=0)
+    text, block = b"\n".join(lines[:start]).rstrip(), lines[start:]
+    # git skips comments, and counts a trailer's indented lines with it.
+    heads = [line for line in block if not line.startswith((b"#", b" ", b"\t"))]
+    count = sum(bool(_TRAILER.match(line)) for line in heads)
+    all_trailers = 0 < count == len(heads) and not block[0][:1].isspace()
+    written_by_git = any(line.startswith((SIGN_OFF, _PICKED_FROM)) for line in heads)
+    if text and (all_trailers or (written_by_git and 4 * count >= len(heads))):
+        return text, block
     return whole, []
 
 

@@ -3,18 +3,20 @@
 import json
 import os
 import shlex
-import shutil
+import tempfile
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from backport.apply import Series
-from backport.errors import BackportError, UnresolvedError
+from backport.apply import Pick, Series
+from backport.errors import BackportError
+from backport.git import Repo
 from backport.git.merge import scratch_commit
 from backport.git.worktree import Worktree
 from backport.locks import file_name, write_atomically
 from backport.model import RelatedCommit, Resolve
+from backport.pipeline import resolution
 from backport.pipeline.messages import commit_series
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace
@@ -35,13 +37,17 @@ class PausedPick(msgspec.Struct, kw_only=True):
     fixes: list[RelatedCommit]
     resolve: Resolve
     resolved: dict[str, str]
+    """For each source commit that a person resolved, the tree that they made."""
     stopped_at: str
     stop_tree: str
     unmerged: list[str]
     worktree_ready: bool = False
     """False if a kill came while the worktree still showed an earlier conflict."""
-    head: str | None = None
-    """What the last `--continue` committed."""
+    heads: list[str] = []
+    """What each `--continue` committed."""
+
+    def load_picks(self, repo: Repo) -> list[Pick]:
+        return [Pick(repo.commit(sha), parent) for sha, parent in self.picks]
 
 
 def folder(workspace: Workspace) -> Path:
@@ -68,19 +74,22 @@ def load(path: Path) -> PausedPick:
     except (ValueError, msgspec.ValidationError) as error:
         raise BackportError(
             f"The paused pick in {path} is damaged, or is from a later backport: {error}",
-            "Drop it with `backport pick --abort`, and pick again.",
+            f"To drop it: backport pick --abort --branch={shlex.quote(path.stem)}",
         ) from None
 
 
-def pause(workspace: Workspace, state: PausedPick, series: Series, *, replace: bool) -> None:
-    """Store the pick and lay out its conflict. A rerun keeps what a person has done so far."""
+def is_laid_out(workspace: Workspace, state: PausedPick) -> bool:
+    return state.worktree_ready and worktree_of(workspace, state.head_branch).is_usable()
+
+
+def pause(workspace: Workspace, state: PausedPick, series: Series) -> None:
+    """Store the pick and lay out its conflict."""
     assert series.stop
     repo = workspace.repo
-    if not replace and _holds_work(workspace, state.head_branch):
-        return
+    worktree = worktree_of(workspace, state.head_branch)
+    state.worktree_ready = False
     save(workspace, state)
     done, _ = commit_series(repo, series, state.base, squash=False, signoff=False, trial=True)
-    worktree = worktree_of(workspace, state.head_branch)
     worktree.check_out(done, series.stop.tree)
     rows = []
     for file in series.stop.unmerged:
@@ -89,119 +98,102 @@ def pause(workspace: Workspace, state: PausedPick, series: Series, *, replace: b
             if entry:
                 rows.append(f"{entry.mode} {entry.id} {stage}\t{file.path}\0")
     worktree.run("update-index", "-z", "--index-info", input=os.fsencode("".join(rows)))
-    # Keeps `git gc` from the trees that continuing needs, however long the pause.
-    kept = [scratch_commit(repo, tree) for tree in state.resolved.values()]
-    keeper = scratch_commit(repo, state.stop_tree, *dict.fromkeys([*kept, state.stopped_at]))
-    repo.run("update-ref", _keeper_ref(worktree), keeper)
+    keep(workspace, state)
     state.worktree_ready = True
     save(workspace, state)
 
 
-def _keeper_ref(worktree: Worktree) -> str:
-    return f"refs/backport/paused/{worktree.path.name.replace('.', '_')}"
-
-
-def _holds_work(workspace: Workspace, head_branch: str) -> bool:
-    path, worktree = state_file(workspace, head_branch), worktree_of(workspace, head_branch)
-    if not path.exists() or not (worktree.path / ".git").exists():
-        return False
-    state = load(path)
-    return state.worktree_ready and bool(
-        state.resolved
-        or set(unmerged_paths(worktree)) != set(state.unmerged)
-        or _untracked(worktree)
-        or tree_with(worktree, _unstaged(worktree)) != state.stop_tree
-    )
-
-
-def unmerged_paths(worktree: Worktree) -> list[str]:
-    rows = worktree.paths("ls-files", "-z", "--unmerged")
-    return list(dict.fromkeys(row.partition("\t")[2] for row in rows))
-
-
-def _unstaged(worktree: Worktree) -> list[str]:
-    changed = worktree.paths("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules")
-    return list(dict.fromkeys([*changed, *unmerged_paths(worktree)]))
-
-
-def _untracked(worktree: Worktree) -> list[str]:
-    return worktree.paths("ls-files", "-z", "--others", "--exclude-standard", "--directory")
-
-
-def tree_with(worktree: Worktree, paths: list[str]) -> str:
-    """The tree of what is staged, and of `paths` as they are on disk. The index stays as it is."""
-    admin_dir = worktree.admin_dir
-    assert admin_dir
-    index = shutil.copy2(admin_dir / "index", admin_dir / f"index-{os.getpid()}")
-    env = {"GIT_INDEX_FILE": str(index)}
-    try:
-        listing = os.fsencode("".join(f"{path}\0" for path in paths))
-        worktree.run("update-index", "--add", "--remove", "-z", "--stdin", input=listing, env=env)
-        return worktree.run("write-tree", env=env)
-    finally:
-        os.unlink(index)
-
-
-def resolution(workspace: Workspace, state: PausedPick) -> str:
-    """The tree that the person made: what they staged, and the conflicted files as they stand."""
-    from backport.check.markers import marker_lines
-
+def keep(workspace: Workspace, state: PausedPick) -> None:
+    """Keep `git gc` from the commits and trees that continuing needs, however long the pause."""
     repo = workspace.repo
+    parents = {parent for _, parent in state.picks}
+    kept = [sha for sha, _ in state.picks if sha not in parents]
+    kept += [scratch_commit(repo, tree) for tree in state.resolved.values()]
+    keeper = scratch_commit(repo, state.stop_tree, *dict.fromkeys([state.base, *kept]))
+    ref = _unlocked_keeper(workspace, state_file(workspace, state.head_branch))
+    repo.run("update-ref", ref, keeper)
+
+
+def _unlocked_keeper(workspace: Workspace, path: Path) -> str:
+    """Only the holder of the pick's lock writes this ref, so git's lock on it is from a kill."""
+    ref = f"refs/backport/paused/{path.stem.replace('.', '_')}"
+    if (stale := workspace.repo.git_dir / f"{ref}.lock").exists():
+        stale.unlink()
+    return ref
+
+
+def with_work(workspace: Workspace, head_branch: str) -> PausedPick | None:
+    """The paused pick of this name, if a person has done anything in it."""
+    path = state_file(workspace, head_branch)
+    if not path.exists():
+        return None
+    state = load(path)
+    if state.resolved:
+        return state
+    if not is_laid_out(workspace, state):
+        return None
+    worktree = worktree_of(workspace, head_branch)
+    touched = (
+        set(resolution.unmerged_paths(worktree)) != set(state.unmerged)
+        or resolution.untracked(worktree)
+        or _differs_from(workspace, state, state.stop_tree)
+    )
+    return state if touched else None
+
+
+def _differs_from(workspace: Workspace, state: PausedPick, tree: str) -> bool:
+    stop, source = map(workspace.repo.tree, (state.stop_tree, state.stopped_at))
+    return resolution.differs_from(worktree_of(workspace, state.head_branch), tree, stop, source)
+
+
+def read_resolution(workspace: Workspace, state: PausedPick) -> tuple[str, list[str]]:
+    """The tree that the person made, and the build products that were left out of it."""
+    trees = map(workspace.repo.tree, (state.stop_tree, state.base, state.stopped_at))
     worktree = worktree_of(workspace, state.head_branch)
-    git = f"git -C {shlex.quote(str(worktree.path))}"
-    unstaged = _unstaged(worktree)
-    tree = repo.tree(tree_with(worktree, [path for path in unstaged if path in state.unmerged]))
-    stop = repo.tree(state.stop_tree)
-    sides = (repo.tree(state.base), repo.tree(state.stopped_at))
-    for path in state.unmerged:
-        lines = marker_lines(tree.read(path) or b"")
-        # Some files, such as a manual on merging, hold marker lines of their own.
-        if len(lines) > max(len(marker_lines(side.read(path) or b"")) for side in sides):
-            raise UnresolvedError(
-                f"{path}:{lines[0]} still has a conflict marker.",
-                f"Resolve it in {worktree.path}, and continue again.",
-            )
-    for path in unmerged_paths(worktree):
-        if tree.entry(path) == stop.entry(path):
-            raise UnresolvedError(
-                f"{path} is not resolved.",
-                f"To keep it as it is: {git} add -- {shlex.quote(path)}\n"
-                f"To remove it: {git} rm -- {shlex.quote(path)}",
-            )
-    if others := [path for path in unstaged if path not in state.unmerged]:
-        raise UnresolvedError(
-            f"{', '.join(others)} changed, but had no conflict and is not staged.",
-            f"To carry the change: {git} add -- {shlex.join(others)}\n"
-            f"To drop it: {git} restore -- {shlex.join(others)}",
-        )
-    return tree.id
+    return resolution.resolved_tree(worktree, state.unmerged, *trees)
 
 
-def release(workspace: Workspace, head_branch: str, *, resumed: bool) -> list[str]:
-    """Clear the pause of a pick that is now finished. Gives notes on what was kept."""
+def release(workspace: Workspace, head_branch: str, head: str) -> list[str]:
+    """Clear the pause of a pick that ended at `head`, unless it holds work that `head` lacks.
+
+    Gives notes on what was kept.
+    """
     path, worktree = state_file(workspace, head_branch), worktree_of(workspace, head_branch)
     if not path.exists():
         return []
-    if not resumed and _holds_work(workspace, head_branch):
-        return [f"Your work in {worktree.path} was not used. `backport pick --abort` drops it."]
-    untracked = _untracked(worktree) if (worktree.path / ".git").exists() else []
-    kept = workspace.state_dir / "left-out" / worktree.path.name
-    if untracked:
-        shutil.rmtree(kept, ignore_errors=True)
-    for name in untracked:
-        (kept / name).parent.mkdir(parents=True, exist_ok=True)
-        (worktree.path / name).rename(kept / name)
+    state = with_work(workspace, head_branch)
+    if state and not _went_into(workspace, state, head):
+        abort = shlex.join(["backport", "pick", "--abort", f"--branch={head_branch}"])
+        return [f"Your work in {worktree.path} is not in this backport. To drop it: {abort}"]
+    notes = []
+    if state and is_laid_out(workspace, state) and (names := resolution.untracked(worktree)):
+        (shelf := workspace.state_dir / "left-out").mkdir(exist_ok=True)
+        kept = Path(tempfile.mkdtemp(prefix=f"{path.stem}-", dir=shelf))
+        for name in names:
+            (kept / name).parent.mkdir(parents=True, exist_ok=True)
+            (worktree.path / name).rename(kept / name)
+        notes.append(f"Never staged, so left out: {some(names)}. They are kept in {kept}")
     remove(workspace, path)
-    return [f"Files that were never staged are left out, and kept in {kept}."] if untracked else []
+    return notes
+
+
+def _went_into(workspace: Workspace, state: PausedPick, head: str) -> bool:
+    used = state.resolved.get(state.stopped_at)
+    if not used or head not in state.heads[-1:]:
+        return False
+    # The person may have gone on editing, during the build or after a refused push.
+    return not (is_laid_out(workspace, state) and _differs_from(workspace, state, used))
+
+
+def some(paths: list[str], most: int = 5) -> str:
+    return ", ".join(paths[:most]) + (f" and {len(paths) - most} more" if paths[most:] else "")
 
 
 def remove(workspace: Workspace, path: Path) -> None:
     """Needs nothing from the state file, so it works on a damaged one."""
     worktree = Worktree(workspace.repo, path.with_suffix(""))
-    ref = _keeper_ref(worktree)
-    (workspace.repo.git_dir / f"{ref}.lock").unlink(missing_ok=True)
-    workspace.repo.run("update-ref", "-d", ref)
-    # With the link gone first, a kill cannot leave half a worktree that looks like a resolution.
-    (worktree.path / ".git").unlink(missing_ok=True)
+    worktree.is_usable()  # So that the links lead into this repository, and not one it came from.
     worktree.remove()
+    # A lock on packed-refs, which is not ours to break, must not make the pick stay.
+    workspace.repo.attempt("update-ref", "-d", _unlocked_keeper(workspace, path))
     path.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """`backport pick`: plan, apply, check, build, parity and publish, for each target."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ __all__ = ["PickRequest", "pick"]
 
 def pick(workspace: Workspace, request: PickRequest) -> Report:
     """Every target is tried, whatever happens to the others."""
+    prepare(request.report_dir)
     if not (request.revisions or request.pr or request.ops or request.devices):
         raise UsageError(
             "No commit was named.",
@@ -62,9 +64,11 @@ def _pick_onto(
 ) -> None:
     branch = workspace.branch(target.branch)
     target.branch, target.base = branch.name, branch.tip
+    if not request.dry_run and re.search(r"[~^:\s]|@\{", branch.name):
+        target.branch = branch.tip[:9]  # It becomes part of a branch's name.
     config = request.over(workspace.config.for_branch(branch.name))
     if request.push and not request.dry_run:
-        _require_publishable(workspace, branch, config)
+        require_publishable(workspace, branch, config)
     plan = make_plan(workspace.repo, selection, source.tip, branch.tip, config)
     target.prerequisites, target.fixes = plan.prerequisites, plan.fixes
     target.notes += plan.notes
@@ -73,7 +77,7 @@ def _pick_onto(
     )
 
 
-def _require_publishable(workspace: Workspace, branch: Branch, config: Config) -> None:
+def require_publishable(workspace: Workspace, branch: Branch, config: Config) -> None:
     """Refuse now, not after a long build."""
     if not branch.on_remote:
         where = f"a branch of {workspace.remote}" if workspace.remote else "on any remote"
@@ -91,11 +95,21 @@ def recording_errors(target: Target) -> Iterator[None]:
     """Put an error in the target's report. One while publishing leaves the verdict as it is."""
     try:
         yield
-    except BackportError as error:
+    except (BackportError, OSError) as raised:
+        error = raised if isinstance(raised, BackportError) else BackportError(str(raised))
         target.error = redact(f"{error.cause} {error.next_step}".strip())
         target.error_code = error.exit_code
         if target.status == "failed":
             decide(target)
+
+
+def prepare(report_dir: str | None) -> None:
+    """Find a bad folder before the work, and let no earlier report speak for a run that dies."""
+    if report_dir:
+        from backport.report import folder
+
+        Path(report_dir).mkdir(parents=True, exist_ok=True)
+        Path(report_dir, folder.REPORT).unlink(missing_ok=True)
 
 
 def conclude(workspace: Workspace, targets: list[Target], report_dir: str | None) -> Report:

@@ -2,66 +2,81 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
-from backport.apply import Pick, apply_series
-from backport.check import check
+from backport.apply import apply_series
 from backport.errors import BackportError, UsageError
 from backport.model import Report, Target
 from backport.pipeline import paused
-from backport.pipeline.carry import Job, carry
-from backport.pipeline.pick import conclude, recording_errors
+from backport.pipeline.carry import Job, carry, findings_of
+from backport.pipeline.pick import conclude, prepare, recording_errors, require_publishable
+from backport.pipeline.resolution import unmerged_paths
 from backport.pipeline.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class PauseSummary:
-    branch: str
-    head_branch: str
-    source: str
-    subject: str
-    position: int
-    of: int
     worktree: str
-    unmerged: list[str]
+    branch: str | None = None
+    head_branch: str | None = None
+    source: str | None = None
+    subject: str = ""
+    position: int = 0
+    of: int = 0
+    unmerged: list[str] = field(default_factory=list)
+    error: str | None = None
+    """Why the pick cannot be read, and how to drop it. Then only `worktree` is known."""
 
 
 def status(workspace: Workspace) -> list[PauseSummary]:
     summaries = []
-    for state in map(paused.load, _state_files(workspace)):
-        worktree = paused.worktree_of(workspace, state.head_branch)
-        sources = [sha for sha, _ in state.picks]
-        summaries.append(
-            PauseSummary(
-                branch=state.branch,
-                head_branch=state.head_branch,
-                source=state.stopped_at,
-                subject=workspace.repo.commit(state.stopped_at).subject,
-                position=sources.index(state.stopped_at) + 1,
-                of=len(sources),
-                worktree=str(worktree.path),
-                unmerged=paused.unmerged_paths(worktree) if _laid_out(workspace, state) else [],
-            )
-        )
+    for path in _state_files(workspace):
+        try:
+            summaries.append(_summary(workspace, paused.load(path)))
+        except FileNotFoundError:  # Another run has just finished it.
+            continue
+        except BackportError as error:
+            reason = f"{error.cause}\n{error.next_step}".strip()
+            summaries.append(PauseSummary(str(path.with_suffix("")), error=reason))
     return summaries
+
+
+def _summary(workspace: Workspace, state: paused.PausedPick) -> PauseSummary:
+    worktree = paused.worktree_of(workspace, state.head_branch)
+    sources = [sha for sha, _ in state.picks]
+    return PauseSummary(
+        branch=state.branch,
+        head_branch=state.head_branch,
+        source=state.stopped_at,
+        subject=workspace.repo.commit(state.stopped_at).subject,
+        position=sources.index(state.stopped_at) + 1,
+        of=len(sources),
+        worktree=str(worktree.path),
+        unmerged=unmerged_paths(worktree) if paused.is_laid_out(workspace, state) else [],
+    )
 
 
 def resume(workspace: Workspace, branches: Sequence[str] = (), **changes: Any) -> Report:
     """Go on with a paused pick. `changes` replace fields of the request that started it."""
-    state = paused.load(_the_one(workspace, branches))
+    path = _the_one(workspace, branches)
+    with workspace.lock(paused.load(path).head_branch):
+        if not path.exists():
+            raise UsageError("Another run has finished that pick, or dropped it.")
+        return _resume(workspace, paused.load(path), changes)
+
+
+def _resume(workspace: Workspace, state: paused.PausedPick, changes: dict[str, Any]) -> Report:
     repo = workspace.repo
-    if state.checkout and Path(state.checkout).is_dir():
-        workspace.checkout = Path(state.checkout)
-    request = structs.replace(state.request, **{"resolve": state.resolve, **changes})
+    if state.checkout and _is_checkout(workspace, Path(state.checkout)):
+        repo.move_to(Path(state.checkout))
+    request = state.request = structs.replace(state.request, **changes)
+    prepare(request.report_dir)
     config = request.over(workspace.config.for_branch(state.branch))
-    resolved = dict(state.resolved)
-    if _laid_out(workspace, state):
-        resolved[state.stopped_at] = paused.resolution(workspace, state)
-    picks = [Pick(repo.commit(sha), parent) for sha, parent in state.picks]
+    config = structs.replace(config, resolve=state.resolve)
     target = Target(
         state.branch,
         base=state.base,
@@ -71,15 +86,33 @@ def resume(workspace: Workspace, branches: Sequence[str] = (), **changes: Any) -
         prerequisites=[commit for commit in state.prerequisites if commit.picked],
         fixes=state.fixes,
     )
+    resolved = dict(state.resolved)
+    if paused.is_laid_out(workspace, state):
+        resolved[state.stopped_at], products = paused.read_resolution(workspace, state)
+        if products:
+            target.notes.append(f"Staged build products are left out: {paused.some(products)}.")
     with recording_errors(target):
+        if request.push:
+            branch = workspace.branch(state.branch)
+            require_publishable(workspace, branch, config)
+            if branch.tip != state.base:
+                target.notes.append(
+                    f"{state.branch} has moved on since the pause. "
+                    f"The backport and its evidence are for {state.base[:9]}."
+                )
+        picks = state.load_picks(repo)
         series = apply_series(repo, picks, state.base, config.resolve, resolved)
-        before, after, source = map(repo.tree, (state.base, series.tree, picks[-1].commit.tree))
-        findings = [] if series.stop else check(before, after, [source])
         job = Job(workspace, request, config, target, state.base, picks, state, resolved)
-        carry(job, series, findings)
-        if target.head == state.base:
-            target.notes += paused.release(workspace, state.head_branch, resumed=True)
+        carry(job, series, findings_of(job, series, state.base))
     return conclude(workspace, [target], request.report_dir)
+
+
+def _is_checkout(workspace: Workspace, folder: Path) -> bool:
+    """It may be gone, or belong to the repository that ours was copied from."""
+    asked = ("rev-parse", "--path-format=absolute", "--git-common-dir")
+    with suppress(BackportError):
+        return Path(workspace.repo.text("-C", str(folder), *asked)) == workspace.repo.git_dir
+    return False
 
 
 def abort(workspace: Workspace, branches: Sequence[str] = ()) -> Path | None:
@@ -90,15 +123,11 @@ def abort(workspace: Workspace, branches: Sequence[str] = ()) -> Path | None:
     state = _readable(path)
     with workspace.lock(state.head_branch if state else path.name):
         # A branch that an earlier --continue made would otherwise pass for work by hand.
-        if state and state.head == workspace.repo.find(f"refs/heads/{state.head_branch}"):
+        state = _readable(path)
+        if state and workspace.repo.find(f"refs/heads/{state.head_branch}") in state.heads:
             workspace.repo.attempt("branch", "-D", "--", state.head_branch)
         paused.remove(workspace, path)
     return path.with_suffix("")
-
-
-def _laid_out(workspace: Workspace, state: paused.PausedPick) -> bool:
-    worktree = paused.worktree_of(workspace, state.head_branch)
-    return state.worktree_ready and (worktree.path / ".git").exists() and bool(worktree.admin_dir)
 
 
 def _state_files(workspace: Workspace) -> list[Path]:
@@ -106,26 +135,25 @@ def _state_files(workspace: Workspace) -> list[Path]:
 
 
 def _readable(path: Path) -> paused.PausedPick | None:
-    with suppress(BackportError):
+    with suppress(BackportError, FileNotFoundError):
         return paused.load(path)
     return None
 
 
 def _the_one(workspace: Workspace, branches: Sequence[str]) -> Path:
     """The pause that -b names, else the one we are standing in, else the only one."""
-    paths = _state_files(workspace)
-    states = {path: _readable(path) for path in paths}
-    if branches:
-        paths = [p for p, s in states.items() if s and {s.branch, s.head_branch} & {*branches}]
-    paths = [path for path in paths if path.with_suffix("") == workspace.repo.root] or paths
+    names = {}
+    for path in _state_files(workspace):
+        state = _readable(path)
+        names[path] = [state.head_branch, state.branch, path.stem] if state else [path.stem]
+    paths = [path for path in names if not branches or {*names[path]} & {*branches}]
+    paths = [path for path in paths if path.with_suffix("") == workspace.started_in] or paths
     if not paths:
         which = f" for {', '.join(branches)}" if branches else ""
         raise UsageError(f"No pick is paused{which}.", "`backport status` lists paused picks.")
-    damaged = [path for path in paths if not states[path]]
-    if len(paths) > 1 and not damaged:
-        names = ", ".join(state.head_branch for path in paths if (state := states[path]))
+    if len(paths) > 1:
         raise UsageError(
-            f"Several picks are paused: {names}.",
+            f"Several picks are paused: {', '.join(names[path][0] for path in paths)}.",
             "Name one, or its target, with -b; or run this inside its worktree.",
         )
-    return (damaged or paths)[0]
+    return paths[0]

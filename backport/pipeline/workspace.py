@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,8 @@ _RELEASE_BRANCH = re.compile(
     r"[vr]?\d+(\.(\d+|x))+([-_.]\w+)?|v\d+|(releases?|stable|maint|maintenance|support)([-_/].+)?"
 )
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
+_NAME_AND_STEPS = re.compile(r"(.*?)((?:[~^]\d*)*)", re.DOTALL)
+_FULL_ID_DIGITS = 40
 _USUAL_SOURCES = ("master", "main")
 
 
@@ -40,6 +42,12 @@ class Workspace:
         self.read_only = read_only
         self.state_dir = repo.git_dir / "backport"
         """Paused picks and locks."""
+        self.started_in = repo.root
+        if repo.root is None or repo.root.is_relative_to(self.state_dir):
+            # A paused pick's worktree holds picked config, and goes away when the pick ends.
+            repo.move_to(repo.main_checkout())
+        self._held: set[str] = set()
+        self._deepened = False
 
     @classmethod
     @contextmanager
@@ -49,13 +57,10 @@ class Workspace:
         with Repo.open(path) as repo:
             yield cls(repo, progress, read_only)
 
-    @cached_property
+    @property
     def checkout(self) -> Path | None:
         """The user's own checkout, even when we are run inside a paused pick."""
-        root = self.repo.root
-        if root and root.is_relative_to(self.state_dir):
-            return self.repo.git_dir.parent if self.repo.git_dir.name == ".git" else None
-        return root
+        return self.repo.root
 
     @cached_property
     def config(self) -> Config:
@@ -78,8 +83,18 @@ class Workspace:
     def _upstream(self) -> Remote | None:
         return Remote(self.repo, self.remote) if self.remote else None
 
-    def lock(self, what: str) -> AbstractContextManager[None]:
-        return locked(self.state_dir / "locks" / file_name(what), what, self.progress)
+    @contextmanager
+    def lock(self, what: str) -> Iterator[None]:
+        """Keep other runs from `what`. It may be taken again while it is held."""
+        if what in self._held:
+            yield
+            return
+        with locked(self.state_dir / "locks" / file_name(what), what, self.progress):
+            self._held.add(what)
+            try:
+                yield
+            finally:
+                self._held.remove(what)
 
     def source(self, name: str | None = None, holding: str | None = None) -> Branch:
         """The development branch. Of the usual ones, prefer one `holding` that commit."""
@@ -113,12 +128,16 @@ class Workspace:
 
     @cached_property
     def _branch_names(self) -> list[str]:
-        local = self.repo.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split()
-        return sorted({*local, *(self._upstream.branches if self._upstream else ())})
+        local = self.repo.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+        remote = self._upstream.branches if self._upstream else ()
+        return sorted({*filter(None, local.split("\n")), *remote})
 
     def branch(self, name: str) -> Branch:
         """The remote's current tip of a branch, else a local branch, else any commit."""
         self._deepen()
+        start, steps = _split(name)
+        if steps and (tip := self.repo.find(self.branch(start).tip + steps)):
+            return Branch(name, tip, is_branch=False)
         if _COMMIT_ID.fullmatch(name) and (tip := self.repo.find(name)) and tip.startswith(name):
             return Branch(name, tip, is_branch=False)
         if remote := self._upstream:
@@ -140,12 +159,15 @@ class Workspace:
     def commit(self, revision: str) -> str:
         """The commit that a revision names, fetched if we lack it."""
         self._deepen()
-        remote = self._upstream
-        if remote and revision.startswith(f"{remote.name}/"):
-            name = revision.removeprefix(f"{remote.name}/")
-            if name in remote.branches:
-                return remote.fetch_branch(name)
-        return self._find_or_fetch(revision) or self.repo.resolve(revision)
+        name, steps = _split(revision)
+        remote, found = self._upstream, None
+        if remote and name.startswith(f"{remote.name}/"):
+            short = name.removeprefix(f"{remote.name}/")
+            found = remote.fetch_branch(short) if short in remote.branches else None
+        found = found or self._find_or_fetch(name)
+        if found and steps:
+            found = self.repo.find(found + steps)
+        return found or self.repo.resolve(revision)
 
     def range(self, text: str) -> tuple[str, str]:
         start, dots, end = text.partition("..")
@@ -163,29 +185,44 @@ class Workspace:
             return found
         if revision in remote.branches:
             return remote.fetch_branch(revision)
-        # A short id cannot be asked for, so bring every branch that might hold it.
-        if remote.branches:
-            with self.progress.step(f"Looking for {revision} on {remote.name}"):
-                remote.fetch(*(f"refs/heads/{name}" for name in remote.branches))
-        if not self.repo.find(revision) and re.fullmatch(r"[0-9a-f]{40,64}", revision):
-            # The remote answered just now, so a refusal means that it lacks the commit.
-            with suppress(GitError):
-                remote.fetch(revision)
+        if not re.fullmatch(r"[0-9a-f]{4,64}", revision):
+            return remote.fetch_tag(revision)
+        # A short id cannot be asked for, so bring the branches that might hold it, likeliest first.
+        usual = {self.config.source, remote.default_branch, *_USUAL_SOURCES}
+        with self.progress.step(f"Looking for {revision} on {remote.name}"):
+            remote.fetch_branches(name for name in remote.branches if name in usual)
+            if len(revision) >= _FULL_ID_DIGITS and not self.repo.find(revision):
+                # The remote answered just now, so a refusal means that it will not give this.
+                with suppress(GitError):
+                    remote.fetch(revision)
+            if not self.repo.find(revision):
+                remote.fetch_branches(name for name in remote.branches if name not in usual)
         return self.repo.find(revision)
 
     def _deepen(self) -> None:
         """Without the history, picks conflict falsely and ported commits look missing."""
         shallow = self.repo.git_dir / "shallow"
-        if not shallow.exists():
+        if self._deepened or not shallow.exists():
             return
-        if self._upstream and not self.read_only:
-            with self.lock("the shallow clone"), self.progress.step("Fetching the history"):
-                if shallow.exists():
-                    self._upstream.fetch(
-                        *(f"refs/heads/{name}" for name in self._upstream.branches), unshallow=True
-                    )
-            return
-        raise GitError(
-            "This clone is shallow, and this command needs its history but changes no file.",
-            f"Run: git fetch --unshallow {shlex.quote(self.remote or 'REMOTE')}",
-        )
+        remote = self._upstream
+        if not remote or self.read_only:
+            raise GitError(
+                "This clone is shallow, and this command needs the history that it lacks.",
+                f"Run: git fetch --unshallow {shlex.quote(remote.name)}"
+                if remote
+                else "Add the remote that it came from, or use a full clone.",
+            )
+        with self.lock("the shallow clone"), self.progress.step("Fetching the history"):
+            # One branch is enough: the remote completes every cut-off commit that it knows.
+            names = [remote.default_branch] if remote.default_branch else remote.branches
+            if shallow.exists():
+                remote.fetch_branches(names, unshallow=True)
+        # If the remote is shallow too, asking again would bring nothing more.
+        self._deepened = True
+
+
+def _split(revision: str) -> tuple[str, str]:
+    """A name, and the steps such as `~2^` that follow it."""
+    parts = _NAME_AND_STEPS.fullmatch(revision)
+    assert parts
+    return parts[1], parts[2]

@@ -1,0 +1,156 @@
+"""Reads what a person has made of a conflict, in the worktree of a paused pick."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+
+from backport.errors import UnresolvedError
+from backport.git import Tree
+from backport.git.diff import changed_files
+from backport.git.worktree import Worktree
+
+_BUILD_PRODUCT = re.compile(
+    r"(.*/)?(__pycache__|\.pytest_cache|[^/]*\.egg-info|build/(temp|lib|bdist)[^/]*)/.*"
+    r"|(.*/)?\.ninja_(log|deps)|.*\.(o|obj|a|so|pyd|dylib|pyc|gcda|gcno|orig|rej)",
+    re.DOTALL,
+)
+_DIVIDER = re.compile(rb"=======\r?")
+_UNDERLINES_HEADINGS = (".md", ".rst")
+
+
+def unmerged_paths(worktree: Worktree) -> list[str]:
+    rows = worktree.paths("ls-files", "-z", "--unmerged")
+    return list(dict.fromkeys(row.partition("\t")[2] for row in rows))
+
+
+def untracked(worktree: Worktree) -> list[str]:
+    flags = ("--others", "--exclude-standard", "--directory", "--no-empty-directory")
+    return worktree.paths("ls-files", "-z", *flags)
+
+
+def _unstaged(worktree: Worktree) -> list[str]:
+    unmerged = unmerged_paths(worktree)
+    # Not `git diff`, which takes the index's lock.
+    rows = worktree.paths("diff-files", "-z", "--raw", "--no-renames", "--ignore-submodules")
+    changed = [
+        path
+        for about, path in zip(rows[::2], rows[1::2], strict=True)
+        if path not in unmerged and _really_differs(worktree, path, about)
+    ]
+    return [*changed, *unmerged]
+
+
+def _really_differs(worktree: Worktree, path: str, about: str) -> bool:
+    """git also lists files that were only touched, and CRLF files that it would normalise."""
+    old_mode, new_mode, staged, _, _ = about[1:].split()
+    file = worktree.path / path
+    if old_mode != new_mode:
+        return True
+    if file.is_symlink():
+        return os.fsencode(os.readlink(file)) != worktree.repo.blob(staged)
+    if file.read_bytes() == worktree.repo.blob(staged):
+        return False
+    return worktree.run("hash-object", "--", path) != staged
+
+
+def _tree_with(worktree: Worktree, paths: Sequence[str]) -> str:
+    """The tree of what is staged, and of `paths` as they are on disk. The index stays as it is."""
+    admin_dir = worktree.admin_dir
+    assert admin_dir
+    index = shutil.copy2(admin_dir / "index", admin_dir / f"index-{os.getpid()}")
+    env = {"GIT_INDEX_FILE": str(index)}
+    try:
+        listing = os.fsencode("".join(f"{path}\0" for path in paths))
+        update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        worktree.run(*update, input=listing, env=env)
+        return worktree.run("write-tree", env=env)
+    finally:
+        os.unlink(index)
+
+
+def _submodules(worktree: Worktree, paths: Sequence[str]) -> list[str]:
+    """git cannot read these from disk, where they are empty folders."""
+    files = ((path, worktree.path / path) for path in paths)
+    return [path for path, file in files if file.is_dir() and not file.is_symlink()]
+
+
+def differs_from(worktree: Worktree, tree: str, stop: Tree, source: Tree) -> bool:
+    """Whether the tracked files, staged or not, are other than `tree`."""
+    unstaged = _unstaged(worktree)
+    if _submodules(worktree, unstaged):
+        return True
+    now = stop.repo.tree(_tree_with(worktree, unstaged))
+    return _without_products(now, stop, source)[0] != tree
+
+
+def _without_products(tree: Tree, stop: Tree, source: Tree) -> tuple[str, list[str]]:
+    """`git add -A` after a build stages these too."""
+    added = [file.path for file in changed_files(tree.repo, stop.id, tree.id) if not file.old]
+    products = [path for path in added if _BUILD_PRODUCT.fullmatch(path) and path not in source]
+    if not products:
+        return tree.id, []
+    return tree.repo.edit_tree(tree.id, dict.fromkeys(products)), products
+
+
+def resolved_tree(
+    worktree: Worktree, conflicted: Sequence[str], stop: Tree, target: Tree, source: Tree
+) -> tuple[str, list[str]]:
+    """What is staged, with the conflicted files as they stand; and the build products left out.
+
+    `stop` is the tree that the person was given.
+    """
+    unstaged = _unstaged(worktree)
+    for path in _submodules(worktree, [path for path in unstaged if path in conflicted]):
+        choices = [
+            f"To take the {side}'s: "
+            + _git(worktree, "update-index", "--cacheinfo", f"{entry.mode},{entry.id},{path}")
+            for side, entry in (("source", source.entry(path)), ("target", target.entry(path)))
+            if entry and not entry.is_folder
+        ]
+        choices.append(f"To remove it: {_on_paths(worktree, 'rm', [path])}")
+        raise UnresolvedError(f"{path} is not resolved.", "\n".join(choices))
+    tree = stop.repo.tree(_tree_with(worktree, [path for path in unstaged if path in conflicted]))
+    for path in conflicted:
+        lines = _markers(path, tree)
+        # Some files, such as a manual on merging, hold marker lines of their own.
+        if len(lines) > max(len(_markers(path, side)) for side in (target, source)):
+            raise UnresolvedError(
+                f"{path}:{lines[0]} still has a conflict marker.",
+                f"Resolve it in {worktree.path}, and continue again.",
+            )
+    for path in unmerged_paths(worktree):
+        if tree.entry(path) == stop.entry(path):
+            raise UnresolvedError(
+                f"{path} is not resolved.",
+                f"To keep it as it is: {_on_paths(worktree, 'add', [path])}\n"
+                f"To remove it: {_on_paths(worktree, 'rm', [path])}",
+            )
+    if others := [path for path in unstaged if path not in conflicted]:
+        raise UnresolvedError(
+            f"{', '.join(others)} changed, but had no conflict and is not staged.",
+            f"To carry the change: {_on_paths(worktree, 'add', others)}\n"
+            f"To drop it: {_on_paths(worktree, 'restore', others)}",
+        )
+    return _without_products(tree, stop, source)
+
+
+def _markers(path: str, tree: Tree) -> list[int]:
+    from backport.check.markers import marker_lines
+
+    content = tree.read(path) or b""
+    lines = set(marker_lines(content))
+    if not path.endswith(_UNDERLINES_HEADINGS):
+        rows = enumerate(content.split(b"\n"), start=1)
+        lines.update(number for number, row in rows if _DIVIDER.fullmatch(row))
+    return sorted(lines)
+
+
+def _git(worktree: Worktree, *args: str) -> str:
+    return shlex.join(["git", "-C", str(worktree.path), *args])
+
+
+def _on_paths(worktree: Worktree, command: str, paths: Sequence[str]) -> str:
+    looks_like_pattern = any(re.search(r"^:|[*?[\\]", path) for path in paths)
+    return _git(worktree, *["--literal-pathspecs"] * looks_like_pattern, command, "--", *paths)
