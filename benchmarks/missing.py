@@ -114,12 +114,12 @@ def _commit(branch: str, message: str, minute: int, files: dict[str, list[str]])
         yield f"M 100644 inline {path}\ndata {len(content)}\n{content}\n".encode()
 
 
-def _generated(commits: int, runs: int) -> tuple[Cost, bool]:
+def _generated(commits: int, runs: int) -> tuple[Cost, Cost, bool]:
     with tempfile.TemporaryDirectory() as folder:
         generate(Path(folder), commits)
-        cost, _, states = compare(Path(folder), "main", "release", runs)
+        cost, cherry, states = compare(Path(folder), "main", "release", runs)
     ported = [number % _PORT_EVERY == 0 for number in range(1, commits + 1)]
-    return cost, states == ["present" if flag else "missing" for flag in ported]
+    return cost, cherry, states == ["present" if flag else "missing" for flag in ported]
 
 
 def main() -> int:
@@ -141,9 +141,10 @@ def main() -> int:
             (ours.megabytes < MOST_MEGABYTES, f"{ours.megabytes:.0f} MB at most"),
         ]
     if args.commits:
-        short, is_short_right = _generated(args.commits, args.runs)
-        long, is_long_right = _generated(10 * args.commits, 1)
+        short, short_cherry, is_short_right = _generated(args.commits, args.runs)
+        long, long_cherry, is_long_right = _generated(10 * args.commits, 1)
         growth = long.cpu / short.cpu
+        print(f"git cherry takes {long_cherry.cpu / short_cherry.cpu:.1f} times as long there.")
         claims += [
             (growth <= MOST_GROWTH, f"{growth:.1f} times the CPU time for ten times the commits"),
             (is_short_right and is_long_right, "every generated commit has its true state"),
