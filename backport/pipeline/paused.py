@@ -196,4 +196,6 @@ def remove(workspace: Workspace, path: Path) -> None:
     worktree.remove()
     # A lock on packed-refs, which is not ours to break, must not make the pick stay.
     workspace.repo.attempt("update-ref", "-d", _unlocked_keeper(workspace, path))
+    for unfinished in path.parent.glob(f"{path.name}.*.part"):
+        unfinished.unlink()
     path.unlink(missing_ok=True)

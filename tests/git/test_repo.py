@@ -1,0 +1,74 @@
+import shutil
+
+import pytest
+
+from backport.errors import GitError
+from backport.git import Entry
+from backport.git.worktree import Worktree
+
+
+def test_a_missing_object_is_an_error_and_reading_goes_on(project):
+    with project.open() as repo:
+        with pytest.raises(GitError, match="not in this repository"):
+            repo.blob("1" * 40)
+        assert repo.tree("master").read("README.md") == b"A project.\n"
+
+
+def test_editing_a_tree_swaps_files_and_folders_and_drops_empty_ones(project):
+    project.commit("Add", {"a/b/c": "c\n", "file": "f\n"})
+    with project.open() as repo:
+        new = Entry("100644", repo.write_blob(b"new\r\n"))
+        edits = {"a/b/c": None, "file": None, "file/inner": new}
+        tree = repo.tree(repo.edit_tree(repo.tree("master").id, edits))
+        assert list(tree.listdir()) == ["README.md", "file"]
+        assert tree.read("file/inner") == b"new\r\n"
+
+
+def test_git_and_its_hooks_do_not_see_a_forge_token(project, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "a-made-up-token")
+    with project.open() as repo:
+        assert repo.text("-c", 'alias.show-it=!echo "[$GITHUB_TOKEN]"', "show-it") == "[]"
+        with pytest.raises(GitError) as raised:
+            repo.run("rev-parse", "--verify", "a-made-up-token")
+    assert "a-made-up-token" not in raised.value.cause
+
+
+def test_a_worktree_keeps_the_times_of_unchanged_files(project, tmp_path):
+    first, second = project.commit("One", {"a": "1\n"}), project.commit("Two", {"a": "2\n"})
+    with project.open() as repo:
+        worktree = Worktree(repo, tmp_path / "tree")
+        worktree.check_out(first)
+        written = (worktree.path / "README.md").stat().st_mtime_ns
+        worktree.check_out(second)
+    assert (worktree.path / "a").read_text() == "2\n"
+    assert (worktree.path / "README.md").stat().st_mtime_ns == written
+    assert project.git("status", "--porcelain", cwd=worktree.path) == ""
+    assert project.git("worktree", "prune", "--dry-run", "--verbose") == ""
+    project.git("worktree", "remove", worktree.path)
+
+
+@pytest.mark.parametrize("lost", ["folder", "link", "admin", "index"])
+def test_a_broken_worktree_is_made_again(project, tmp_path, lost):
+    sha = project.commit("One", {"a": "1\n"})
+    with project.open() as repo:
+        worktree = Worktree(repo, tmp_path / "tree")
+        worktree.check_out(sha)
+        if lost == "link":
+            (worktree.path / ".git").unlink()
+        elif lost == "index":
+            (worktree.admin_dir / "index").write_text("half an index")
+        else:
+            shutil.rmtree(worktree.path if lost == "folder" else worktree.admin_dir)
+        worktree.check_out(sha)
+    assert project.git("status", "--porcelain", cwd=worktree.path) == ""
+    assert project.git("worktree", "list").count("\n") == 1
+
+
+def test_removing_ours_spares_a_users_worktree_on_an_absent_disk(project, tmp_path):
+    project.git("worktree", "add", "-q", tmp_path / "theirs", "2.x")
+    shutil.rmtree(tmp_path / "theirs")
+    with project.open() as repo:
+        worktree = Worktree(repo, tmp_path / "tree")
+        worktree.check_out(repo.resolve("master"))
+        worktree.remove()
+    assert not worktree.path.exists() and "theirs" in project.git("worktree", "list")
