@@ -7,6 +7,8 @@ import msgspec
 from msgspec import Struct
 
 SCHEMA = 1
+UNBUILT = "not-built"
+"""The kind of finding for a kernel that no build rule covers. A warning, but it needs review."""
 
 Status = Literal["ready", "needs-review", "already-present", "conflict", "failed"]
 Stage = Literal["plan", "apply", "check", "build", "parity", "publish"]

@@ -115,9 +115,6 @@ class Steps:
     def verify(self, device: str | None, python: str | None) -> Report:
         from backport.pipeline.verify import verify
 
-        for target in folder.load(self.reports / PICKED).targets:
-            if target.head:  # The checkout lacks what the commits sit on.
-                self.workspace.branch(target.branch)
         request = VerifyRequest(
             picked=str(self.reports / PICKED),
             devices=(device,) if device else (),

@@ -46,6 +46,6 @@ def command(keep: Path | None) -> None:
         target = report.targets[0]
         if target.status != act.expected or target.error or "parity" not in target.stages:
             raise BackportError(
-                f"The demo expected parity to give `{act.expected}`.", "Run `backport doctor`."
+                f"The demo expected parity to give `{act.expected}`.", "The report above says why."
             )
     click.echo(f"\nThe first became a pull request; the second was not pushed. See {folder}")

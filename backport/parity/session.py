@@ -19,7 +19,7 @@ from backport.parity.scope import Scope
 from backport.parity.supervisor import Journal
 
 # A call that takes this many times as long as on the source, and this many seconds, has hung.
-_SLOWDOWN, _LEAST_SECONDS = 50, 10
+_SLOWDOWN, _LEAST_SECONDS = 20, 30
 
 
 class Proof(msgspec.Struct):
@@ -173,12 +173,14 @@ class Session:
         proof.concerns += self._concerns()
         left_out = source_tests.done.left_out
         proof.notes += [f"Calls not recorded, {why}: {count}." for why, count in left_out.items()]
+        made = seen.source.cases if seen.source and not seen.source.trouble else []
+        if lost := {c.id for c in made if c.variation == "recorded"} - {c.id for c in seen.cases}:
+            proof.notes.append(f"Recorded calls that the source could not repeat: {len(lost)}.")
         proof.repeatable = (
             is_repeatable(seen.tests, seen.replayed, source_tests)
             and not (seen.tests.trouble or seen.replayed.trouble)
             and not (seen.source and seen.source.trouble)
             and all(build.result != "failed" for build in proof.builds)
-            and all(row.result != "unavailable" for row in seen.compiled.values())
         )
 
     def _concerns(self) -> list[str]:

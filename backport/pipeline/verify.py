@@ -64,7 +64,11 @@ def _picked(workspace: Workspace, request: VerifyRequest) -> list[Target]:
 
     if request.range:
         raise UsageError("--picked already says what to verify.", "Leave out the range.")
-    targets = folder.read(workspace.repo, Path(str(request.picked))).targets
+    picked = Path(str(request.picked))
+    for target in folder.load(picked).targets:
+        if target.head:  # This clone may lack what the commits sit on.
+            workspace.branch(target.branch)
+    targets = folder.read(workspace.repo, picked).targets
     for target in targets:
         target.builds, target.ops, target.tests, target.coverage = [], [], [], []
         target.evidence, target.logs, target.pull_request = [], [], None

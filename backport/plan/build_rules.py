@@ -7,9 +7,8 @@ from backport.code.files import folders_above
 from backport.git import Tree
 from backport.git.diff import changed_files
 from backport.layout.paths import facts_of
-from backport.model import Finding
+from backport.model import UNBUILT, Finding
 
-UNBUILT = "not-built"
 _BUILD_FILES = ("setup.py", "CMakeLists.txt", "meson.build", "build.py")
 
 

@@ -12,8 +12,8 @@ from backport.git import Repo, Tree
 from backport.git.diff import FileDiff, diff
 from backport.git.history import Logged, changes, log
 from backport.layout.paths import facts_of
-from backport.model import Finding
-from backport.plan.build_rules import UNBUILT, build_files, rule_pattern
+from backport.model import UNBUILT, Finding
+from backport.plan.build_rules import build_files, rule_pattern
 from backport.plan.presence import Ports
 from backport.plan.trials import Clash
 

@@ -10,8 +10,8 @@ from backport.code.files import CPP_LIKE_SUFFIXES
 from backport.git import Entry, Repo
 from backport.git.diff import FileDiff, changed_files
 from backport.git.merge import Unmerged
-from backport.model import Finding, Resolve
-from backport.plan.build_rules import UNBUILT, unbuilt_sources
+from backport.model import UNBUILT, Finding, Resolve
+from backport.plan.build_rules import unbuilt_sources
 
 _BEYOND_HELP = ("conflict-marker", "syntax", "duplicate")
 _REGION = re.compile(

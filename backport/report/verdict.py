@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from backport.model import Target
+from backport.model import UNBUILT, Target
 
 _MOST_NAMED = 3
 
@@ -58,6 +58,8 @@ def _concerns(target: Target) -> Iterator[str]:
         yield f"Nothing is left to carry to {target.branch}: what it lacks was dropped."
     if paths := [hunk.path for hunk in target.hunks if hunk.review]:
         yield f"Check how the changes to {_some(paths)} were carried."
+    if paths := [finding.path for finding in target.findings if finding.kind == UNBUILT]:
+        yield f"No build rule of {target.branch} covers {_some(paths)}."
     for fix in target.fixes:
         if fix.reverts:
             yield f"{fix.sha[:9]} later reverted part of this on the source branch."

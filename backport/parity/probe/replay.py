@@ -49,6 +49,7 @@ class _Replayer:
     def expect(self, case: dict[str, Any]) -> dict[str, Any]:
         variation = case["variation"]
         is_recorded = variation == "recorded"
+        started = time.monotonic()  # With the first run, which may load a library.
         if self._job["expected_after"]:  # Before the pick: run exactly as the source did.
             gradients = load(self._path("expected_after", case))["gradients"]
             first = self._executor.run(case, poison=_POISON, gradients=gradients)
@@ -63,7 +64,6 @@ class _Replayer:
             if first["error"] == "missing" or (first["error"] and not is_recorded):
                 return {"outcome": "rejected", "detail": first["message"]}
         run = functools.partial(self._executor.run, case, gradients=gradients)
-        started = time.monotonic()
         repeats = [first, *(run(poison=_POISON) for _ in range(_REPEATS - 1))]
         seconds = time.monotonic() - started
         expected = self._exact.learn(repeats, run(poison=_OTHER_POISON))
