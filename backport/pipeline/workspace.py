@@ -215,8 +215,15 @@ class Workspace:
         with self.lock("the shallow clone"), self.progress.step("Fetching the history"):
             # One branch is enough: the remote completes every cut-off commit that it knows.
             names = [remote.default_branch] if remote.default_branch else remote.branches
-            if shallow.exists():
-                remote.fetch_branches(names, unshallow=True)
+            under_way = self.state_dir / "deepening"
+            if under_way.exists():  # Our last fetch did not end, so git's lock is from that one.
+                shallow.with_suffix(".lock").unlink(missing_ok=True)
+            under_way.touch()
+            try:
+                if shallow.exists():
+                    remote.fetch_branches(names, unshallow=True)
+            finally:
+                under_way.unlink()
         # If the remote is shallow too, asking again would bring nothing more.
         self._deepened = True
 

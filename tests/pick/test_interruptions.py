@@ -145,6 +145,16 @@ def test_locks_that_a_killed_git_left_do_not_stop_the_next_run(me):
     assert me.is_tidy()
 
 
+def test_the_lock_of_a_shallow_clone_is_broken_only_after_our_own_killed_fetch(me):
+    sha = me.change(3, "three")
+    clone = me.clone("second", "--depth=1")
+    clone.write({".git/shallow.lock": ""})
+    for _ in range(2):
+        assert "shallow.lock" in clone.pick(sha).json["error"]
+    assert stopped(clone, ("pick", sha, "--no-build"), 1, signal.SIGKILL)
+    assert clone.pick(sha).code == 0
+
+
 def test_abort_works_while_another_git_holds_the_refs(me):
     worktree = me.pause(me.clash())
     me.git("config", "core.packedRefsTimeout", "0")
