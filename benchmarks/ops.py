@@ -1,6 +1,6 @@
 """Times the CPU kernels against torchvision's, where it has one, and against our references.
 
-    python -m benchmarks.ops [--threads 1 4] [--op NAME] [--json]
+    python benchmarks/ops.py [--threads 1 4] [--op NAME] [--json]
 
 Exits with 1 if a kernel is slower than its peer, or disagrees with it.
 """
@@ -117,12 +117,14 @@ def call(function: Function, args: tuple[Any, ...], backward: bool) -> Any:
 
 def median_milliseconds(*runs: Callable[[], Any]) -> list[float]:
     """Takes turns, so that a busy machine slows all alike: 3 to 25 rounds, in about a second."""
+    # With one thread, CPU time is the wall time less what other processes took.
+    clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
     times: list[list[float]] = [[] for _ in runs]
     while len(times[0]) < 3 or (len(times[0]) < 25 and sum(map(sum, times)) < 1):
         for run, taken in zip(runs, times, strict=True):
-            start = time.perf_counter()
+            start = clock()
             run()
-            taken.append(time.perf_counter() - start)
+            taken.append(clock() - start)
     return [1000 * statistics.median(taken) for taken in times]
 
 
