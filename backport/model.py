@@ -114,6 +114,8 @@ class Conflict(Struct):
     """The rules that `--resolve all` would bring to bear."""
     worktree: str | None = None
     """Where the pick is paused. None in a dry run."""
+    options: list[str] = []
+    """The flags of this pick that a command to try it again must repeat."""
 
 
 class Build(Struct):

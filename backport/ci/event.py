@@ -14,7 +14,7 @@ from backport.config import Config
 from backport.errors import UsageError
 from backport.forge.api import Label, PullRequest, User
 from backport.forge.hosted import HostedForge
-from backport.pipeline.workspace import _RELEASE_BRANCH
+from backport.pipeline.workspace import RELEASE_BRANCH
 
 _COMMAND = re.compile(r"/backport(?P<verify>-verify)?(?:[ \t]+(?P<words>.*))?")
 # The second spelling of each is Gitea's.
@@ -151,5 +151,5 @@ def _reply(pull: PullRequest, text: str) -> Task:
 
 def _is_checked(pull: PullRequest, config: Config) -> bool:
     name = pull.base.ref
-    is_release = name in (*config.branches, *config.branch) or _RELEASE_BRANCH.fullmatch(name)
+    is_release = name in (*config.branches, *config.branch) or RELEASE_BRANCH.fullmatch(name)
     return pull.state == "open" and bool(is_release) and name != config.source

@@ -17,7 +17,7 @@ from backport.forge import remote_url
 from backport.forge.address import locate
 from backport.git import Tree
 from backport.layout import Layout
-from backport.pipeline.workspace import _RELEASE_BRANCH, Workspace
+from backport.pipeline.workspace import RELEASE_BRANCH, Workspace
 from backport.report.wording import count
 
 _REQUIREMENTS = re.compile(r"requirements([-_/](build|runtime|tests?))?\.txt")
@@ -101,7 +101,7 @@ class _Project:
         default = repo.attempt("symbolic-ref", f"refs/remotes/{remote}/HEAD").out.decode().strip()
         usual = next((name for name in ("master", "main") if name in names), "main")
         self.source = workspace.config.source or prefix.sub("", default) or usual
-        self.releases = [n for n in names if _RELEASE_BRANCH.fullmatch(n) and n != self.source]
+        self.releases = [n for n in names if RELEASE_BRANCH.fullmatch(n) and n != self.source]
         layout = Layout(tree, workspace.config.layout)
         self.ops = list(layout.ops)
         self.devices = sorted({device for op in self.ops for device in layout.devices(op)})

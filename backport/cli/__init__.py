@@ -1,6 +1,7 @@
 """The command line. Each public module here holds one `command`."""
 
 import importlib
+import io
 import pkgutil
 import signal
 import sys
@@ -60,6 +61,8 @@ def main() -> None:
       backport missing -b 2.x
       backport pick 422816e -b 2.x
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     # Unwinding stops child processes and releases locks, as on Ctrl-C.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -39,7 +39,7 @@ class FileDiff:
 def changed_files(repo: Repo, old: str, new: str, *, renames: bool = False) -> list[FileDiff]:
     """The files that differ, without their hunks."""
     raw = repo.run("diff-tree", *_LISTING, _rename_flag(renames), old, new)
-    return _parse_listing(raw)[0]
+    return parse_listing(raw)[0]
 
 
 def diff(
@@ -50,11 +50,11 @@ def diff(
     raw = repo.run(
         "--literal-pathspecs", "diff-tree", *flags, _rename_flag(renames), old, new, "--", *paths
     )
-    files, patch_text = _parse_listing(raw)
+    files, patch_text = parse_listing(raw)
     patches = iter(re.split(rb"(?m)^diff --git ", patch_text)[1:])
     result = []
     for file in files:
-        hunks = _parse_hunks(next(patches))
+        hunks = parse_hunks(next(patches))
         if file.old and file.new and file.old.mode[:2] != file.new.mode[:2]:
             # git shows a change of type as a removal and an addition.
             next(patches)
@@ -67,7 +67,7 @@ def _rename_flag(renames: bool) -> str:
     return "--find-renames" if renames else "--no-renames"
 
 
-def _parse_listing(raw: bytes) -> tuple[list[FileDiff], bytes]:
+def parse_listing(raw: bytes) -> tuple[list[FileDiff], bytes]:
     """The `--raw -z` rows, and the patch text that follows them."""
     files = []
     position = 0
@@ -87,7 +87,7 @@ def _parse_listing(raw: bytes) -> tuple[list[FileDiff], bytes]:
     return files, raw[position + 1 :]
 
 
-def _parse_hunks(patch: bytes) -> tuple[DiffHunk, ...]:
+def parse_hunks(patch: bytes) -> tuple[DiffHunk, ...]:
     hunks = []
     for text in re.split(rb"(?m)^(?=@@ -)", patch)[1:]:
         header, *lines = text.split(b"\n")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from backport.git.diff import FileDiff, _parse_hunks, _parse_listing
+from backport.git.diff import FileDiff, parse_hunks, parse_listing
 from backport.git.objects import Commit
 from backport.git.repo import Repo
 
@@ -69,7 +69,7 @@ def changes(
         for sha, following in zip(batch, [*batch[1:], None], strict=True):
             start += len(sha) + 1
             end = raw.index(following.encode() + b"\0", start) if following else len(raw)
-            files, patch = _parse_listing(raw[start:end])
+            files, patch = parse_listing(raw[start:end])
             files = _with_hunks(files, patch) if hunks else files
             yield sha, [file for file in files if file.path in wanted] if wanted else files
             start = end
@@ -134,7 +134,7 @@ def _with_hunks(files: list[FileDiff], patch: bytes) -> list[FileDiff]:
             next(patches)  # git shows a change of type as a removal and an addition.
             result.append(file)
         else:
-            result.append(replace(file, hunks=_parse_hunks(text)))
+            result.append(replace(file, hunks=parse_hunks(text)))
     return result
 
 

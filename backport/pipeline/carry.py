@@ -84,6 +84,7 @@ def _describe(job: Job, series: Series, findings: list[Finding]) -> None:
         outcomes[series.stop.pick.commit.sha] = "conflict"
         target.hunks += series.stop.hunks
         target.conflict = series.stop.conflict
+        target.conflict.options = job.request.options
     else:
         target.findings = findings
         target.stages.append("check")

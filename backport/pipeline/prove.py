@@ -79,7 +79,8 @@ def prove(
                 write_atomically(folder / "proof.json", to_json(proof))
         if not cached:
             cache.trim(limit)
-    _add(target, proof, commits)
+    by_flag = config.python != workspace.config.for_branch(target.branch).python
+    _add(target, proof, commits, ["--python", interpreter.path] if by_flag else [])
     target.logs = [
         str(log) for log in sorted(logs.glob("*.log")) if not log.name.startswith("build")
     ]
@@ -115,7 +116,8 @@ def _commits(workspace: Workspace, target: Target, picks: Sequence[Pick]) -> Com
     )
 
 
-def _add(target: Target, proof: Proof, commits: Commits) -> None:
+def _add(target: Target, proof: Proof, commits: Commits, here: list[str]) -> None:
+    """`here` are the flags that a command needs on this machine only."""
     target.stages += ["build", "parity"] if proof.tested else ["build"]
     target.builds = [_for_this_run(build, commits) for build in proof.builds]
     target.ops, target.tests, target.coverage = proof.ops, proof.tests, proof.coverage
@@ -126,7 +128,7 @@ def _add(target: Target, proof: Proof, commits: Commits) -> None:
     verify += ["-b", target.branch] if commits.branch == target.branch else []
     for row in target.ops:
         if row.result == "failed":
-            row.command = shlex.join([*verify, "--on", row.device, "--fresh"])
+            row.command = shlex.join([*verify, "--on", row.device, "--fresh", *here])
         elif row.required and row.result != "passed" and row.device != "cpu":
             row.command = shlex.join([*verify, "--on", row.device])
 

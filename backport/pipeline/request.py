@@ -32,6 +32,19 @@ class PickRequest(Struct, frozen=True, kw_only=True):
     reviewers: tuple[str, ...] = ()
     assignees: tuple[str, ...] = ()
 
+    @property
+    def options(self) -> list[str]:
+        """The flags without which picking again would do more, or something else."""
+        flags = {
+            "--no-push": not self.push,
+            "--no-build": not self.build,
+            "--squash": self.squash,
+            "--signoff": self.signoff,
+            "--draft": self.draft,
+            f"--python={self.python}": self.python,
+        }
+        return [flag for flag, given in flags.items() if given]
+
     def over(self, config: Config) -> Config:
         """The config, with what the flags add to it or replace."""
         pr = structs.replace(

@@ -17,7 +17,7 @@ from backport.git.remote import Remote
 from backport.locks import file_name, locked
 from backport.progress import SILENT, Progress
 
-_RELEASE_BRANCH = re.compile(
+RELEASE_BRANCH = re.compile(
     r"[vr]?\d+(\.(\d+|x))+([-_.]\w+)?|v\d+|(releases?|stable|maint|maintenance|support)([-_/].+)?"
 )
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
@@ -117,7 +117,7 @@ class Workspace:
             return list(dict.fromkeys(names))
         default = self._upstream.default_branch if self._upstream else None
         sources = (self.config.source or default, *_USUAL_SOURCES)
-        found = [n for n in self._branch_names if _RELEASE_BRANCH.fullmatch(n) and n not in sources]
+        found = [n for n in self._branch_names if RELEASE_BRANCH.fullmatch(n) and n not in sources]
         if len(found) == 1:
             return found
         cause = f"There are several release branches: {', '.join(found[-10:])}."

@@ -204,12 +204,13 @@ def _conflict(target: Target, conflict: Conflict) -> Iterator[Text]:
         yield _command("backport pick --abort")
     else:
         yield Text("To resolve it by hand:")
-        yield _command(wording.pick_command(target))
+        yield _command(wording.pick_command(target, *conflict.options))
     if conflict.rules_that_would_help:
         rules = one_line(", ".join(conflict.rules_that_would_help))
         when = "After --abort, further" if conflict.worktree else "Further"
         yield Text(f"{when} rules can help ({rules}); their result needs review:")
-        yield _command(wording.pick_command(target, "--resolve=all"))
+        trial = [] if conflict.worktree else ["--dry-run"]
+        yield _command(wording.pick_command(target, "--resolve=all", *conflict.options, *trial))
 
 
 def _command(command: str) -> Text:
