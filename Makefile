@@ -9,7 +9,7 @@ NPU := .venv/.npu
 export BACKPORT_TORCH_NPU ?= $(VENV)/npu/torch_npu
 endif
 
-.PHONY: demo test quick test-device lint kernels bench
+.PHONY: demo test quick test-device lint kernels
 
 demo: .venv/.run
 	backport demo

@@ -1,6 +1,6 @@
 """Times the CPU kernels against torchvision's, where it has one, and against our references.
 
-    python benchmarks/ops.py [--threads 1 4] [--op NAME] [--json]
+    python -m benchmarks.ops [--threads 1 4] [--op NAME] [--json]
 
 Exits with 1 if a kernel is slower than its peer, or disagrees with it.
 """

@@ -1,0 +1,1 @@
+"""Each benchmark runs beside its peer and prints ratios."""
