@@ -99,7 +99,7 @@ class Session:
             end = recording.source.expected.ends.get(case.id)
             if end and end.outcome == "accepted":
                 call = case.call
-                reference = references.get(call.name) if call.kind == "function" else None
+                reference = None if call.is_kernel else references.get(call.name)
                 cases.append(
                     msgspec.structs.replace(
                         case,
@@ -203,7 +203,7 @@ class Session:
                 f"The pick changes {own[0]}, which fails, though not through its fault."
             )
         for name, reference in self.config.parity.references.items():
-            cases = [case for case in seen.cases if case.call.name == name]
+            cases = [case for case in seen.cases if case.reference and case.call.name == name]
             ends = (seen.replayed.ends.get(case.id) for case in cases)
             if cases and not any(end and end.peer for end in ends):
                 concerns.append(f"The reference {reference} did not import, or took no call.")

@@ -89,6 +89,12 @@ def test_a_lost_change_of_operator_or_indentation_is_no_reformatting(history):
         assert fates(audited(history, [history.master({"op.py": changed})], {"x": ""})) == ["lost"]
 
 
+def test_a_line_with_more_on_it_is_no_reformatting(history):
+    source = history.master({"new.py": "def f(y):\n    return y\n"})
+    (hunk,) = audited(history, [source], {"new.py": "def f(y):\n    return y.double()\n"}).hunks
+    assert (hunk.fate, hunk.review, "formatted" in hunk.reason) == ("adapted", True, False)
+
+
 def test_a_reworded_or_moved_hunk_needs_review(history):
     source = history.master({"op.py": op(call="run(x, 1, aligned=True)") + "\nLIMIT = 1024\n"})
     target = audited(history, [source], {"op.py": op(call="run(x, aligned=True)")})

@@ -12,6 +12,22 @@ from tests.parity import toy
 pytestmark = pytest.mark.slow
 
 FASTER = toy.kernel("twice", "y[i] = x[i] + x[i];")
+ALIASED = """\
+import torch
+
+from toy import _C
+
+
+class FreshFunction(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        y = torch.empty(x.shape)
+        _C.fresh(x.contiguous(), y)
+        return y
+
+
+fresh = FreshFunction.apply
+"""
 SEES_NO_TOKEN = '\n\ndef test_token():\n    assert "s3cret" not in str(__import__("os").environ)\n'
 
 
@@ -99,7 +115,9 @@ def test_references_required_devices_and_a_coverage_floor(library):
     references = "def right(x):\n    return 2 * x\n\n\ndef wrong(x):\n    return 3 * x\n"
     library.fork({"oracle.py": references})
     branchy = toy.kernel("twice", "y[i] = x[i] + x[i];\n    if (n > 1000)\n      y[i] += 0;")
-    sha = library.commit("Change and add", branchy | toy.op("fresh"))
+    sha = library.commit(
+        "Change and add", branchy | toy.op("fresh") | {"toy/ops/fresh.py": ALIASED}
+    )
     config = """
         [parity]
         require-devices = ["npu"]

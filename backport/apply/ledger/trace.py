@@ -137,11 +137,19 @@ class Trace:
             return False
         if before.count(new) >= after.count(new):
             self.row.settle("present", PRESENT)
+        elif any(map(self._is_extended, self.missing)):
+            return False
         else:
             self.row.settle("adapted", "It is there, formatted or indented differently.")
             self.row.review = self._indented_otherwise()
             self._claim_edits([edit for edit in window.edits if self._explains(edit)])
         return True
+
+    def _is_extended(self, line: bytes) -> bool:
+        """`return y.double()` holds the text of `return y`, but is no other layout of it."""
+        text, source = flat([line]), self.window.flattened[1]
+        own = (flat([other]) for other, count in self.window.surplus.items() if count > 0)
+        return bool(text) and any(text in other and other not in source for other in own)
 
     def _indented_otherwise(self) -> bool:
         """In Python and YAML, lines that only moved sideways may mean something else."""

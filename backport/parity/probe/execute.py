@@ -39,7 +39,7 @@ class Executor:
             return self._kernels.functions[module, name]
         owner = getattr(torch.ops, module) if kind == "op" else importlib.import_module(module)
         found = functools.reduce(getattr, name.split("."), owner)
-        return found.apply if kind == "apply" else found
+        return getattr(found, "apply", found) if kind == "apply" else found
 
     def inputs(self, case: dict[str, Any], variation: str) -> Any:
         recorded = load(os.path.join(self._job["recording"], case["call"]["id"] + ".pt"))

@@ -35,8 +35,9 @@ class Kernels:
     def known(self) -> list[str]:
         """The names of the kernels that are loaded, called or not."""
         prefixes = tuple(f"{namespace}::" for namespace in self._job["namespaces"])
-        ops = (op for op in torch._C._dispatch_get_all_op_names() if op.startswith(prefixes))
-        return sorted({*(name for _, name in self.functions), *(op.split(".")[0] for op in ops)})
+        schemas = torch._C._jit_get_all_schemas() if prefixes else []
+        ops = (schema.name for schema in schemas if schema.name.startswith(prefixes))
+        return sorted({*(name for _, name in self.functions), *ops})
 
     def _call(self, kernel: tuple[str, str, str], run: Any, args: Any, kwargs: Any) -> Any:
         if not (args or kwargs) or not is_plain((args, kwargs)):

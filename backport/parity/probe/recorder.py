@@ -158,6 +158,7 @@ def _identify(code: CodeType, names: dict[str, Any]) -> tuple[str, str, Any] | N
             parts = [("function", value)] if inspect.isfunction(value) and name[0] != "_" else []
         elif issubclass(value, torch.autograd.Function):
             parts = [("apply", value.forward)]
+            name = _alias_of_apply(value, names) or name
         elif issubclass(value, torch.nn.Module):
             parts = [("constructor", value.__init__), ("module", value.forward)]
         else:
@@ -166,6 +167,14 @@ def _identify(code: CodeType, names: dict[str, Any]) -> tuple[str, str, Any] | N
             function = inspect.unwrap(part)
             if getattr(function, "__code__", None) is code:
                 return None if inspect.isgeneratorfunction(function) else (kind, name, function)
+    return None
+
+
+def _alias_of_apply(function_class: type, names: dict[str, Any]) -> str | None:
+    """After `roi_pool = RoIPoolFunction.apply`, users and the config know it as roi_pool."""
+    for name, value in list(names.items()):
+        if inspect.isroutine(value) and getattr(value, "__self__", None) is function_class:
+            return name
     return None
 
 
