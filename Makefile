@@ -9,7 +9,7 @@ NPU := .venv/.npu
 export BACKPORT_TORCH_NPU ?= $(VENV)/npu/torch_npu
 endif
 
-.PHONY: demo test quick test-device lint kernels
+.PHONY: demo test quick test-device lint bench kernels
 
 demo: .venv/.run
 	backport demo
@@ -28,6 +28,9 @@ lint: .venv/.dev
 	ruff format --check
 	mypy
 	lint-imports --no-cache
+
+bench: .venv/.dev
+	python -m benchmarks $(BENCH)
 
 kernels: .venv/.run
 	python -m backport_ops.build
