@@ -7,16 +7,14 @@ Exits with 1 if a target is missed, or if `missing` misjudges a generated commit
 
 import argparse
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+
+from benchmarks import generated
+from benchmarks.measure import Cost, compile_sources, conclude, in_turns, program, run
 
 MOST_TIMES_CHERRY = 3
 MOST_MEGABYTES = 300
@@ -29,65 +27,29 @@ _PORT_EVERY = 16
 _PORT_MESSAGES = ("{subject}", "Carry a change over", "[release] {subject}")
 
 
-@dataclass(frozen=True)
-class Cost:
-    wall: float
-    cpu: float
-    """With that of child processes."""
-    megabytes: float
-    """The peak of the largest process."""
-
-
-def run(command: list[str], clone: Path) -> tuple[Cost, bytes]:
-    with tempfile.TemporaryFile() as out:
-        started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=clone, stdout=out, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            sys.exit(f"`{' '.join(command)}` exited with {process.returncode} in {clone}.")
-        out.seek(0)
-        peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-        return Cost(wall, usage.ru_utime + usage.ru_stime, peak), out.read()
-
-
 def compare(clone: Path, source: str, target: str, runs: int) -> tuple[Cost, Cost, list[str]]:
-    """The median costs of `missing` and `git cherry`, run in turns, and each commit's state."""
-    ours = [sys.executable, "-m", "backport", "missing", "--from", source, "-b", target, "--json"]
-    pairs = [(run(ours, clone), run(["git", "cherry", target, source], clone)) for _ in range(runs)]
-    states = [row["state"] for row in json.loads(pairs[0][0][1])["commits"]]
-    missing, cherry = (_median([pair[side][0] for pair in pairs]) for side in (0, 1))
-    print(
-        f"{len(states):6} commits: missing {missing.cpu:5.1f} s CPU, {missing.wall:5.1f} s wall, "
-        f"{missing.megabytes:4.0f} MB; git cherry {cherry.cpu:5.1f} s CPU, {cherry.wall:5.1f} s "
-        f"wall, {cherry.megabytes:4.0f} MB"
-    )
+    """The median costs of `missing` and `git cherry`, and each commit's state."""
+    states: list[str] = []
+
+    def ours() -> Cost:
+        command = [program("backport"), "missing", "--from", source, "-b", target, "--json"]
+        cost, out = run(command, clone)
+        states[:] = [row["state"] for row in json.loads(out)["commits"]]
+        return cost
+
+    missing, cherry = in_turns(runs, ours, lambda: run(["git", "cherry", target, source], clone)[0])
+    print(f"{len(states):6} commits: missing {missing}; git cherry {cherry}")
     return missing, cherry, states
 
 
-def _median(costs: list[Cost]) -> Cost:
-    wall, cpu = median(cost.wall for cost in costs), median(cost.cpu for cost in costs)
-    return Cost(wall, cpu, max(cost.megabytes for cost in costs))
-
-
-def generate(clone: Path, commits: int) -> None:
-    """An op library whose `release` has every sixteenth commit of `main`."""
-    subprocess.run(["git", "init", "-q", "--bare", clone], check=True)
-    with tempfile.TemporaryFile() as stream:
-        stream.writelines(_history(commits))
-        stream.seek(0)
-        subprocess.run(["git", "fast-import", "--quiet"], cwd=clone, stdin=stream, check=True)
-    subprocess.run(["git", "repack", "-adfq"], cwd=clone, check=True)
-
-
 def _history(commits: int) -> Iterator[bytes]:
+    """An op library whose `release` has every sixteenth commit of `main`."""
     places = ("kernels/cuda/{}.cu", "kernels/npu/{}.cpp", "lib/{}_users.py", "tests/test_{}.py")
     paths = [place.format(f"op{number}") for number in range(_OPS) for place in places]
     main = {path: [f"value_{line} = 0;\n" for line in range(_LINES)] for path in paths}
     release = {path: list(lines) for path, lines in main.items()}
     yield from _commit("main", "Start", 0, main)
-    yield b"reset refs/heads/release\nfrom refs/heads/main\n\n"
+    yield generated.point("heads/release")
     draw = random.Random(0)
     for number in range(1, commits + 1):
         changed = draw.sample(paths, draw.randint(1, 3))
@@ -106,17 +68,13 @@ def _history(commits: int) -> Iterator[bytes]:
 
 
 def _commit(branch: str, message: str, minute: int, files: dict[str, list[str]]) -> Iterator[bytes]:
-    when = 1_700_000_000 + 60 * minute
-    text = f"commit refs/heads/{branch}\ncommitter A <a@example.invalid> {when} +0000\n"
-    yield f"{text}data {len(message)}\n{message}\n".encode()
-    for path, lines in files.items():
-        content = "".join(lines)
-        yield f"M 100644 inline {path}\ndata {len(content)}\n{content}\n".encode()
+    texts = {path: "".join(lines) for path, lines in files.items()}
+    return generated.commit(branch, message, minute, texts)
 
 
 def _generated(commits: int, runs: int) -> tuple[Cost, Cost, bool]:
     with tempfile.TemporaryDirectory() as folder:
-        generate(Path(folder), commits)
+        generated.create(Path(folder), _history(commits))
         cost, cherry, states = compare(Path(folder), "main", "release", runs)
     ported = [number % _PORT_EVERY == 0 for number in range(1, commits + 1)]
     return cost, cherry, states == ["present" if flag else "missing" for flag in ported]
@@ -132,6 +90,7 @@ def main() -> int:
     args = parser.parse_args()
     if args.clone and not args.branch:
         parser.error("--clone needs -b")
+    compile_sources()
     claims = []
     if args.clone:
         ours, cherry, _ = compare(args.clone, args.source, args.branch, args.runs)
@@ -149,9 +108,7 @@ def main() -> int:
             (growth <= MOST_GROWTH, f"{growth:.1f} times the CPU time for ten times the commits"),
             (is_short_right and is_long_right, "every generated commit has its true state"),
         ]
-    for holds, text in claims:
-        print("ok  " if holds else "FAIL", text)
-    return not all(holds for holds, _ in claims)
+    return conclude(claims)
 
 
 if __name__ == "__main__":
