@@ -240,10 +240,8 @@ class _Page:
             yield f"{ICONS['open']} **Extra** {where}: no source commit makes this change."
             yield self.diff(self.clip(extra.diff), fold=len(extras) > _OPEN_ROWS)
         yield self.left_out(extras).strip()
-        if paths := list(dict.fromkeys(hunk.path for hunk in settled if hunk.fate == "dropped")):
-            named = ", ".join(map(code, paths[:_OPEN_ROWS]))
-            more = f" and {len(paths) - _OPEN_ROWS} more" if paths[_OPEN_ROWS:] else ""
-            yield f"Changes were dropped from {named}{more}."
+        if paths := [code(hunk.path) for hunk in settled if hunk.fate == "dropped"]:
+            yield f"Changes were dropped from {wording.some(paths, _OPEN_ROWS)}."
         for fate in ("adapted", "dropped"):
             if hunks := [hunk for hunk in settled if hunk.fate == fate]:
                 shown = "\n\n".join(self.hunk(hunk, fold=False) for hunk in self.kept(hunks))

@@ -1,11 +1,9 @@
 """Turns what the stages found into a status. Nothing else decides one."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from backport.model import UNBUILT, Target
-
-_MOST_NAMED = 3
+from backport.report.wording import short, some
 
 
 def decide(target: Target) -> None:
@@ -13,9 +11,9 @@ def decide(target: Target) -> None:
     if target.error and target.status == "failed":
         target.reasons = [target.error]
     elif target.conflict:
-        paths = _some(file.path for file in target.conflict.files)
+        paths = some(file.path for file in target.conflict.files)
         target.status = "conflict"
-        target.reasons = [f"{target.conflict.source[:9]} conflicts in {paths}."]
+        target.reasons = [f"{short(target.conflict.source)} conflicts in {paths}."]
     elif failures := list(_failures(target)):
         target.status, target.reasons = "failed", failures
     elif _already_present(target):
@@ -33,16 +31,16 @@ def _already_present(target: Target) -> bool:
 
 def _failures(target: Target) -> Iterator[str]:
     if lost := [hunk.path for hunk in target.hunks if hunk.fate in ("lost", "conflict")]:
-        yield f"Hunks were lost in {_some(lost)}."
+        yield f"Hunks were lost in {some(lost)}."
     if errors := [finding.path for finding in target.findings if finding.severity == "error"]:
-        yield f"The checks found errors in {_some(errors)}."
+        yield f"The checks found errors in {some(errors)}."
     if any(build.side == "backport" and build.result == "failed" for build in target.builds):
         yield "The backport does not build."
     failed = [row for row in target.ops if row.result == "failed" and not row.drift]
     if failed:
-        yield f"Parity failed for {_some(f'{row.op} on {row.device}' for row in failed)}."
+        yield f"Parity failed for {some(f'{row.op} on {row.device}' for row in failed)}."
     if tests := [test.id for test in target.tests if test.outcome == "failed"]:
-        yield f"The pick breaks {_some(tests)}."
+        yield f"The pick breaks {some(tests)}."
     covered = sum(len(file.covered) for file in target.coverage)
     changed = covered + sum(len(file.uncovered) for file in target.coverage)
     if target.coverage_floor is not None and 100 * covered < target.coverage_floor * changed:
@@ -57,25 +55,19 @@ def _concerns(target: Target) -> Iterator[str]:
     if target.commits and target.head in (None, target.base) and "apply" in target.stages:
         yield f"Nothing is left to carry to {target.branch}: what it lacks was dropped."
     if paths := [hunk.path for hunk in target.hunks if hunk.review]:
-        yield f"Check how the changes to {_some(paths)} were carried."
+        yield f"Check how the changes to {some(paths)} were carried."
     if paths := [finding.path for finding in target.findings if finding.kind == UNBUILT]:
-        yield f"No build rule of {target.branch} covers {_some(paths)}."
+        yield f"No build rule of {target.branch} covers {some(paths)}."
     for fix in target.fixes:
         if fix.reverts:
-            yield f"{fix.sha[:9]} later reverted part of this on the source branch."
+            yield f"{short(fix.sha)} later reverted part of this on the source branch."
     if drifted := [f"{row.op} on {row.device}" for row in target.ops if row.drift]:
-        yield f"The branches already differed before the pick in {_some(drifted)}."
+        yield f"The branches already differed before the pick in {some(drifted)}."
     unproven = [
         row for row in target.ops if row.required and row.result not in ("passed", "failed")
     ]
-    for device in Counter(row.device for row in unproven):
-        ops = _some(row.op for row in unproven if row.device == device)
+    for device in dict.fromkeys(row.device for row in unproven):
+        ops = some(row.op for row in unproven if row.device == device)
         yield f"Parity did not run on {device} for {ops}."
     if flaky := [test.id for test in target.tests if test.outcome == "flaky"]:
-        yield f"{_some(flaky)} failed once and passed when run again."
-
-
-def _some(names: Iterable[str]) -> str:
-    unique = list(dict.fromkeys(names))
-    more = len(unique) - _MOST_NAMED
-    return ", ".join(unique[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+        yield f"{some(flaky)} failed once and passed when run again."
