@@ -36,6 +36,7 @@ class Label(Struct):
 
 class Repository(Struct):
     full_name: str
+    has_pull_requests: bool = True
 
 
 class End(Struct):

@@ -8,7 +8,7 @@ from typing import Any
 import requests
 
 from backport.forge.api import DRAFT_PREFIX, TIMEOUT, Api, PullRequest, Reply
-from backport.forge.retry import Refused, Transient
+from backport.forge.retry import NotYet, Refused, Transient
 
 _LABEL_COLOUR = "#ededed"
 
@@ -45,15 +45,25 @@ class Gitea(Api):
         is_json = response.content and "json" in headers.get("content-type", "")
         return Reply(response.status_code, headers, response.json() if is_json else None)
 
+    def call(self, method: str, path: str, body: Any = None, **query: Any) -> Reply:
+        try:
+            return super().call(method, path, body, **query)
+        except Refused as refusal:
+            # Until it has dealt with a push, it knows no new branch, and takes a new repository
+            # for an empty one, which has no pull requests. It tests merges in the background too.
+            unknown = refusal.status == 404 and path == f"{self.root}/pulls"
+            if unknown or "try again later" in refusal.cause.lower():
+                raise NotYet(refusal.cause, refusal.next_step) from None
+            raise
+
     def create_pull(self, base: str, head: str, title: str, body: str, draft: bool) -> PullRequest:
         title = DRAFT_PREFIX + title if draft else title
         fields = {"base": base, "head": head, "title": title, "body": body}
         try:
             return self.parse(self.call("POST", f"{self.root}/pulls", fields).data, PullRequest)
         except Refused as refusal:
-            # 404: it has not yet noticed the push. 409: the next look finds the pull request.
-            if refusal.status in (404, 409):
-                raise Transient(refusal.cause, wait=1.0) from None
+            if refusal.status == 409:
+                raise Transient(refusal.cause) from None  # The next look finds it.
             raise
 
     def set_draft(self, pull: PullRequest, draft: bool) -> None:
@@ -76,8 +86,6 @@ class Gitea(Api):
         try:
             self.call("POST", f"{self.root}/pulls/{pull.number}/merge", fields)
         except Refused as refusal:
-            if "try again later" in refusal.cause.lower():  # It is still testing the merge.
-                raise Transient(refusal.cause, wait=1.0) from None
             if "already scheduled" not in refusal.cause:
                 raise
 

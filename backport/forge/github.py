@@ -14,7 +14,7 @@ from github.Requester import Requester
 
 from backport.errors import ForgeError
 from backport.forge.api import DRAFT_PREFIX, TIMEOUT, Api, PullRequest, Reply, complaint
-from backport.forge.retry import LONGEST_WAIT, Refused, Transient
+from backport.forge.retry import LONGEST_WAIT, NotYet, Refused, Transient
 
 # Later versions drop `merge_commit_sha`.
 API_VERSION = "2022-11-28"
@@ -68,6 +68,8 @@ class GitHub(Api):
                 return self.create_pull(base, head, DRAFT_PREFIX + title, body, draft=False)
             if "already exists" in refusal.cause:
                 raise Transient(refusal.cause) from None  # The next look finds it.
+            if "head is invalid" in refusal.cause:
+                raise NotYet(refusal.cause, f"Check that the token can see {head}.") from None
             raise
         return self.parse(reply.data, PullRequest)
 

@@ -10,7 +10,7 @@ from backport.errors import ForgeError, UsageError
 from backport.forge import body, naming
 from backport.forge.api import Api, Comment, PullRequest, is_robot
 from backport.forge.base import Forge, Published, Submitted
-from backport.forge.retry import patiently
+from backport.forge.retry import NotYet, patiently
 from backport.model import MergedPullRequest, Target
 from backport.report import wording
 
@@ -32,7 +32,11 @@ class HostedForge(Forge):
                 f"There is no token for {self.api.name}, so no pull request can be opened.",
                 f'{self.api.token_help} Or use --no-push, or `forge = "local"` under [pr].',
             )
-        patiently(self.api.repository)
+        if not (repository := patiently(self.api.repository)).has_pull_requests:
+            raise ForgeError(
+                f"{repository.full_name} has pull requests turned off.",
+                "Turn them on in the repository's settings, or use --no-push.",
+            )
 
     def pull(self, number: int) -> PullRequest:
         return patiently(lambda: self.api.pull(number))
@@ -86,6 +90,11 @@ class HostedForge(Forge):
 
         def open_or_update() -> PullRequest:
             if pull := self._open_pull(target):
+                if pull.head.sha != target.head:
+                    raise NotYet(
+                        f"#{pull.number} is at {wording.short(pull.head.sha)}, not at our push.",
+                        "If someone has pushed since, verify that head.",
+                    )
                 return self._refresh(pull, target, config)
             head = str(target.head_branch)
             head = f"{self._fork.partition('/')[0]}:{head}" if self._fork else head

@@ -7,6 +7,7 @@ from typing import TypeVar
 from backport.errors import ForgeError
 
 PAUSES = (0.5, 2.0, 5.0)
+PAUSES_FOR_LAG = (0.5, 1.0, 1.5, 2.0, 5.0, 10.0, 20.0, 20.0)
 LONGEST_WAIT = 60.0
 _AGAIN = "Run the same command again later; what is done will be reused."
 _Value = TypeVar("_Value")
@@ -28,16 +29,30 @@ class Transient(ForgeError):
         self.wait = wait
 
 
+class NotYet(ForgeError):
+    """The forge deals with a push in the background, and may not have got to ours."""
+
+    def __init__(self, cause: str, otherwise: str = "") -> None:
+        """`otherwise` is the next step if lag is not the cause after all."""
+        super().__init__(cause, f"{otherwise} {_AGAIN}".strip())
+
+
 def patiently(operation: Callable[[], _Value]) -> _Value:
     """`operation` must be safe to repeat: it looks before it creates anything."""
-    for pause in PAUSES:
+    after_faults, after_lag = list(PAUSES), list(PAUSES_FOR_LAG)
+    while True:
         try:
             return operation()
+        except NotYet:
+            if not after_lag:
+                raise
+            time.sleep(after_lag.pop(0))
         except Transient as fault:
+            if not after_faults:
+                raise
             if fault.wait > LONGEST_WAIT:
                 raise Transient(f"{fault.cause} It asks for {fault.wait:.0f} s of rest.") from None
-            time.sleep(max(pause, fault.wait))
-    return operation()
+            time.sleep(max(after_faults.pop(0), fault.wait))
 
 
 def rate_limit_wait(status: int, headers: Mapping[str, str], message: str) -> float | None:

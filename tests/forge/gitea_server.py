@@ -26,6 +26,9 @@ DISABLE_SSH = true
 OFFLINE_MODE = true
 [database]
 DB_TYPE = sqlite3
+; By default, a request that waits half a second for a background job's lock fails.
+SQLITE_TIMEOUT = 120000
+SQLITE_JOURNAL_MODE = WAL
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
@@ -57,11 +60,9 @@ class GiteaServer:
 def gitea_server():
     """Its administrator is `maintainer`."""
     program = tools.program("gitea")
-    with tempfile.TemporaryDirectory() as name, socket.socket() as probe:
+    # A git process of the killed server may still be writing when the folder is removed.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name, _free_port() as port:
         folder = Path(name)
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
         (folder / "app.ini").write_text(_CONFIG.format(port=port))
         options = {"cwd": folder, "env": {"PATH": os.defpath, "HOME": name, "GITEA_WORK_DIR": name}}
         if os.geteuid() == 0:
@@ -72,26 +73,33 @@ def gitea_server():
                 os.chown(path, nobody.pw_uid, nobody.pw_gid)
             options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         gitea = [program, "--config", folder / "app.ini"]
+        # Before the server starts, so that the two never share the database.
+        subprocess.check_output([*gitea, "migrate"], **options)
+        account = ["--username=maintainer", f"--password={PASSWORD}", "--email=m@example.invalid"]
+        create = ["admin", "user", "create", "--admin", "--access-token", *account]
+        token = subprocess.check_output([*gitea, *create], text=True, **options).split()[-1]
         with open(folder / "log", "wb") as log:
             process = subprocess.Popen([*gitea, "web"], stdout=log, stderr=log, **options)
         try:
             url = f"http://127.0.0.1:{port}"
             _wait_for(url, process, folder / "log")
-            account = [
-                "--username=maintainer",
-                f"--password={PASSWORD}",
-                "--email=m@example.invalid",
-            ]
-            create = ["admin", "user", "create", "--admin", "--access-token", *account]
-            said = subprocess.check_output([*gitea, *create], text=True, **options)
-            yield GiteaServer(url, said.split()[-1])
+            yield GiteaServer(url, token)
         finally:
             process.kill()
             process.wait()
 
 
+@contextmanager
+def _free_port():
+    """Bound but not listening: the server can take it, and the system gives it to nobody else."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
 def _wait_for(url, process, log):
-    for _ in range(600):
+    for _ in range(3000):
         assert process.poll() is None, log.read_text()
         try:
             return requests.get(f"{url}/api/healthz")

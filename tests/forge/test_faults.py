@@ -88,3 +88,22 @@ def test_twin_comments_of_two_runs_become_one(github, job):
     job()
     [comment] = github.comments
     assert comment.body.endswith("/pull/2")
+
+
+@pytest.mark.parametrize("is_open", [False, True], ids=["a new branch", "a new head"])
+def test_a_push_that_the_api_does_not_show_yet_is_waited_for(github, job, waits, is_open):
+    if is_open:
+        job()
+    tip, outdated = github.tip, "1" * 40 if is_open else ""
+    github.tip = lambda *branch: tip(*branch) if len(waits) >= 5 else outdated
+    job()
+    assert len(waits) == 5 and len(github.open_pulls()) == 1
+
+
+def test_a_pull_request_at_another_head_gets_none_of_our_evidence(github, job, waits):
+    job()
+    [pull] = github.open_pulls()
+    pull.body, pull.draft, github.tip = "Before", True, lambda *branch: "1" * 40
+    with pytest.raises(ForgeError, match="#2 is at 111111111, not at our push"):
+        job()
+    assert (pull.body, pull.draft, sum(waits)) == ("Before", True, 60)

@@ -1,13 +1,17 @@
 """Pull requests on a real Gitea. It lists two items a page, so that paging is tested too."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 
-from backport.forge import open_forge
+from backport.config.pr import PullRequestConfig
+from backport.errors import ForgeError
+from backport.forge import open_forge, retry
 from backport.pipeline.workspace import Workspace
 from tests.forge.fixtures import picked, publish, verified
 from tests.forge.gitea_server import gitea_server
+from tests.report.samples import target as sample
 
 pytestmark = pytest.mark.slow
 
@@ -21,15 +25,12 @@ def server():
 
 
 @pytest.fixture
-def call(server, project, home, monkeypatch, tmp_path):
-    """Moves the project to Gitea, and calls the API of its repository there."""
+def empty(server, project, monkeypatch, tmp_path):
+    """Makes a new repository on Gitea the project's remote, and calls its API."""
     name = f"maintainer/{tmp_path.name}"
     server.call("POST", "/user/repos", {"name": tmp_path.name, "default_branch": "master"})
     server.call("PUT", f"/repos/{name}/collaborators/colleague", {"permission": "write"})
-    (home / ".netrc").write_text(f"machine 127.0.0.1 login maintainer password {server.token}\n")
     project.git("remote", "set-url", "origin", f"{server.url}/{name}.git")
-    project.git("push", "-q", "origin", "master", "2.x")
-    (home / ".netrc").rename(home / "unused")
     helper = f"!f() {{ echo username=maintainer; echo password={server.token}; }}; f"
     project.git("config", "credential.helper", helper)
     (project.root / ".git/info/exclude").write_text("/.backport.toml\n")
@@ -40,14 +41,55 @@ def call(server, project, home, monkeypatch, tmp_path):
     )
 
 
+@pytest.fixture
+def call(empty, project):
+    """The same, once Gitea has dealt with the first push."""
+    project.git("push", "-q", "origin", "master", "2.x")
+    eventually(lambda: empty("GET", "/pulls"))
+    return empty
+
+
+def forge_of(project):
+    with Workspace.open(project.root) as workspace:
+        return open_forge(workspace.repo, workspace.remote, workspace.config.pr)
+
+
 def eventually(attempt):
     """Gitea learns of a push, and tests a merge, in the background."""
-    for _ in range(100):
+    for _ in range(600):
         try:
             return attempt()
         except AssertionError:
             time.sleep(0.2)
     return attempt()
+
+
+def test_a_push_that_gitea_has_not_dealt_with_is_waited_for(project, empty, monkeypatch):
+    """Each push lands only during a pause, so the request before it is sure to be too early."""
+    project.git("commit", "-q", "--allow-empty", "-m", "Fix")
+    head = project.git("rev-parse", "HEAD")
+    pushes = [["2.x"], ["master:refs/heads/topic"]]
+
+    def pause(seconds):
+        if pushes:
+            project.git("push", "-q", "origin", *pushes.pop(0))
+            eventually(lambda: empty("GET", "/pulls"))
+        else:
+            time.sleep(seconds)
+
+    monkeypatch.setattr(retry, "time", SimpleNamespace(sleep=pause))
+    forge = forge_of(project)
+    assert forge.published(head, "2.x") is None and len(pushes) == 1
+    submitted = forge.submit(sample(head=head, head_branch="topic"), PullRequestConfig())
+    [pull] = empty("GET", "/pulls")
+    assert (submitted.url, submitted.warnings, pushes) == (pull["html_url"], (), [])
+
+
+def test_pull_requests_that_are_turned_off_are_noticed_before_any_work(project, empty):
+    forge_of(project).check_access()
+    empty("PATCH", "", {"has_pull_requests": False})
+    with pytest.raises(ForgeError, match="has pull requests turned off"):
+        forge_of(project).check_access()
 
 
 def test_a_draft_is_opened_once_and_follows_the_evidence(project, call, tmp_path):
@@ -102,8 +144,7 @@ def test_a_rebased_pull_request_is_picked_and_gets_one_comment(project, call):
     assert call("GET", "/pulls/2")["title"] == "WIP: [2.x] ABC"
 
     call("POST", "/issues/1/comments", {"body": "<!-- backport:outcomes -->"}, sudo="outsider")
-    with Workspace.open(project.root) as workspace:
-        forge = open_forge(workspace.repo, workspace.remote, workspace.config.pr)
+    forge = forge_of(project)
     assert forge.merged_pull_request(1).commit_messages[0].strip() == "Add a"
     assert [forge.can_write(name) for name in ("colleague", "outsider", "ghost")] == [
         True,

@@ -1,4 +1,4 @@
-"""Programs and files that `.ci/install-tools` brings. CI must have them; others may not."""
+"""Programs and files that `make test` brings. CI must have them; others may not."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ API_DESCRIPTION = TOOLS / "github-api.json"
 
 
 def absent(what):
-    message = f"{what} is not installed; .ci/install-tools installs it"
+    message = f"{what} is not installed; `make test` installs it"
     if os.environ.get("CI"):
         pytest.fail(message)
     pytest.skip(message)
