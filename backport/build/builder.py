@@ -13,9 +13,10 @@ from pathlib import Path
 import msgspec
 
 from backport import cache, process
+from backport.build import leftovers, sealed
 from backport.build.diagnostics import first_error
+from backport.build.disk import require_space
 from backport.build.interpreter import Interpreter
-from backport.build.leftovers import products, remove_leftovers
 from backport.build.recipe import Recipe, detect, import_roots, unpack_wheel
 from backport.build.sources import is_library, is_unit
 from backport.config.verify import BuildConfig
@@ -23,10 +24,11 @@ from backport.errors import BackportError
 from backport.git import Repo, Tree
 from backport.git.diff import changed_files
 from backport.git.worktree import Worktree
-from backport.locks import digest, file_name, write_atomically
-from backport.model import Build, Side, to_json
+from backport.locks import digest, file_name
+from backport.model import Build, Side
 from backport.progress import Progress
 
+_STAMP = "stamp.json"
 _COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 _COUNTER = re.compile(rb"\[(\d+/\d+| *\d+%)\] ")
 SIDE_NAMES: dict[Side, str] = {
@@ -54,11 +56,12 @@ class Built:
 
 
 class _Stamp(msgspec.Struct):
-    """Written when a build succeeds, and removed before the next one starts."""
+    """What a worktree holds. There is none while a build runs: a kill can leave half an object."""
 
     tree: str
-    settings: str
-    libraries: dict[str, tuple[int, int]]
+    settings: str | None
+    """Those of the build, if it succeeded."""
+    products: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -80,42 +83,57 @@ class Builder:
             worktree = Worktree(self.repo, slot / "tree")
             roots = import_roots(tree)
             env = self._environment(slot, roots)
-            record = self._build(side, commit, worktree, env, roots)
+            record, stamp = self._build(side, commit, worktree, env, roots)
+            if stamp:
+                sealed.write(slot / _STAMP, stamp)
             yield Built(record, tree, worktree.path, self.interpreter.path, env, roots)
+            if stamp:
+                # Keep what was compiled on first use, but vouch for no library that a test changed.
+                libraries = {p: known for p, known in stamp.products.items() if is_library(p)}
+                stamp.products = leftovers.products(worktree) | libraries
+                sealed.write(slot / _STAMP, stamp)
 
     def _build(
         self, side: Side, commit: str, worktree: Worktree, env: dict[str, str], roots: list[str]
-    ) -> Build:
+    ) -> tuple[Build, _Stamp | None]:
         started = time.monotonic()
         tree = self.repo.tree(commit)
         recipe = detect(tree, self.interpreter.path, self.config.command)
         settings = digest(self.interpreter.fingerprint, recipe)
-        stamp_file = worktree.path.with_name("stamp.json")
-        stamp = cache.read(stamp_file, _Stamp)
+        stamp_file = worktree.path.with_name(_STAMP)
+        stamp = sealed.read(stamp_file, _Stamp)
         stamp_file.unlink(missing_ok=True)
-        if not stamp and (interrupted := worktree.path.with_name("building")).exists():
-            # A killed compiler can leave half an object file that looks new.
+        if not (stamp and self.repo.has(stamp.tree)):
+            stamp = None
             worktree.remove()
-            interrupted.unlink()
         worktree.check_out(commit)
         worktree.fill_submodules(commit)
-        known = stamp and stamp.settings == settings and self.repo.has(stamp.tree)
-        changes = changed_files(self.repo, stamp.tree, tree.id) if stamp and known else None
-        record = Build(side, commit, "built", "up to date")
-        if not (stamp and changes == [] and stamp.libraries == _libraries(worktree)):
-            remove_leftovers(worktree, tree, changes)
+        found = leftovers.products(worktree)
+        record, finished = Build(side, commit, "built", "up to date"), True
+        if stamp != _Stamp(tree.id, settings, found):
+            kept = self._reusable(stamp, tree, settings, found) if stamp else set()
+            leftovers.remove(worktree.path, found.keys() - kept)
             if recipe:
-                record = self._run(side, commit, recipe, worktree, env, roots)
-        if record.result != "failed":
-            libraries = _libraries(worktree)
-            if not recipe:
-                record.result, record.detail = "not-needed", "the project has no build step"
-            elif not libraries and any(map(is_unit, tree.files)):
-                record.result = "no-extension"
-                record.detail = f"`{recipe.name}` exited 0 but built no extension"
-            write_atomically(stamp_file, to_json(_Stamp(tree.id, settings, libraries)))
+                record, finished = self._run(side, commit, recipe, worktree, env, roots)
+            found = leftovers.products(worktree)
+        if not recipe:
+            record.result, record.detail = "not-needed", "the project has no build step"
+        elif record.result == "built" and _lacks_extension(tree, found):
+            record.result = "no-extension"
+            record.detail = f"`{recipe.name}` exited 0 but built no extension"
         record.seconds = round(time.monotonic() - started, 1)
-        return record
+        stamp = _Stamp(tree.id, None if record.result == "failed" else settings, found)
+        return record, stamp if finished else None
+
+    def _reusable(
+        self, stamp: _Stamp, tree: Tree, settings: str, found: dict[str, str]
+    ) -> set[str]:
+        changes = changed_files(self.repo, stamp.tree, tree.id)
+        paths = leftovers.reusable(
+            list(stamp.products), tree, changes, objects=stamp.settings == settings
+        )
+        # Build tools go by times and by their own records, so one damaged file spoils them all.
+        return paths if all(found.get(path) == stamp.products[path] for path in paths) else set()
 
     def _run(
         self,
@@ -125,13 +143,12 @@ class Builder:
         worktree: Worktree,
         env: dict[str, str],
         roots: list[str],
-    ) -> Build:
+    ) -> tuple[Build, bool]:
+        """Also says whether the build came to its own end."""
         if not shutil.which(recipe.command[0], path=env["PATH"]):
             raise BackportError(f"{recipe.command[0]} is not installed.", "The project needs it.")
         log = self.logs / f"build-{side}{'-coverage' if self.instrumented else ''}.log"
         log.unlink(missing_ok=True)
-        building = worktree.path.with_name("building")
-        building.touch()
         with self.progress.step(f"Building {SIDE_NAMES[side]} ({recipe.name})") as update:
 
             def count(output: bytes) -> None:
@@ -146,17 +163,16 @@ class Builder:
                 timeout=self.config.timeout,
                 watch=count,
             )
-        if ended.code >= 0 and not ended.limit:
-            building.unlink()
         if ended.ok:
             if recipe.makes_wheel:
                 unpack_wheel(worktree.path, roots)
-            return Build(side, commit, "built", recipe.name, log=str(log))
+            return Build(side, commit, "built", recipe.name, log=str(log)), True
         output = log.read_text(errors="replace").replace(f"{worktree.path}/", "")
-        if "No space left on device" in output:
-            raise BackportError("The disk filled up during the build.", "Try `backport clean`.")
+        require_space(worktree.path, f"building {SIDE_NAMES[side]}", output)
         cause = f"the build {ended}" if ended.limit else first_error(output)
-        return Build(side, commit, "failed", cause, log=str(log))
+        return Build(
+            side, commit, "failed", cause, log=str(log)
+        ), ended.code > 0 and not ended.limit
 
     def _environment(self, slot: Path, roots: list[str]) -> dict[str, str]:
         env = dict(self.interpreter.env)
@@ -171,12 +187,12 @@ class Builder:
             # Its direct mode overlooks a new header that hides an old one.
             "CCACHE_NODIRECT": "1",
         }
-        ccache = shutil.which("ccache", path=env["PATH"])
+        ccache = self.interpreter.program("ccache")
         shims = slot / "bin"
         shutil.rmtree(shims, ignore_errors=True)
         shims.mkdir()
         for name in _COMPILERS:
-            if (real := shutil.which(name, path=env["PATH"])) and self.instrumented:
+            if (real := self.interpreter.program(name)) and self.instrumented:
                 # Last, so that they win; `-v` alone must not turn into a link step.
                 compiler = shlex.quote(real)
                 script = f'[ $# = 1 ] && exec {compiler} "$1"\nexec {compiler} "$@" --coverage -O0'
@@ -186,14 +202,10 @@ class Builder:
                 (shims / name).symlink_to(ccache)
         if ccache and not self.instrumented:
             env.setdefault("CMAKE_CUDA_COMPILER_LAUNCHER", ccache)
-            toolkit = env.get("CUDA_HOME")
-            if nvcc := shutil.which("nvcc", path=f"{toolkit}/bin" if toolkit else env["PATH"]):
+            if nvcc := self.interpreter.nvcc:
                 env.setdefault("PYTORCH_NVCC", shlex.join([ccache, nvcc]))
         return env | {"PATH": f"{shims}{os.pathsep}{env['PATH']}"}
 
 
-def _libraries(worktree: Worktree) -> dict[str, tuple[int, int]]:
-    """The size and time of each library that the build made."""
-    files = {path: worktree.path / path for path in products(worktree) if is_library(path)}
-    stats = {path: file.stat() for path, file in files.items() if file.exists()}
-    return {path: (stat.st_size, stat.st_mtime_ns) for path, stat in stats.items()}
+def _lacks_extension(tree: Tree, products: dict[str, str]) -> bool:
+    return any(map(is_unit, tree.files)) and not any(map(is_library, products))

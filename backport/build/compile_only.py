@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -10,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from backport import cache, process
 from backport.build.builder import Builder
 from backport.build.diagnostics import compiler_errors, first_error
+from backport.build.disk import require_space
 from backport.build.symbols import Linker
 from backport.code.graph import included_files
 from backport.git import Tree
@@ -46,16 +46,11 @@ class DeviceCompiler:
     def __init__(self, builder: Builder, device: str) -> None:
         self._builder, self._device = builder, device
         self._python = python = builder.interpreter
-        path = python.env["PATH"]
-        toolkit = python.env.get("CUDA_HOME")
-        self._nvcc = shutil.which("nvcc", path=f"{toolkit}/bin" if toolkit else path)
-        self._torch_npu = python.env.get("BACKPORT_TORCH_NPU") or python.torch_npu_dir
-        self._ccache = [found] if (found := shutil.which("ccache", path=path)) else []
         needs = {
             "torch": python.torch_dir,
-            "a C++ compiler": shutil.which("c++", path=path),
-            "nm": shutil.which("nm", path=path),
-            **({"nvcc": self._nvcc} if device == "cuda" else {"torch_npu": self._torch_npu}),
+            "a C++ compiler": python.program("c++"),
+            "nm": python.program("nm"),
+            **({"nvcc": python.nvcc} if device == "cuda" else {"torch_npu": python.torch_npu}),
         }
         missing = [name for name, found in needs.items() if not found]
         self.lacks = f"not compiled either, for lack of {missing[0]}" if missing else None
@@ -74,7 +69,7 @@ class DeviceCompiler:
             worktree = Worktree(builder.repo, slot / "tree")
             worktree.check_out(commit)
             worktree.fill_submodules(commit)
-            linker = Linker(tree, self._python, self._torch_npu if self._device == "npu" else None)
+            linker = Linker(tree, self._python, with_npu=self._device == "npu")
             objects = {path: slot / f"{number}.o" for number, path in enumerate(paths)}
             jobs = {
                 path: pool.submit(self._compile, self._command(tree, path), worktree, objects[path])
@@ -106,6 +101,7 @@ class DeviceCompiler:
         ended = process.run(command, cwd=worktree.path, env=env, log=log, timeout=_SECONDS_PER_FILE)
         output = log.read_text(errors="replace")
         log.unlink()
+        require_space(log.parent, f"compiling for {self._device}", "" if ended.ok else output)
         lines = [] if ended.ok else compiler_errors(output) or [f"{ended}: {first_error(output)}"]
         return [Error(re.sub(r":\d+|\(\d+\)", "", line), line) for line in lines], output
 
@@ -123,7 +119,7 @@ class DeviceCompiler:
             *(f"-I{folder}" for folder in _include_folders(tree, path)),
         ]
         if self._device == "cuda":
-            compiler = [str(self._nvcc), *_NVCC_FLAGS]
+            compiler = [str(python.nvcc), *_NVCC_FLAGS]
             if not Path(torch, "c10/cuda/impl/cuda_cmake_macros.h").exists():
                 flags.append("-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")
             # pip's CUDA packages hold the headers of cuBLAS and its kin.
@@ -131,11 +127,12 @@ class DeviceCompiler:
             flags += [f"-Xcompiler=-idirafter,{folder}" for folder in sorted(wheels)]
         else:
             compiler = ["c++", "-fPIC", "-D__FILENAME__=__FILE__"]
-            include = Path(str(self._torch_npu), "include")
+            include = Path(str(python.torch_npu), "include")
             system += map(str, [include, *sorted(include.glob("third_party/*/inc"))])
         flags += [word for folder in system for word in ("-isystem", folder)]
         configured = self._builder.config.device_flags.get(self._device, [])
-        return [*self._ccache, *compiler, *flags, *configured, "-c", f"./{path}"]
+        launcher = ["ccache"] if python.program("ccache") else []
+        return [*launcher, *compiler, *flags, *configured, "-c", f"./{path}"]
 
 
 def _device_macros(tree: Tree, path: str, device: str) -> list[str]:

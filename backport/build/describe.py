@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import importlib.metadata
 import importlib.util
@@ -44,7 +45,7 @@ def describe() -> dict[str, Any]:
         "include_dir": sysconfig.get_paths()["include"],
         "packages": sorted({f"{each.metadata['Name']}=={each.version}" for each in found}),
         "has_pytest": bool(importlib.util.find_spec("pytest")),
-        "torch_npu_dir": _folder_of("torch_npu"),
+        "installed_torch_npu": _folder_of("torch_npu"),
     }
     try:
         return {**facts, **_torch()}
@@ -54,5 +55,7 @@ def describe() -> dict[str, Any]:
 
 if __name__ == "__main__":
     del sys.path[0]
+    gc.disable()  # It slows torch's import.
     with open(sys.argv[1], "w") as file:
         json.dump(describe(), file)
+    gc.freeze()

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from backport import process
+from backport.build.disk import require_space
 from backport.errors import BackportError, UsageError
 from backport.secrets import environment_without_tokens
 
@@ -33,13 +34,35 @@ class Interpreter(msgspec.Struct, frozen=True, kw_only=True):
     torch: str | None = None
     torch_error: str | None = None
     torch_dir: str | None = None
-    torch_npu_dir: str | None = None
+    installed_torch_npu: str | None = None
     cxx11_abi: bool = True
     devices: dict[str, str] = msgspec.field(default_factory=lambda: {"cpu": ""})
     """The devices that are present, each with its model."""
     compilers: dict[str, str] = {}
     env: dict[str, str] = {}
     """What its child processes get. Holds no forge token."""
+
+    def program(self, name: str) -> str | None:
+        return shutil.which(name, path=self.env["PATH"])
+
+    @property
+    def nvcc(self) -> str | None:
+        """The one that torch's extension builder would use."""
+        if toolkit := self.env.get("CUDA_HOME") or self.env.get("CUDA_PATH"):
+            return shutil.which("nvcc", path=f"{toolkit}/bin")
+        return self.program("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
+
+    @property
+    def cxx(self) -> str | None:
+        """The C++ compiler, without any launcher or flags that CXX gives with it."""
+        words = [word for word in self.env.get("CXX", "").split() if not word.startswith("-")]
+        return self.program(words[-1] if words else "c++")
+
+    @property
+    def torch_npu(self) -> str | None:
+        """The folder with torch_npu's headers and library."""
+        folder = self.env.get("BACKPORT_TORCH_NPU") or self.installed_torch_npu
+        return os.path.abspath(folder) if folder and os.path.isdir(f"{folder}/include") else None
 
     @property
     def toolchain(self) -> tuple[object, ...]:
@@ -50,7 +73,8 @@ class Interpreter(msgspec.Struct, frozen=True, kw_only=True):
     def fingerprint(self) -> tuple[object, ...]:
         """Any variable may steer a build, so all count but those known not to."""
         steering = sorted(item for item in self.env.items() if not _VOLATILE.fullmatch(item[0]))
-        return self.toolchain, self.packages, self.devices, steering
+        tools = (self.torch_error, self.torch_npu, self.has_pytest, self.program("nm"))
+        return self.toolchain, self.packages, self.devices, tools, steering
 
     @property
     def summary(self) -> dict[str, str]:
@@ -73,12 +97,14 @@ def find_interpreter(
         ended = process.run(command, cwd=log.parent, env=env, log=log, timeout=_SECONDS_TO_DESCRIBE)
         if not ended.ok or not answer.exists():
             last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+            require_space(log.parent, f"asking {path} what it has", last_line)
             raise BackportError(
                 f"{path} {ended} when asked what it has: {last_line}",
                 "Give --python the interpreter, 3.8 or newer, that builds the project.",
             )
         found = msgspec.json.decode(answer.read_bytes(), type=Interpreter)
-    return msgspec.structs.replace(found, path=path, env=env, compilers=_compilers(env))
+    found = msgspec.structs.replace(found, path=path, env=env)
+    return msgspec.structs.replace(found, compilers=_compilers(found))
 
 
 def _locate(wanted: str | None, checkout: Path | None) -> str:
@@ -97,11 +123,12 @@ def _locate(wanted: str | None, checkout: Path | None) -> str:
     )
 
 
-def _compilers(env: Mapping[str, str]) -> dict[str, str]:
+def _compilers(python: Interpreter) -> dict[str, str]:
     versions = {}
-    for name, command in (("c++", env.get("CXX") or "c++"), ("nvcc", "nvcc")):
-        if path := shutil.which(command.split()[-1], path=env["PATH"]):
-            said = subprocess.run([path, "--version"], env=env, capture_output=True, check=False)
+    for name, path in (("c++", python.cxx), ("nvcc", python.nvcc)):
+        if path:
+            command = [path, "--version"]
+            said = subprocess.run(command, env=python.env, capture_output=True, check=False)
             number = re.search(rb"\d+\.\d+\.\d+", said.stdout)
             versions[name] = number[0].decode() if number else "unknown"
     return versions

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path, PurePosixPath
 
+from backport.build.sealed import checksum
 from backport.build.sources import is_library, is_native, is_unit
 from backport.git import Tree
 from backport.git.diff import FileDiff
@@ -11,38 +12,40 @@ from backport.git.worktree import Worktree
 _NINJA_FILES = {".ninja_log", "build.ninja"}
 
 
-def products(worktree: Worktree) -> list[str]:
-    """Every file that git does not track, ignored or not."""
-    return worktree.paths("ls-files", "-z", "--others")
+def products(worktree: Worktree) -> dict[str, str]:
+    """Every file that git does not track, ignored or not, with its checksum."""
+    paths = worktree.paths("ls-files", "-z", "--others")
+    return {path: checksum(worktree.path / path) for path in paths if not path.endswith("/")}
 
 
-def remove_leftovers(worktree: Worktree, tree: Tree, changes: list[FileDiff] | None) -> None:
-    """Keep only what its build tool is sure to remake when needed.
+def reusable(paths: list[str], tree: Tree, changes: list[FileDiff], *, objects: bool) -> set[str]:
+    """What its build tool is sure to remake when needed, after `changes`.
 
     ninja follows headers and command lines. make and setuptools are only sure to notice an
     edited source file, and setuptools does not even call ninja while the library looks new.
-    `changes` is None when the last build is unknown, or ran in another environment.
+    Without `objects`, only ninja is trusted.
     """
-    paths = products(worktree)
     ninja_folders = tuple(
         f"{os.path.dirname(path)}/" for path in paths if os.path.basename(path) in _NINJA_FILES
     )
-    if changes is not None and _shadows_a_header(tree, changes):
+    if _shadows_a_header(tree, changes):
         ninja_folders = ()
-    keeps_objects = changes is not None and _only_edits_units(tree, changes)
+    suffixes = (".o", ".d") if objects and _only_edits_units(tree, changes) else ()
+    return {
+        path
+        for path in paths
+        if (path.startswith(ninja_folders) or path.endswith(suffixes)) and not is_library(path)
+    }
+
+
+def remove(root: Path, paths: set[str]) -> None:
     for path in paths:
-        trusted = path.startswith(ninja_folders) or (keeps_objects and path.endswith((".o", ".d")))
-        if not path.endswith("/") and (is_library(path) or not trusted):
-            _remove(worktree.path, path)
-
-
-def _remove(root: Path, path: str) -> None:
-    (root / path).unlink()
-    # An empty folder would still import, as a namespace package.
-    for folder in PurePosixPath(path).parents[:-1]:
-        if any((root / folder).iterdir()):
-            break
-        (root / folder).rmdir()
+        (root / path).unlink()
+        # An empty folder would still import, as a namespace package.
+        for folder in PurePosixPath(path).parents[:-1]:
+            if any((root / folder).iterdir()):
+                break
+            (root / folder).rmdir()
 
 
 def _shadows_a_header(tree: Tree, changes: list[FileDiff]) -> bool:

@@ -22,10 +22,10 @@ _IN_TORCH_CUDA = re.compile(r"\bcuda::|CUDA|_cuda_")
 
 
 class Linker:
-    def __init__(self, tree: Tree, python: Interpreter, torch_npu: str | None) -> None:
+    def __init__(self, tree: Tree, python: Interpreter, *, with_npu: bool) -> None:
         self._tree, self._python = tree, python
         self._torch = Path(str(python.torch_dir), "lib")
-        self._torch_npu = [Path(torch_npu, "lib", "libtorch_npu.so")] if torch_npu else []
+        self._torch_npu = [Path(f"{python.torch_npu}/lib/libtorch_npu.so")] if with_npu else []
 
     def undefined(self, object_file: Path) -> list[str]:
         listing = ("nm", "--undefined-only", "--no-sort", str(object_file))

@@ -68,7 +68,7 @@ def unreached(scope: Scope, tests: Journal, devices: list[str]) -> list[str]:
 def of_native(
     builder: Builder, runner: Runner, scope: Scope, commits: Commits
 ) -> tuple[list[FileCoverage], list[str]]:
-    """From a second, instrumented build and gcov. Also gives what kept it from being measured."""
+    """From a second, instrumented build and gcov. Also gives what needs review."""
     paths = [
         path
         for path in scope.changed_lines
@@ -91,7 +91,8 @@ def of_native(
         lines = counted.get(path, {})
         ran = {line for line, count in lines.items() if count}
         files += _split(path, {*lines} & {*scope.changed_lines[path]}, ran)
-    return files, []
+    idle = [file.path for file in files if not file.covered]
+    return files, [f"No test runs the changed code of {', '.join(idle)}."] if idle else []
 
 
 def _gcov(built: Built) -> dict[str, dict[int, int]]:

@@ -2,8 +2,7 @@
 
 import hashlib
 import shutil
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache as memoized
@@ -12,17 +11,16 @@ from pathlib import Path
 import msgspec
 
 from backport import cache
-from backport.build import Builder
-from backport.locks import digest, write_atomically
-from backport.model import Build, to_json
-from backport.parity.runner import Case, Runner
+from backport.build import Builder, sealed
+from backport.locks import digest
+from backport.model import Build
+from backport.parity.cases import Case, cases_of
+from backport.parity.runner import Runner
 from backport.parity.scope import Scope
-from backport.parity.supervisor import Call, Journal
+from backport.parity.supervisor import End, Journal
 
 SOURCE_LINEAGE = "source"
-VARIED_CALLS_PER_FUNCTION = 6
-LARGEST_VARIED_CALL = 4 * 2**20
-_VARIATIONS = ("gradients", "values", "strided", "float64", "float32", "float16")
+_SECONDS_PER_RESIZED_CALL = 30
 
 
 class Source(msgspec.Struct):
@@ -30,7 +28,6 @@ class Source(msgspec.Struct):
     tests: Journal = msgspec.field(default_factory=Journal)
     cases: list[Case] = []
     expected: Journal = msgspec.field(default_factory=Journal)
-    checksum: str = ""
 
     @property
     def trouble(self) -> str | None:
@@ -73,8 +70,9 @@ def recorded(
     )
     with cache.entry("recordings", key, "the source's recording", runner.progress) as folder:
         calls, expected, logs = folder / "calls", folder / "expected", folder / "logs"
-        source = None if fresh else cache.read(folder / "source.json", Source)
-        if source and source.checksum == _checksum(calls, expected):
+        file = folder / "source.json"
+        source = None if fresh else sealed.read(file, Source, calls, expected, logs)
+        if source:
             source.build.detail = source.build.detail.replace("up to date", "recorded earlier")
             source.build.seconds, source.build.log = 0, None
             shutil.copytree(logs, runner.logs, dirs_exist_ok=True)
@@ -83,18 +81,17 @@ def recorded(
             for each in (calls, expected, logs):
                 each.mkdir()
             source = _record(builder, runner, scope, commit, calls, expected)
-            source.checksum = _checksum(calls, expected)
             for log in runner.logs.glob("*-source.log"):
                 shutil.copy(log, logs)
             if is_repeatable(source.tests, source.expected) and not source.trouble:
-                write_atomically(folder / "source.json", to_json(source))
+                sealed.write(file, source, calls, expected, logs)
         yield Recording(source, calls, expected)
 
 
 def is_repeatable(*journals: Journal) -> bool:
     """False if the machine, and not the code, may have decided an outcome."""
     ends = (end for journal in journals for end in journal.ends.values())
-    causes = ("SIGKILL", "time limit", "No space left", "out of memory", "MemoryError")
+    causes = ("SIGKILL", "time limit", "out of memory", "MemoryError")
     return not any(cause in end.detail for end in ends for cause in causes)
 
 
@@ -105,42 +102,30 @@ def _record(
         source = Source(built.record)
         if built.ok:
             source.tests = runner.tests(built, scope, recording=calls)
+        if source.trouble:
+            return source
+
+        def expect(cases: list[Case]) -> Journal:
+            return runner.replay(built, scope, "expect", cases, recording=calls, expected=expected)
+
+        source.cases = cases_of(source.tests.calls, runner.devices, runner.config.timeout)
+        source.expected = expect([case for case in source.cases if not case.is_resized])
         if not source.trouble:
-            source.cases = _cases(source.tests.calls, runner)
-            source.expected = runner.replay(
-                built, scope, "expect", source.cases, recording=calls, expected=expected
-            )
+            source.expected.ends |= _safe_ends([c for c in source.cases if c.is_resized], expect)
     return source
 
 
-def _cases(calls: list[Call], runner: Runner) -> list[Case]:
-    """Recorded calls come first, so that a variation which corrupts memory cannot spoil them."""
-    recorded_cases: list[Case] = []
-    varied_cases: list[Case] = []
-    varied: Counter[str] = Counter()
-    for call in {call.id: call for call in calls}.values():
-        function = f"{call.module}:{call.name}@{call.device}"
-        variations = ["recorded"]
-        if call.size <= LARGEST_VARIED_CALL and varied[function] < VARIED_CALLS_PER_FUNCTION:
-            varied[function] += 1
-            variations += _VARIATIONS
-            # An extension function is often written for one device, and does not check.
-            if call.kind != "extension":
-                variations += [f"to-{device}" for device in runner.devices if device != call.device]
-        for variation in variations:
-            device = variation.removeprefix("to-") if variation[:3] == "to-" else call.device
-            # One recorded call may crash the source without the others doing so.
-            group = call.id if variation == "recorded" else f"{function} {variation}"
-            case = Case(
-                f"{call.id}-{variation}", call, variation, device, runner.config.timeout, group
-            )
-            if device in runner.devices:
-                (recorded_cases if variation == "recorded" else varied_cases).append(case)
-    return recorded_cases + varied_cases
+def _safe_ends(cases: list[Case], expect: Callable[[list[Case]], Journal]) -> dict[str, End]:
+    """The resized cases that the source accepts, in a process that then ends cleanly.
 
-
-def _checksum(*folders: Path) -> str:
-    total = hashlib.sha256()
-    for file in sorted(file for folder in folders for file in folder.glob("*")):
-        total.update(file.name.encode() + hashlib.sha256(file.read_bytes()).digest())
-    return total.hexdigest()
+    A kernel that does not check shapes may corrupt memory, and crash a later call.
+    """
+    for case in cases:
+        case.limit = min(case.limit, _SECONDS_PER_RESIZED_CALL)
+    for _ in range(2):
+        journal = expect(cases)
+        crashed = {case.group for case in cases if journal.outcome(case.id) == "stopped"}
+        cases = [c for c in cases if journal.outcome(c.id) == "accepted" and c.group not in crashed]
+        if not (crashed or journal.trouble):
+            return {case.id: journal.ends[case.id] for case in cases}
+    return {}

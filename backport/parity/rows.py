@@ -13,18 +13,13 @@ from backport.config import Config
 from backport.layout.names import key
 from backport.model import Build, OpResult
 from backport.parity.absent import Compiled
+from backport.parity.cases import Case
 from backport.parity.recording import Source
-from backport.parity.runner import Case, Runner
+from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.parity.supervisor import Call, End, Journal
 
 SHARED = "(shared code)"
-_VARIATION_NAMES = {
-    "recorded": "",
-    "gradients": " with gradients",
-    "values": " with other values",
-    "strided": " with non-contiguous inputs",
-}
 
 Cell = tuple[str, str]
 
@@ -79,6 +74,10 @@ class _Table:
         for path, compiled in seen.compiled.items():
             for op in self._layout.role(path).ops or {SHARED}:
                 self._compiled[op, compiled.device][path] = compiled
+        self._oversized = {
+            (self._op_of_call(call), call.device): call.over
+            for call in (seen.source.tests.oversized if seen.source else ())
+        }
         self._crashes = dict(self._crashed_cells())
 
     def rows(self) -> list[OpResult]:
@@ -141,7 +140,7 @@ class _Table:
         if wrong and not seen.replayed.done.foreign and op != SHARED:
             new = [case for case in wrong if case.id not in seen.drifted]
             case = (new or wrong)[0]
-            detail = f"{_name(case)}: {seen.replayed.ends[case.id].detail}"
+            detail = f"{case}: {seen.replayed.ends[case.id].detail}"
             drift = not new and (op, device) not in self._crashes
             return OpResult(op, device, "failed", detail, drift=drift, calls=len(cases))
         if crash := self._crashes.get((op, device)):
@@ -154,7 +153,10 @@ class _Table:
             return OpResult(op, device, "unavailable", cause)
         if gap := self._gap(op, device, cases):
             return OpResult(op, device, "not-exercised", gap, calls=len(cases))
-        return OpResult(op, device, "passed", self._summary(cases), calls=len(cases))
+        summary = self._summary(cases)
+        if limit := self._oversized.get((op, device)):
+            summary += f"; others were over {limit}"
+        return OpResult(op, device, "passed", summary, calls=len(cases))
 
     def _absent_row(self, op: str, device: str) -> OpResult:
         files = self._compiled.get((op, device), {})
@@ -179,6 +181,8 @@ class _Table:
 
     def _gap(self, op: str, device: str, cases: list[Case]) -> str | None:
         """What keeps a row without a mismatch from having passed."""
+        if not cases and (limit := self._oversized.get((op, device))):
+            return f"its calls are over {limit}; add a test with smaller inputs"
         if not cases:
             return "no test made a call of it that could be replayed"
         if any(self._seen.replayed.outcome(case.id) != "agrees" for case in cases):
@@ -229,10 +233,3 @@ class _Table:
 def _reached(expected: Iterator[End], device: str) -> set[str]:
     kernels = (kernel.rpartition("@") for end in expected for kernel in end.kernels)
     return {name for name, _, where in kernels if where == device}
-
-
-def _name(case: Case) -> str:
-    variation = _VARIATION_NAMES.get(case.variation, f" in {case.variation.removeprefix('to-')}")
-    return (
-        f"{case.call.name.removesuffix('.default')}{variation}, from {case.call.test or 'import'}"
-    )

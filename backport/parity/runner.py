@@ -10,23 +10,10 @@ import msgspec
 from backport.build import Built, Interpreter
 from backport.build.builder import SIDE_NAMES
 from backport.config.verify import ParityConfig
+from backport.parity.cases import Case
 from backport.parity.scope import Scope
-from backport.parity.supervisor import Call, Journal, supervise
+from backport.parity.supervisor import Journal, supervise
 from backport.progress import Progress
-
-
-class Case(msgspec.Struct):
-    """A recorded call, or one variation of it."""
-
-    id: str
-    call: Call
-    variation: str
-    device: str
-    limit: float
-    group: str
-    """After a crash or a hang, the rest of its group is left out."""
-    has_peer: bool = False
-    reference: str | None = None
 
 
 @dataclass(frozen=True)
@@ -63,7 +50,6 @@ class Runner:
             "devices": ["cpu", *self.devices],
             "watch": scope.watched,
             "changed_lines": {path: lines[path] for path in lines if path.endswith(".py")},
-            "has_torch": self.interpreter.torch is not None,
         }
         again = " again" if seed else ""
         return self._run(built, scope, settings, "tests", f"Testing {{}}{again}")
@@ -80,19 +66,22 @@ class Runner:
             "mode": mode,
             "cases": msgspec.to_builtins(cases),
             "tolerances": tolerances,
-            "expected_after": None,
             **folders,
         }
-        return self._run(built, scope, settings, "replay", f"Replaying {len(cases)} calls on {{}}")
+        calls = "resized calls" if all(case.is_resized for case in cases) else "calls"
+        title = f"Replaying {len(cases)} {calls} on {{}}"
+        return self._run(built, scope, settings, "replay", title)
 
     def _run(
         self, built: Built, scope: Scope, settings: dict[str, Any], name: str, title: str
     ) -> Journal:
         side = built.record.side
-        checkout = self.checkout and self.checkout.resolve()
-        settings |= {"packages": scope.packages, "namespaces": scope.namespaces}
+        settings |= {
+            "packages": scope.packages,
+            "namespaces": scope.namespaces,
+            "has_torch": self.interpreter.torch is not None,
+            "checkout": self.checkout and self.checkout.resolve(),
+        }
         log = self.logs / f"{name}-{side}.log"
         with self.progress.step(title.format(SIDE_NAMES[side])) as update:
-            return supervise(
-                built, settings | {"checkout": checkout}, self.config.timeout, log, update
-            )
+            return supervise(built, settings, self.config.timeout, log, update)

@@ -1,25 +1,29 @@
 """One run of build and parity, for one backport on one machine."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
 from backport.build import Builder, Built
+from backport.build.sources import is_native
 from backport.config import Config
 from backport.model import Build, FileCoverage, OpResult, TestResult
 from backport.parity import coverage
 from backport.parity.absent import compile_for_absent_devices
+from backport.parity.cases import Case
 from backport.parity.commits import Commits
 from backport.parity.outcomes import RERUNS, classify, failures
 from backport.parity.recording import SOURCE_LINEAGE, Recording, is_repeatable, recorded
 from backport.parity.rows import Observed, op_rows
-from backport.parity.runner import Case, Runner
+from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.parity.supervisor import Journal
 
 # A call that takes this many times as long as on the source, and this many seconds, has hung.
 _SLOWDOWN, _LEAST_SECONDS = 20, 30
+_MOST_NAMED = 5
 
 
 class Proof(msgspec.Struct):
@@ -104,10 +108,9 @@ class Session:
                     msgspec.structs.replace(
                         case,
                         limit=min(case.limit, round(max(_LEAST_SECONDS, _SLOWDOWN * end.seconds))),
-                        group=f"{call.module}:{call.name}@{case.device}",
+                        group=f"{call.function} {case.device}",
                         reference=reference,
-                        # Half precision on the CPU says little about another implementation.
-                        has_peer=case.variation != "float16"
+                        has_peer=case.suits_a_peer
                         and bool(reference or (case.device != "cpu" and call.kind != "extension")),
                     )
                 )
@@ -138,7 +141,7 @@ class Session:
                 "source-parent", commits.source_parent, SOURCE_LINEAGE
             ) as built:
                 self.proof.builds.append(built.record)
-                ran = self._replay(built, "expect", differing, recording) if built.ok else Journal()
+                ran = self._replay(built, "recall", differing, recording) if built.ok else Journal()
             differing = [
                 c for c in differing if ran.outcome(c.id) == "accepted" and not ran.trouble
             ]
@@ -163,25 +166,33 @@ class Session:
         seen.broken = {test.id for test in proof.tests if test.outcome == "failed"}
         seen.compiled = compile_for_absent_devices(self.builder, self.scope, self.commits)
         proof.ops = op_rows(self.scope, self.config, self.runner, seen)
-        proof.coverage = coverage.of_python(self.scope, seen.tests)
-        if self.config.parity.cpp_coverage:
-            native, missing = coverage.of_native(
-                self.builder, self.runner, self.scope, self.commits
-            )
-            proof.coverage += native
-            proof.concerns += missing
+        self._measure_coverage()
         proof.concerns += self._concerns()
-        left_out = source_tests.done.left_out
-        proof.notes += [f"Calls not recorded, {why}: {count}." for why, count in left_out.items()]
-        made = seen.source.cases if seen.source and not seen.source.trouble else []
-        if lost := {c.id for c in made if c.variation == "recorded"} - {c.id for c in seen.cases}:
-            proof.notes.append(f"Recorded calls that the source could not repeat: {len(lost)}.")
+        proof.notes += _what_was_left_out(seen)
+        source_replays = seen.source.expected if seen.source else Journal()
         proof.repeatable = (
-            is_repeatable(seen.tests, seen.replayed, source_tests)
+            is_repeatable(seen.tests, seen.replayed, self._before, source_tests, source_replays)
             and not (seen.tests.trouble or seen.replayed.trouble)
             and not (seen.source and seen.source.trouble)
             and all(build.result != "failed" for build in proof.builds)
         )
+
+    def _measure_coverage(self) -> None:
+        proof = self.proof
+        proof.coverage = coverage.of_python(self.scope, self._seen.tests)
+        hint = " `parity.cpp-coverage = true` measures it for the CPU."
+        if self.config.parity.cpp_coverage:
+            native, gaps = coverage.of_native(self.builder, self.runner, self.scope, self.commits)
+            proof.coverage += native
+            proof.concerns += gaps
+            hint = ""
+        measured = {file.path for file in proof.coverage}
+        changed = (path for path, lines in self.scope.changed_lines.items() if lines)
+        if paths := [path for path in changed if is_native(path) and path not in measured]:
+            proof.notes.append(
+                f"Which changed lines of {_some(paths)} ran was not measured: "
+                f"a kernel can pass with a branch that no call takes.{hint}"
+            )
 
     def _concerns(self) -> list[str]:
         seen = self._seen
@@ -208,3 +219,23 @@ class Session:
             if cases and not any(end and end.peer for end in ends):
                 concerns.append(f"The reference {reference} did not import, or took no call.")
         return concerns
+
+
+def _what_was_left_out(seen: Observed) -> Iterator[str]:
+    if not seen.source:
+        return
+    tests = seen.source.tests
+    for why, count in tests.done.left_out.items():
+        yield f"Calls not recorded, {why}: {count}."
+    for limit in dict.fromkeys(call.over for call in tests.oversized):
+        names = _some([call.name for call in tests.oversized if call.over == limit])
+        yield f"Calls of {names} were over {limit}, and were not recorded or compared."
+    made = [] if seen.source.trouble else seen.source.cases
+    if lost := {c.id for c in made if c.variation == "recorded"} - {c.id for c in seen.cases}:
+        yield f"Recorded calls that the source could not repeat: {len(lost)}."
+
+
+def _some(names: list[str]) -> str:
+    unique = list(dict.fromkeys(names))
+    more = len(unique) - _MOST_NAMED
+    return ", ".join(unique[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -13,11 +13,14 @@ import msgspec
 from backport import process
 from backport.build import Built
 from backport.build.diagnostics import first_error
+from backport.build.disk import no_space, require_space
 from backport.progress import Update
 
 MOST_RESTARTS = 20
 # Starting up imports torch and the project, and may compile an extension on first use.
 _LEAST_SECONDS_TO_START = 600
+# The exit code with which probe/job.py gives up.
+_CANNOT_WRITE = 74
 _LAUNCHER = Path(__file__).parent / "probe" / "launch.py"
 
 
@@ -31,8 +34,16 @@ class Call(msgspec.Struct, tag="call", tag_field="event"):
     device: str
     test: str
     size: int
+    dimensions: list[int]
+    """The distinct sizes in its tensors' shapes."""
     grad: bool
     via: list[str]
+    over: str
+    """The size limit that kept it from being stored, if one did."""
+
+    @property
+    def function(self) -> str:
+        return f"{self.module}:{self.name}@{self.device}"
 
     @property
     def is_kernel(self) -> bool:
@@ -71,6 +82,7 @@ class Done(msgspec.Struct, tag="done", tag_field="event"):
 class Journal(msgspec.Struct):
     ends: dict[str, End] = {}
     calls: list[Call] = []
+    oversized: list[Call] = []
     done: Done = msgspec.field(default_factory=Done)
     trouble: str | None = None
     """Why the run is incomplete or cannot be trusted."""
@@ -109,7 +121,7 @@ class _Reader:
 
     def _take(self, event: Call | Start | End | Done) -> None:
         if isinstance(event, Call):
-            self.journal.calls.append(event)
+            (self.journal.oversized if event.over else self.journal.calls).append(event)
         elif isinstance(event, Start):
             self.current = event
         elif isinstance(event, End):
@@ -135,13 +147,19 @@ def supervise(
             before = len(journal.ends)
             places = {"journal": reader.path, "kernel_file": kernel_file, "root": built.path}
             stopped = [end.id for end in journal.ends.values() if end.outcome == "stopped"]
-            state = {"skip": list(journal.ends), "stopped": stopped, "roots": built.roots}
+            state = {
+                "skip": list(journal.ends),
+                "stopped": stopped,
+                "roots": built.roots,
+                "recorded_size": sum(call.size for call in journal.calls),
+            }
             content = settings | places | state | {"scratch": os.path.join(scratch, "pytest")}
             job.write_text(json.dumps(content, default=str))
             reader.since = time.monotonic()
             command = [built.python, "-u", str(_LAUNCHER), str(job)]
             ended = process.run(command, cwd=built.path, env=env, log=log, watch=reader)
             reader(b"")
+            _require_space(ended, journal, log)
             if reader.finished:
                 if ended.code < 0 or ended.limit:  # A corrupted heap often shows only on exit.
                     journal.trouble, journal.died = f"on exit, the process {ended}", True
@@ -164,6 +182,19 @@ def supervise(
     return journal
 
 
+def _require_space(ended: process.Ended, journal: Journal, log: Path) -> None:
+    complaints = [end.detail for end in journal.ends.values()]
+    if ended.code > 0:
+        complaints.append(last_line := _last_run(log).rstrip().rpartition("\n")[2])
+        if ended.code == _CANNOT_WRITE and last_line.startswith("backport "):
+            raise no_space(last_line)
+    require_space(log.parent, "running the project's code", "\n".join(complaints))
+
+
+def _last_run(log: Path) -> str:
+    return log.read_text(errors="replace").rpartition(str(_LAUNCHER))[2].partition("\n")[2]
+
+
 def _with_cause(ended: process.Ended, log: Path) -> str:
-    last_run = log.read_text(errors="replace").rpartition(str(_LAUNCHER))[2].partition("\n")[2]
+    last_run = _last_run(log)
     return f"{ended}: {first_error(last_run)}" if last_run.strip() else str(ended)

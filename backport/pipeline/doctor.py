@@ -63,7 +63,7 @@ def _toolchain(python: Interpreter) -> Iterator[Diagnosis]:
         return shutil.which(name, path=python.env["PATH"])
 
     other = "Install it there, or give --python the interpreter that builds the project."
-    torch_npu = python.env.get("BACKPORT_TORCH_NPU") or python.torch_npu_dir
+    torch_npu = python.torch_npu
     yield Diagnosis("python", "ok", f"{python.version} at {python.path}")
     needs: list[tuple[str, str | None, Literal["optional", "problem"], str]] = [
         ("torch", python.torch, "problem", other),

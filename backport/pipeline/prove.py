@@ -2,26 +2,22 @@
 
 import re
 import shlex
-import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from backport import cache
 from backport.apply import Pick
-from backport.build import Builder, find_interpreter
+from backport.build import Builder, Interpreter, find_interpreter, sealed
 from backport.config import Config
-from backport.errors import BackportError
-from backport.locks import digest, write_atomically
-from backport.model import Build, Evidence, Target, to_json
+from backport.locks import digest
+from backport.model import Build, Evidence, Target
 from backport.parity.commits import Commits
 from backport.parity.recording import own_version
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.parity.session import Proof, Session
 from backport.pipeline.workspace import Workspace
-
-_LEAST_FREE_BYTES = 16 * 2**20
 
 
 def prove(
@@ -33,8 +29,12 @@ def prove(
     devices: Sequence[str] = (),
     all_tests: bool = False,
     fresh: bool = False,
+    interpreter: Interpreter | None = None,
 ) -> None:
-    """Add the evidence to `target`. Without `devices`, all that are present are run."""
+    """Add the evidence to `target`. Without `devices`, all that are present are run.
+
+    A caller that proves many backports can save finding the `interpreter` for each.
+    """
     repo = workspace.repo
     commits = _commits(workspace, target, picks)
     scope = Scope(repo, [(commits.base, commits.head)], commits.head, config, all_tests)
@@ -44,7 +44,8 @@ def prove(
         target.notes.append("Nothing was built or run: the pick changes no code and no test.")
         return
     limit = cache.size_limit()
-    interpreter = find_interpreter(config.python, workspace.checkout, config.build.env)
+    if not interpreter:
+        interpreter = find_interpreter(config.python, workspace.checkout, config.build.env)
     present = [device for device in interpreter.devices if device in (devices or [device])]
     source_scope = None
     if commits.source:
@@ -58,9 +59,9 @@ def prove(
         interpreter.fingerprint,
     )
     with cache.entry("evidence", key, "the same evidence", workspace.progress) as folder:
-        proof = None if fresh else cache.read(folder / "proof.json", Proof)
+        file, logs = folder / "proof.json", folder / "logs"
+        proof = None if fresh else sealed.read(file, Proof, logs)
         cached = proof is not None
-        logs = folder / "logs"
         if proof is None:
             cache.empty(folder)
             logs.mkdir()
@@ -71,13 +72,8 @@ def prove(
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 sides = (commits, scope, source_scope)
                 proof = Session(builder, runner, config, *sides, Path(scratch), fresh).run()
-                if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
-                    raise BackportError(
-                        "The disk is full, so no result holds.", "Try `backport clean`."
-                    )
             if proof.repeatable:
-                write_atomically(folder / "proof.json", to_json(proof))
-        if not cached:
+                sealed.write(file, proof, logs)
             cache.trim(limit)
     by_flag = config.python != workspace.config.for_branch(target.branch).python
     _add(target, proof, commits, ["--python", interpreter.path] if by_flag else [])

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+from backport.build import Interpreter, find_interpreter
 from backport.model import Target
 from backport.pipeline.prove import prove
 from backport.pipeline.workspace import Workspace
@@ -48,6 +49,11 @@ def _library(scratch: str) -> Library:
     return Library(folder)
 
 
+@cache
+def _interpreter(*env: tuple[str, str]) -> Interpreter:
+    return find_interpreter(sys.executable, None, dict(env))
+
+
 def judge(scratch: str, backport: Backport) -> Verdict:
     """Build and parity alone: the ledger would give every one of these edits away."""
     library = _library(scratch)
@@ -57,7 +63,8 @@ def judge(scratch: str, backport: Backport) -> Verdict:
         parity = msgspec.structs.replace(workspace.config.parity, timeout=_SECONDS_PER_TEST)
         config = msgspec.structs.replace(workspace.config, parity=parity, python=sys.executable)
         picks = [pick_of(workspace.repo, library.sources[backport.op])]
-        prove(workspace, target, picks, config, devices=["cpu"])
+        interpreter = _interpreter(*config.build.env.items())
+        prove(workspace, target, picks, config, devices=["cpu"], interpreter=interpreter)
     decide(target)
     if failed := [build.detail for build in target.builds if build.result == "failed"]:
         return Verdict("does not build", False, failed[0])
@@ -80,9 +87,7 @@ def main() -> None:
     ]
     counts: Counter[tuple[str, str]] = Counter()
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(args.jobs) as pool:
-        # Neighbours share an op, and so a worker's recording of its source.
-        share = -(-len(work) // args.jobs)
-        verdicts = pool.map(partial(judge, scratch), [each for _, each in work], chunksize=share)
+        verdicts = pool.map(partial(judge, scratch), [each for _, each in work])
         for (name, backport), verdict in zip(work, verdicts, strict=True):
             row = (name, backport.op, backport.kind, verdict.status, verdict.detail[:200])
             print(*row, sep=" | ", flush=True)
@@ -91,7 +96,9 @@ def main() -> None:
     for name in ("faulty", "correct"):
         print(
             f"{counts[name, 'all']} {name} backports: parity stops {counts[name, 'failed']}, "
-            f"the tests alone {counts[name, 'tests']}; {counts[name, 'ready']} are ready"
+            f"the tests alone {counts[name, 'tests']}; {counts[name, 'ready']} are ready, "
+            f"{counts[name, 'needs-review']} need review and "
+            f"{counts[name, 'does not build']} do not build"
         )
 
 

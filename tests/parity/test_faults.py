@@ -32,7 +32,24 @@ class Layer(torch.nn.Module):
         return NAME(x) * self.{0} + self.bias.detach()
 """
 USES_LAYER = "assert Layer(3)(torch.randn(3, 4)).shape == (3, 4)"
-NOISE = "y[i] = 2 * x[i] * (1 + 1e-4 * ((unsigned)clock() * 2654435761u / 4294967296.0));"
+# Each call strays by another amount, yet every run of this test is the same.
+NOISE = "static int calls; calls += !i; y[i] = 2 * x[i] * (1 + 1e-4 * (calls % 3));"
+RANDOM = "static unsigned calls; y[i] = ++calls * 2654435761u;"
+FLOOD = "static char text[1 << 20]; for (;;) write(1, text, sizeof text);"
+SCRIPTED = """
+@torch.jit.script
+def scripted(x):
+    return torch.ops.toy.triple(x) * {}
+"""
+OPERATOR = """
+library = torch.library.Library("toy", "DEF")
+library.define("triple(Tensor x) -> Tensor")
+library.impl("triple", lambda x: 3 * x, "CompositeImplicitAutograd")
+"""
+PERMUTED = "y = torch.empty_like(x)\n    _C.NAME(x.contiguous(), y)\n    return y"
+COPY = "_C.NAME(x.float().contiguous(), torch.empty(x.shape))\n    return x{}.clone()"
+# Reads rows of 30, whatever its input holds.
+UNCHECKED = "y = torch.empty(x.shape[0], 30)\n    _C.NAME(x.contiguous(), y)\n    return y"
 OUTCOMES = """
 
 def test_skipped():
@@ -62,7 +79,7 @@ SHARED = {
 }
 ON_TARGET = toy.kernel("drifted", "y[i] = 3 * x[i];") | toy.kernel("worsened", "y[i] = 3 * x[i];")
 PLAIN = ["wrong", "nan", "crash", "hang", "flood", "unwritten"]
-PLAIN += ["bypassed", "strided", "narrow", "raising", "dtype"]
+PLAIN += ["bypassed", "strided", "narrow", "raising", "dtype", "permuted", "large", "small"]
 SOURCE = {
     **{path: text for name in PLAIN for path, text in toy.op(name).items()},
     **toy.kernel("sound", "y[i] = x[i] + x[i];"),
@@ -71,7 +88,7 @@ SOURCE = {
     **toy.wrapper("worsened", "x = x + 0\n    " + toy.CALL),
     **toy.op("scratchy", "if (i < n - 2) y[i] = x[i];"),
     **toy.op("noisy", NOISE),
-    **toy.op("random", "y[i] = (unsigned)clock() * 2654435761u;"),
+    **toy.op("random", RANDOM),
     **toy.op("seeded"),
     **toy.wrapper("seeded", "x = x + torch.rand(x.shape)\n    " + toy.CALL),
     **toy.op("slope"),
@@ -79,6 +96,14 @@ SOURCE = {
     **toy.kernel("untested"),
     **toy.wrapper("untested"),
     **toy.op("mutating"),
+    **toy.checks("small", "NAME(torch.randn(30))"),
+    **toy.op("rounded"),
+    **toy.wrapper("rounded", COPY.format("")),
+    **toy.op("unchecked"),
+    **toy.wrapper("unchecked", UNCHECKED),
+    **toy.checks("unchecked", "NAME(torch.randn(3, 30))"),
+    "toy/ops/scripted.py": "import torch\n" + OPERATOR + SCRIPTED.format(2),
+    **toy.checks("scripted"),
     **toy.op("layer"),
     **toy.wrapper("layer", more=LAYER.format("gain", "gain")),
     **toy.checks("layer", USES_LAYER),
@@ -91,7 +116,7 @@ MISTAKES = {
     **toy.kernel("nan", "y[i] = i ? 2 * x[i] : NAN;"),
     **toy.kernel("crash", "*(volatile int*)0 = 1;"),
     **toy.kernel("hang", "if (!fork()) setsid(); for (;;) sleep(1);"),
-    **toy.kernel("flood", 'for (;;) printf("%9999d", 1);'),
+    **toy.kernel("flood", FLOOD),
     **toy.kernel("unwritten", "if (i) y[i] = 2 * x[i];"),
     **toy.wrapper("bypassed", "return 2 * x"),
     **toy.wrapper("strided", toy.CALL.replace(".contiguous()", "")),
@@ -104,6 +129,11 @@ MISTAKES = {
     **toy.wrapper("renamed", more=LAYER.format("factor", "gain")),
     **toy.wrapper("worsened", "x = x * 2\n    " + toy.CALL),
     **toy.kernel("regressed", "y[i] = x[i];"),
+    **toy.wrapper("permuted", PERMUTED),
+    **toy.kernel("large", "y[i] = i < 32 ? 2 * x[i] : 0;"),
+    **toy.kernel("small", "y[i] = n > 16 ? 2 * x[i] : 0;"),
+    **toy.wrapper("rounded", COPY.format(".float().to(x.dtype)")),
+    "toy/ops/scripted.py": "import torch\n" + OPERATOR + SCRIPTED.format(3),
 }
 
 
@@ -144,6 +174,11 @@ def run(tmp_path_factory):
         ("mutating", "argument[0]"),
         ("layer", "Layer, from tests/test_layer.py::test_it"),
         ("worsened", "elements differ"),
+        ("permuted", "with channels-last or transposed inputs"),
+        ("large", "with each dimension of 3 made 9"),
+        ("small", "with each dimension of 30 made 10"),
+        ("rounded", "in float64"),
+        ("scripted", "12 of 12 elements differ"),
     ],
 )
 def test_a_fault_fails_its_row_and_is_explained(run, op, says):
@@ -153,7 +188,7 @@ def test_a_fault_fails_its_row_and_is_explained(run, op, says):
     assert row["command"].startswith("backport verify ")
 
 
-@pytest.mark.parametrize("op", ["sound", "scratchy", "noisy", "seeded", "renamed"])
+@pytest.mark.parametrize("op", ["sound", "scratchy", "noisy", "seeded", "renamed", "unchecked"])
 def test_garbage_noise_randomness_and_renamed_attributes_raise_no_alarm(run, op):
     assert toy.rows(run.target)[op, "cpu"]["result"] == "passed"
 
@@ -174,6 +209,7 @@ def test_what_was_not_compared_has_not_passed(run, op, says):
     ("test", "outcome"),
     [
         ("sound.py::test_it", "passed"),
+        ("scripted.py::test_it", "passed"),
         ("sound.py::test_skipped", "skipped"),
         ("sound.py::test_returns_early", "no-op-called"),
         ("sound.py::test_never_passed", "failed-before"),
@@ -197,8 +233,15 @@ def test_no_process_is_left_even_one_that_left_its_session(run):
     assert not [place for place in places if place.startswith(str(run.folder))]
 
 
+def test_the_report_says_that_native_lines_were_not_measured(run):
+    assert not [file for file in run.target["coverage"] if file["path"].endswith(".c")]
+    note = next(note for note in run.target["notes"] if "was not measured" in note)
+    assert "csrc/cpu/bypassed.c" in note and "parity.cpp-coverage" in note
+
+
 def test_uncovered_lines_are_named(run):
     coverage = {file["path"]: file for file in run.target["coverage"]}
     assert coverage["toy/ops/untested.py"]["uncovered"] == [1, 3, 6, 7, 8, 9]
     assert coverage["toy/ops/seeded.py"]["uncovered"] == []
+    assert coverage["toy/ops/scripted.py"]["uncovered"] == []
     assert "No test runs the changed code of" in " ".join(run.target["concerns"])

@@ -16,7 +16,7 @@ import torch
 from .job import Job
 from .kernels import Kernels
 from .values import is_array, leaves, load, map_tensors, tensors
-from .variations import strided, vary
+from .variations import LAYOUTS, vary
 
 _M_PERTURB = -6
 _LONGEST_MESSAGE = 200
@@ -41,10 +41,8 @@ class Executor:
         found = functools.reduce(getattr, name.split("."), owner)
         return getattr(found, "apply", found) if kind == "apply" else found
 
-    def inputs(self, case: dict[str, Any], variation: str) -> Any:
-        recorded = load(os.path.join(self._job["recording"], case["call"]["id"] + ".pt"))
-        is_kernel = case["call"]["kind"] in ("op", "extension")
-        return vary(recorded, variation, is_kernel=is_kernel)
+    def recorded_inputs(self, call: dict[str, Any]) -> Any:
+        return load(os.path.join(self._job["recording"], call["id"] + ".pt"))
 
     def run(
         self,
@@ -61,11 +59,12 @@ class Executor:
         state = load(os.path.join(self._job["recording"], call["id"] + ".rng"))
         try:
             function = instead or self.find(call)
-            inputs = self.inputs(case, variation)
+            is_kernel = call["kind"] in ("op", "extension")
+            inputs = vary(self.recorded_inputs(call), variation, is_kernel=is_kernel, poison=poison)
         except Exception as error:
             return _failure("missing", error)
         if on_cpu:
-            inputs = vary(inputs, "to-cpu", is_kernel=False)
+            inputs = vary(inputs, "to-cpu", is_kernel=False, poison=poison)
         if gradients:
             inputs = map_tensors(inputs, lambda t: t.detach().requires_grad_(t.is_floating_point()))
         arguments = {
@@ -84,7 +83,7 @@ class Executor:
             with torch.set_grad_enabled(call["grad"] or gradients):
                 result = function(*inputs["args"], **inputs["kwargs"])
             found = {**_snapshot(result, "result"), **_snapshot(arguments, "argument")}
-            found.update(_gradients(result, arguments, variation == "strided"))
+            found.update(_gradients(result, arguments, variation))
         except Exception as error:
             return _failure(type(error).__name__, error)
         finally:
@@ -156,7 +155,20 @@ def _same(one: Any, other: Any) -> bool:
     return bool(((one == other) | ((one != one) & (other != other))).all())
 
 
-def _gradients(result: Any, arguments: Any, with_strides: bool) -> dict[str, Any]:
+class _Weigh(torch.autograd.Function):
+    """A scalar whose gradients are the weights. `grad_outputs` would cost an import of sympy."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: list[torch.Tensor], *outputs: torch.Tensor) -> torch.Tensor:
+        ctx.weights = weights
+        return torch.zeros(())
+
+    @staticmethod
+    def backward(ctx: Any, *_: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        return (None, *ctx.weights)
+
+
+def _gradients(result: Any, arguments: Any, variation: str) -> dict[str, Any]:
     outputs = [tensor for tensor in tensors(result) if tensor.requires_grad]
     inputs = {
         path: leaf
@@ -167,10 +179,14 @@ def _gradients(result: Any, arguments: Any, with_strides: bool) -> dict[str, Any
         return {}
     # Unequal weights: all ones would hide a backward that ignores or misplaces its input.
     generator = torch.Generator().manual_seed(0)
-    weights = [(0.5 + torch.rand(out.shape, generator=generator)).to(out) for out in outputs]
-    weights = [strided(weight) if with_strides else weight for weight in weights]
+    draw = functools.partial(torch.rand, generator=generator, dtype=torch.float64)
+    weights = [(0.5 + draw(out.shape)).to(out) for out in outputs]
+    if variation in LAYOUTS:
+        weights = [LAYOUTS[variation](weight) for weight in weights]
     try:
-        found = torch.autograd.grad(outputs, list(inputs.values()), weights, allow_unused=True)
+        with torch.enable_grad():
+            total = _Weigh.apply(weights, *outputs)  # type: ignore[no-untyped-call]
+        found = torch.autograd.grad(total, list(inputs.values()), allow_unused=True)
     except Exception as error:
         return {"backward": f"<raises {type(error).__name__}>"}
     return {path: _copy(gradient) for path, gradient in zip(inputs, found)}

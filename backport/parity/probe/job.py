@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any
+from typing import Any, NoReturn
+
+_CANNOT_WRITE = 74
+"""The exit code that supervisor.py knows this by."""
 
 
 class Job:
@@ -21,7 +24,19 @@ class Job:
         return self._settings[key]
 
     def emit(self, event: str, **fields: Any) -> None:
-        os.write(self._journal, json.dumps({"event": event, **fields}).encode() + b"\n")
+        line = json.dumps({"event": event, **fields}).encode() + b"\n"
+        try:
+            while line:
+                line = line[os.write(self._journal, line) :]
+        except OSError as error:
+            _give_up("the journal", error)
+
+    def store(self, path: str, content: bytes) -> None:
+        try:
+            with open(path, "wb") as file:
+                file.write(content)
+        except OSError as error:
+            _give_up(path, error)
 
     def running(self, kernel: str) -> None:
         """Leave the name of the kernel that is running where it can be read after a crash."""
@@ -31,3 +46,11 @@ class Job:
         """The path within the worktree, or None for one outside it."""
         real = os.path.realpath(path) if path and os.path.isabs(path) else ""
         return real[len(self.root) + 1 :] if real.startswith(self.root + os.sep) else None
+
+
+def _give_up(what: str, error: OSError) -> NoReturn:
+    """An exception would land in the project's code, and read as its fault."""
+    try:
+        os.write(2, f"\nbackport could not write {what}: {error.strerror}\n".encode())
+    finally:
+        os._exit(_CANNOT_WRITE)

@@ -10,6 +10,7 @@ from typing import Any, Callable
 import torch
 
 from .job import Job
+from .scripted import shadow_scripted_functions
 from .values import device_of, tensors
 
 Listener = Callable[[str, str, str, Any, Any], None]
@@ -31,6 +32,7 @@ class Kernels:
         """Each as `name@device`. Callers clear it."""
         self._watch_extensions()
         self._watch_torch_ops()
+        shadow_scripted_functions(job)
 
     def known(self) -> list[str]:
         """The names of the kernels that are loaded, called or not."""

@@ -1,6 +1,7 @@
 """Entry point: `python launch.py JOB.json`."""
 
 import faulthandler
+import gc
 import importlib
 import importlib.util
 import json
@@ -24,7 +25,14 @@ def main() -> None:
     faulthandler.enable()
     job = importlib.import_module(f"{NAME}.job").Job(settings)
     importlib.import_module(f"{NAME}.imports").pin(job)
-    importlib.import_module(f"{NAME}.{settings['module']}").main(job)
+    # Importing torch makes many objects and no garbage; walking them is a fifth of a short run.
+    gc.disable()
+    module = importlib.import_module(f"{NAME}.{settings['module']}")
+    if settings["has_torch"]:
+        importlib.import_module("torch")
+    gc.freeze()
+    gc.enable()
+    module.main(job)
 
 
 if __name__ == "__main__":

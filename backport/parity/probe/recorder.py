@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import inspect
-import io
 import os
 import sys
 import weakref
@@ -17,7 +16,8 @@ import torch
 from .imports import module_files
 from .job import Job
 from .kernels import is_plain
-from .values import device_of, is_array, leaves, tensors
+from .scripted import original
+from .values import device_of, dump, is_array, leaves, tensors
 
 CALLS_PER_SHAPE = 3
 CALLS_PER_FUNCTION = 100
@@ -30,7 +30,7 @@ class Recorder:
         self._job = job
         self._stored: set[str] = set()
         self._counts: Counter[object] = Counter()
-        self._size = 0
+        self._size: int = job["recorded_size"]
         self._callables: dict[CodeType, tuple[str, str, Any] | None] = {}
         self._constructed: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self.test = ""
@@ -81,27 +81,28 @@ class Recorder:
             self.left_out["like ones already recorded"] += 1
             return
         size = sum(tensor.numel() * tensor.element_size() for tensor in tensors(inputs))
-        buffer = io.BytesIO()
-        if size <= LARGEST_CALL:
-            try:
-                torch.save(inputs, buffer)
-            except Exception:
-                self.left_out["with arguments that cannot be stored"] += 1
-                return
-        size = max(size, buffer.tell())
-        if size > LARGEST_CALL or self._size + size > LARGEST_RECORDING:
-            self.left_out["over the size limit"] += 1
+        try:
+            content = dump(inputs) if size <= LARGEST_CALL else b""
+        except Exception:
+            self.left_out["with arguments that cannot be stored"] += 1
             return
-        key = hashlib.sha256(repr(function).encode() + buffer.getvalue()).hexdigest()[:16]
+        size = max(size, len(content))
+        key = hashlib.sha256(repr(function).encode() + content).hexdigest()[:16]
         if key in self._stored:
             return
-        self._stored.add(key)
-        self._counts.update([function, shape])
-        self._size += size
-        path = os.path.join(self._job["recording"], key)
-        with open(f"{path}.pt", "wb") as file:
-            file.write(buffer.getbuffer())
-        torch.save(torch.get_rng_state(), f"{path}.rng")
+        self._counts[shape] += 1
+        if size > LARGEST_CALL:
+            over = f"the limit of {LARGEST_CALL // 2**20} MiB for one call"
+        elif self._size + size > LARGEST_RECORDING:
+            over = f"the limit of {LARGEST_RECORDING // 2**20} MiB for all calls"
+        else:
+            over = ""
+            self._stored.add(key)
+            self._counts[function] += 1
+            self._size += size
+            path = os.path.join(self._job["recording"], key)
+            self._job.store(f"{path}.pt", content)
+            self._job.store(f"{path}.rng", dump(torch.get_rng_state()))
         self._job.emit(
             "call",
             id=key,
@@ -111,9 +112,11 @@ class Recorder:
             device=device,
             test=self.test,
             size=size,
+            dimensions=list(dict.fromkeys(n for t in tensors(inputs) for n in t.shape if n)),
             # autograd turns this off inside a Function.
             grad=torch.is_grad_enabled() or kind == "apply",
             via=self._loaders() if kind in ("op", "extension") else [],
+            over=over,
         )
 
     def _loaders(self) -> list[str]:
@@ -155,6 +158,7 @@ def _identify(code: CodeType, names: dict[str, Any]) -> tuple[str, str, Any] | N
     parts: list[tuple[str, Any]]
     for name, value in list(names.items()):
         if not isinstance(value, type):
+            value = original(value)
             parts = [("function", value)] if inspect.isfunction(value) and name[0] != "_" else []
         elif issubclass(value, torch.autograd.Function):
             parts = [("apply", value.forward)]

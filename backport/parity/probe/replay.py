@@ -1,7 +1,8 @@
-"""Replays cases in one of three modes.
+"""Replays cases in one of four modes.
 
 expect: on the source, learn what each case gives and how much that varies.
 compare: on the backport, compare with that, and with the CPU or a reference.
+recall: on the source before the pick, learn the same for the cases that differed.
 drift: on the target before the pick, see whether each difference was there already.
 """
 
@@ -20,12 +21,13 @@ from .compare import Comparer, Difference, adds_nothing, proves_something
 from .execute import Executor
 from .imports import foreign_code
 from .job import Job
-from .values import device_of, load, tensors
-from .variations import DTYPES
+from .values import dump, load
+from .variations import LAYOUTS, applies
 
 # As floats of any width these are far from zero, of either sign, and not NaN.
 _POISON, _OTHER_POISON = 0x7B, 0xC9
 _REPEATS = 3
+_REJECTED = {"outcome": "rejected"}
 _SLACK_BETWEEN_IMPLEMENTATIONS = 10
 
 
@@ -49,30 +51,29 @@ class _Replayer:
     def expect(self, case: dict[str, Any]) -> dict[str, Any]:
         variation = case["variation"]
         is_recorded = variation == "recorded"
+        if not (is_recorded or self._applies(case)):
+            return _REJECTED
         started = time.monotonic()  # With the first run, which may load a library.
-        if self._job["expected_after"]:  # Before the pick: run exactly as the source did.
-            gradients = load(self._path("expected_after", case))["gradients"]
-            first = self._executor.run(case, poison=_POISON, gradients=gradients)
-        else:
-            if not self._changes_something(case):
-                return {"outcome": "rejected"}
-            gradients = not is_recorded and case["call"]["kind"] != "extension"
-            first = self._executor.run(case, poison=_POISON, gradients=gradients)
-            if gradients and variation != "gradients" and _refuses_gradients(first):
-                gradients = False
-                first = self._executor.run(case, poison=_POISON, gradients=False)
-            if first["error"] == "missing" or (first["error"] and not is_recorded):
-                return {"outcome": "rejected", "detail": first["message"]}
-        run = functools.partial(self._executor.run, case, gradients=gradients)
-        repeats = [first, *(run(poison=_POISON) for _ in range(_REPEATS - 1))]
+        gradients = not is_recorded and case["call"]["kind"] != "extension"
+        first = self._executor.run(case, poison=_POISON, gradients=gradients)
+        if gradients and variation != "gradients" and _refuses_gradients(first):
+            gradients = False
+            first = self._executor.run(case, poison=_POISON, gradients=False)
+        if first["error"] == "missing" or (first["error"] and not is_recorded):
+            return {**_REJECTED, "detail": first["message"]}
+        expected = self._learn(case, first, gradients)
         seconds = time.monotonic() - started
-        expected = self._exact.learn(repeats, run(poison=_OTHER_POISON))
-        if variation == "strided" and not self._job["expected_after"]:
+        if variation in LAYOUTS:
             # A source that ignores strides does not accept them, even if it raises nothing.
-            plain = run(poison=_POISON, variation="recorded")
+            plain = self._executor.run(
+                case, poison=_POISON, gradients=gradients, variation="recorded"
+            )
             if self._loose.differences(expected, plain, results_only=True):
-                return {"outcome": "rejected"}
-        torch.save({**expected, "gradients": gradients}, self._path("expected", case))
+                return _REJECTED
+        # Nor does one accept a shape for which it reads or leaves garbage.
+        if variation.startswith("resized-") and (expected["unwritten"] or expected["unstable"]):
+            return _REJECTED
+        self._job.store(self._path("expected", case), dump(expected))
         return {
             "outcome": "accepted",
             "seconds": seconds,
@@ -82,29 +83,35 @@ class _Replayer:
             "detail": expected["message"],
         }
 
-    def _changes_something(self, case: dict[str, Any]) -> bool:
-        variation = case["variation"]
-        if variation == "recorded":
-            return True
+    def recall(self, case: dict[str, Any]) -> dict[str, Any]:
+        after = load(self._path("expected_after", case))
+        first = self._executor.run(case, poison=_POISON, gradients=after["gradients"])
+        if first["error"] and not (after["error"] or case["has_peer"]):
+            return _REJECTED  # The pick made this call possible, so no difference in it is old.
+        expected = self._learn(case, first, after["gradients"])
+        self._job.store(self._path("expected", case), dump(expected))
+        return {"outcome": "accepted"}
+
+    def _applies(self, case: dict[str, Any]) -> bool:
         try:
-            given = tensors(self._executor.inputs(case, "recorded"))
+            inputs = self._executor.recorded_inputs(case["call"])
+            return applies(inputs, case["variation"], grad_enabled=case["call"]["grad"])
         except Exception:
             return False
-        floats = [tensor for tensor in given if tensor.is_floating_point()]
-        if variation in DTYPES:
-            return any(tensor.dtype != DTYPES[variation] for tensor in floats)
-        if variation == "gradients":
-            return any(not (tensor.requires_grad and case["call"]["grad"]) for tensor in floats)
-        if variation.startswith("to-"):
-            return bool(given) and device_of(given) != variation[3:]
-        return bool(floats if variation == "values" else given)
+
+    def _learn(
+        self, case: dict[str, Any], first: dict[str, Any], gradients: bool
+    ) -> dict[str, Any]:
+        run = functools.partial(self._executor.run, case, gradients=gradients)
+        repeats = [first, *(run(poison=_POISON) for _ in range(_REPEATS - 1))]
+        return {**self._exact.learn(repeats, run(poison=_OTHER_POISON)), "gradients": gradients}
 
     def compare(self, case: dict[str, Any]) -> dict[str, Any]:
         expected = load(self._path("expected", case))
         found, peer = self._differences(case, expected)
         if not found:
             return {"outcome": "agrees", "peer": peer}
-        torch.save([vars(difference) for difference in found], self._path("differences", case))
+        self._job.store(self._path("differences", case), dump([vars(each) for each in found]))
         return {"outcome": "differs", "detail": found[0].text, "peer": peer}
 
     def drift(self, case: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import io
 from typing import Any, Callable, Iterator
 
 import torch
@@ -50,7 +51,14 @@ def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> A
     return visit(value)
 
 
+def dump(value: Any) -> bytes:
+    """Keeps strides, devices and shared storage."""
+    buffer = io.BytesIO()
+    torch.save(value, buffer)
+    return buffer.getvalue()
+
+
 def load(path: str) -> Any:
-    """`torch.save` keeps strides, devices and shared storage. The files are our own."""
+    """The files are our own."""
     known = "weights_only" in inspect.signature(torch.load).parameters
     return torch.load(path, weights_only=False) if known else torch.load(path)
