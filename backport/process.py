@@ -10,8 +10,9 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 LARGEST_OUTPUT = 64 * 2**20
 _MARK = "BACKPORT_CHILD"
@@ -21,8 +22,7 @@ Watch = Callable[[bytes], str | None]
 """Called often, with any new output. Returns the limit that was passed, to stop the child."""
 
 
-@dataclass(frozen=True)
-class Ended:
+class Ended(Struct, frozen=True):
     code: int
     limit: str | None = None
 

@@ -91,10 +91,10 @@ def _listings(family: int, ops: list[str]) -> dict[str, str]:
     """The files that every new op adds a line to, and so conflicts in."""
     declared = "".join(f"float {op}_cpu(at::Tensor input);\n" for op in ops)
     bound = "".join(f'    m.def("{op}", &{op}_cpu);\n' for op in ops)
-    rows = "".join(f"| {op:10} | yes | yes  |\n" for op in ops)
+    rows = "".join(f"| {op} | yes | yes |\n" for op in ops)
     return {
         f"csrc/family{family}/bind.cpp": f'#include "helpers.h"\n\n{declared}\n'
         f"PYBIND11_MODULE(_ext, m) {{\n{bound}}}\n",
         f"lib/family{family}/__init__.py": "".join(f"from .{op} import {op}\n" for op in ops),
-        f"docs/family{family}.md": f"| Op         | CPU | CUDA |\n| ---------- | --- | ---- |\n{rows}",
+        f"docs/family{family}.md": f"| Op | CPU | CUDA |\n|---|---|---|\n{rows}",
     }

@@ -14,13 +14,12 @@ from backport.apply.values import Pick
 from backport.git import Entry, Tree
 from backport.git.diff import FileDiff, changed_files
 from backport.git.merge import Merge, Unmerged
+from backport.limits import LARGEST_PARSED
 from backport.model import Finding, Resolve
 
 if TYPE_CHECKING:
     from backport.apply.text import Draft
 
-MAX_BYTES = 1024 * 1024
-"""Rules read no larger file."""
 # The start of a `from` import, or a line of names that may continue one.
 _IMPORT_LINE = re.compile(rb"\s*from\s|\s+\w+(\s*,\s*\w+)*[\s,)]*(#|$)")
 
@@ -129,7 +128,7 @@ class Attempt:
             self._edits[path] = Entry(entry.mode, self.repo.write_blob(replay[0]))
             self.replayed[change.path] = replay[1]
             return True
-        if max(map(len, blobs)) > MAX_BYTES:
+        if max(map(len, blobs)) > LARGEST_PARSED:
             return False
         text = TextMerge(
             self.lineage, (path, change.old_path), blobs, label, partial(self._check, path)
@@ -207,11 +206,11 @@ class Attempt:
             return
         from backport.apply.rules import moved_import
 
-        tree = Tree(self.repo, self.tree)
+        tree, source = Tree(self.repo, self.tree), Tree(self.repo, self.pick.commit.tree)
         edits: dict[str, Entry | None] = {}
         for change in changes:
             entry = tree.entry(change.path)
-            if not entry or not (mended := moved_import.mend(tree, self.target, change)):
+            if not entry or not (mended := moved_import.mend(tree, self.target, source, change)):
                 continue
             if self.resolve == "all":
                 edits[change.path] = Entry(entry.mode, self.repo.write_blob(mended[0]))

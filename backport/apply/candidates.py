@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import compress
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.apply import promise
 from backport.apply.edits import Lines, squeeze
@@ -21,8 +23,7 @@ _FOLLOWED_UP_LINES = 150
 _TRAILING_COMMENT = re.compile(rb"(?<=\S)\s+(#|//) .*")
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(Struct, frozen=True):
     lines: Lines
     decisions: tuple[Decision, ...] = ()
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from backport.apply.attempt import MAX_BYTES, Attempt
+from backport.apply.attempt import Attempt
 from backport.apply.encoding import is_text
 from backport.apply.lineage import Change, causes
 from backport.apply.markers import Region
 from backport.git.merge import Unmerged
+from backport.limits import LARGEST_PARSED
 from backport.model import Conflict, ConflictedFile
 
 _MOST_COMMITS = 5
@@ -47,8 +48,10 @@ def _reason(attempt: Attempt, stages: Unmerged, regions: Sequence[Region]) -> st
             return f"Both sides {what} this binary or LFS file."
         if driver := attempt.merge.drivers.get(stages.path):
             return f"Both sides {what} it, and its merge driver, {driver}, left a conflict."
-        if max(map(len, texts)) > MAX_BYTES:
-            return f"Both sides {what} it, and rules read no file over {MAX_BYTES // 2**20} MiB."
+        if max(map(len, texts)) > LARGEST_PARSED:
+            return (
+                f"Both sides {what} it, and rules read no file over {LARGEST_PARSED // 2**20} MiB."
+            )
         if base:
             return "Both sides changed it, and its conflicts are too many or too unclear for rules."
         return "Both sides added it."

@@ -4,8 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from backport.apply.edits import Edit, Lines, edits, split_lines, words
 from backport.apply.encoding import plain
@@ -18,8 +19,7 @@ MOST_COMMITS = 500
 """How far back the history of one file is read."""
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """One commit's change to one file. Lines have no endings."""
 
     sha: str

@@ -3,15 +3,15 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from backport.apply.edits import Lines, matches, split_lines
 
 _MOST_LOOKALIKES = 20
 
 
-@dataclass(frozen=True)
-class Sides:
+class Sides(Struct, frozen=True):
     """The pick's parent, the target and the pick itself."""
 
     base: Lines
@@ -22,8 +22,7 @@ class Sides:
         return iter((self.base, self.target, self.source))
 
 
-@dataclass(frozen=True)
-class Region(Sides):
+class Region(Sides, frozen=True):
     """Lines that the sides disagree on, and where they start in each file, from 0."""
 
     base_at: int

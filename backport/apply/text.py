@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.apply import markers
 from backport.apply.candidates import Candidate, candidates
@@ -24,8 +26,7 @@ _NEVER_ACCEPTED = ("syntax", "duplicate")
 Check = Callable[[bytes], list[Finding]]
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     """A merge of one file, with regions where it is not settled."""
 
     files: Sides

@@ -1,16 +1,16 @@
 """What the apply stage takes and gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct
 
 from backport.git import Commit, Repo
 from backport.git.merge import Unmerged
 from backport.model import Conflict, ExtraChange, Hunk, Outcome
 
 
-@dataclass(frozen=True)
-class Pick:
+class Pick(Struct, frozen=True):
     commit: Commit
     parent: str | None
     """The parent that its change is measured from. None for a root commit."""
@@ -19,8 +19,7 @@ class Pick:
         return repo.commit(self.parent).tree if self.parent else repo.empty_tree()
 
 
-@dataclass
-class Step:
+class Step(Struct):
     pick: Pick
     tree: str
     """The tree after this pick."""
@@ -28,8 +27,7 @@ class Step:
     hunks: list[Hunk]
 
 
-@dataclass
-class Stop:
+class Stop(Struct, dict=True):
     """A pick that a person has to finish."""
 
     pick: Pick
@@ -37,7 +35,7 @@ class Stop:
     """Holds markers only for what the rules left."""
     unmerged: tuple[Unmerged, ...]
     hunks: list[Hunk]
-    explain: Callable[[], Conflict] = field(repr=False, compare=False)
+    explain: Callable[[], Conflict]
 
     @cached_property
     def conflict(self) -> Conflict:
@@ -45,11 +43,10 @@ class Stop:
         return self.explain()
 
 
-@dataclass
-class Series:
+class Series(Struct):
     steps: list[Step]
     stop: Stop | None
     tree: str
     """The tree after the last finished step."""
-    extra_changes: list[ExtraChange] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    extra_changes: list[ExtraChange] = []
+    notes: list[str] = []

@@ -3,7 +3,8 @@
 import posixpath
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from backport.check.change import Change
 from backport.check.problem import File, Problem, error_if, finding
@@ -14,8 +15,7 @@ from backport.code.files import CPP_SUFFIXES, HEADER_SUFFIXES, files_with, stem
 from backport.model import Finding
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(Struct, frozen=True):
     key: Hashable
     name: str
     verb: str

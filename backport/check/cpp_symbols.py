@@ -1,7 +1,9 @@
 """C++ names that the project defined before the pick, or defines on the source branch only."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from backport.check.change import Change
 from backport.check.problem import File, Problem, error_if, finding
@@ -14,11 +16,11 @@ from backport.code.headers import headers_of
 from backport.git import Tree
 from backport.model import Finding
 
+_STATEMENT = re.compile(rb"[^;{}]+[;{}]?")
 _PROSE = (".md", ".rst", ".txt", ".patch")
 
 
-@dataclass(frozen=True)
-class _Symbol:
+class _Symbol(Struct, frozen=True):
     name: str
     home: str
     """The file that defines it, in the tree that has it."""
@@ -140,14 +142,21 @@ def _unpicked(file: File) -> list[_Symbol]:
             and (header := cpp.load(tree, path))
             for name in header.outline.prototypes
         }
-        homes.update(files_with(tree, declared, CPP_SUFFIXES))
-        for path in sorted(homes):
+        wanted = dict.fromkeys(files_with(tree, declared, CPP_SUFFIXES), declared)
+        for path, sought in sorted((wanted | dict.fromkeys(homes, names)).items()):
             theirs = cpp.load(tree, path) if tree.entry(path) != file.tree.entry(path) else None
-            if theirs and names & theirs.used:
-                here = cpp.load(file.tree, path)
-                lacking = names - here.defined.keys() if here else names
+            here = theirs and cpp.load(file.tree, path)
+            if theirs and sought & _words_of_own_statements(theirs, here):
+                lacking = sought - here.defined.keys() if here else sought
                 symbols |= {symbol.name: symbol for symbol in _symbols(path, theirs, lacking)}
     return list(symbols.values())
+
+
+def _words_of_own_statements(theirs: Source, here: Source | None) -> set[str]:
+    """Only these can the source's file define and ours not. It spares parsing both."""
+    ours = _STATEMENT.findall(here.code) if here else []
+    own = set(_STATEMENT.findall(theirs.code)).difference(ours)
+    return {word.decode() for word in set(cpp.IDENTIFIER.findall(b" ".join(own)))}
 
 
 def _reaches_new_library(change: Change) -> bool:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.check.problem import File, Problem, error_if
 
@@ -28,11 +30,10 @@ def toml_problems(file: File) -> Iterator[Problem]:
         yield _invalid(file, "TOML", line, str(error), certain=not newer)
 
 
-@dataclass
-class _Collection:
+class _Collection(Struct):
     is_mapping: bool
     path: tuple[str, ...]
-    keys: dict[tuple[str, bool], int] = field(default_factory=dict)
+    keys: dict[tuple[str, bool], int] = {}
     items: int = 0
     key: str = ""
 

@@ -48,11 +48,11 @@ def builds_module(tree: Tree, path: str) -> bool:
 def builds_header(tree: Tree, included: str) -> bool:
     """Whether the tree holds a template of the header, or build files name it."""
     name = posixpath.basename(included)
-    known = headers_of(tree).by_name
+    named = headers_of(tree).tree.named
     schema = stem(name).removesuffix("_generated").removesuffix("_api")
     return (
-        any(name + ending in known or stem(name) + ending in known for ending in _TEMPLATE_ENDINGS)
-        or any(schema + ending in known for ending in _SCHEMA_ENDINGS)
+        any(named(name + ending) or named(stem(name) + ending) for ending in _TEMPLATE_ENDINGS)
+        or any(named(schema + ending) for ending in _SCHEMA_ENDINGS)
         or any(_names_path(text, name) for _, text in _texts_with(tree, name))
     )
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from backport.git import Tree
 from backport.model import Finding
@@ -16,8 +17,7 @@ Severity = Literal["error", "warning"]
 _SAMPLE = re.compile(r"(^|/)(fixtures?|test_?data|tests?/(\w+/)*data)/|\{\{")
 
 
-@dataclass(frozen=True)
-class File:
+class File(Struct, frozen=True):
     """One version of one file, in the tree that its imports and includes are looked up in."""
 
     path: str
@@ -39,8 +39,7 @@ class File:
         return b"".join(self.content.split(b"\n")[line - 1 : line]).strip() if line else b""
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(Struct, frozen=True):
     kind: str
     severity: Severity
     line: int | None

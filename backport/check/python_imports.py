@@ -3,7 +3,8 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from backport.check import generated
 from backport.check.problem import File, Problem, Severity, error_if

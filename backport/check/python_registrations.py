@@ -4,7 +4,8 @@ import ast
 import posixpath
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from backport.check.change import Change
 from backport.check.problem import File, Problem, error_if, finding
@@ -21,8 +22,7 @@ _REPLACES = {"force", "override", "overwrite", "replace", "exist_ok", "allow_ove
 _NAME_KEYWORDS = {"name", "op_name", "qualname", "key", "dispatch_key", "device_types"}
 
 
-@dataclass(frozen=True)
-class _Registration:
+class _Registration(Struct, frozen=True):
     registrar: str
     names: tuple[str, ...]
     subject: str

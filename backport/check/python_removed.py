@@ -5,9 +5,9 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from backport.check import python_imports, python_names
 from backport.check.change import Change
@@ -21,8 +21,7 @@ from backport.model import Finding
 _IMPORT = re.compile(rb"(?:\bfrom\s+([\w.]+)\s+)?\bimport\b\s*(\([^)]*|(?:\\\r?\n|[^\n])*)")
 
 
-@dataclass(frozen=True)
-class _Loss:
+class _Loss(Struct, frozen=True):
     """Names that a module, or a package's folder, no longer gives."""
 
     module: str
@@ -117,8 +116,7 @@ def _lost_names(change: Change, path: str) -> set[str]:
     return lost
 
 
-@dataclass(frozen=True)
-class _Method:
+class _Method(Struct, frozen=True):
     owner: str
     name: str
     has_bases: bool

@@ -6,8 +6,9 @@ from backport.check import markers
 from backport.check.change import Change
 from backport.check.problem import File, introduced
 from backport.code import python
-from backport.code.files import CPP_LIKE_SUFFIXES, CPP_SUFFIXES, MAX_BYTES, PYTHON_SUFFIXES
+from backport.code.files import CPP_LIKE_SUFFIXES, CPP_SUFFIXES, PYTHON_SUFFIXES
 from backport.git import Tree
+from backport.limits import LARGEST_PARSED
 from backport.model import Finding
 
 _YAML_SUFFIXES = (".yaml", ".yml")
@@ -48,8 +49,8 @@ def _in_file(file: File) -> list[Finding]:
     findings = introduced(markers.problems, file)
     if any(f.severity == "error" for f in findings) or not file.path.endswith(_PARSED_SUFFIXES):
         return findings
-    if len(file.content) > MAX_BYTES:
-        message = f"Only checked for conflict markers: it is over {MAX_BYTES // 2**20} MiB."
+    if len(file.content) > LARGEST_PARSED:
+        message = f"Only checked for conflict markers: it is over {LARGEST_PARSED // 2**20} MiB."
         return [*findings, Finding("unchecked", "warning", file.path, None, message)]
     if file.path.endswith(PYTHON_SUFFIXES):
         parsed = _in_python(file)
@@ -71,7 +72,7 @@ def _in_file(file: File) -> list[Finding]:
 def _is_readable(file: File) -> bool:
     if file.path.endswith(PYTHON_SUFFIXES):
         return python.parse(file.content).syntax is not None
-    return len(file.content) <= MAX_BYTES
+    return len(file.content) <= LARGEST_PARSED
 
 
 def _in_python(file: File) -> list[Finding]:

@@ -1,5 +1,7 @@
 """The command line. Each public module here holds one `command`."""
 
+import atexit
+import gc
 import importlib
 import io
 import pkgutil
@@ -61,6 +63,9 @@ def main() -> None:
       backport missing -b 2.x
       backport pick 422816e -b 2.x
     """
+    # A command makes few reference cycles, and looking for them takes a tenth of a short one.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     # Unwinding stops child processes and releases locks, as on Ctrl-C.

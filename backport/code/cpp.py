@@ -5,12 +5,14 @@ from __future__ import annotations
 import codecs
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from backport.code.files import MAX_BYTES, BlobCache
+from msgspec import Struct
+
+from backport.code.files import BlobCache
 from backport.git import Tree
+from backport.limits import LARGEST_PARSED
 
 if TYPE_CHECKING:
     from backport.code.cpp_syntax import Outline
@@ -18,21 +20,21 @@ if TYPE_CHECKING:
 Branches = tuple[tuple[int, int], ...]
 """The `#if` groups around a line, outermost first: the line of the `#if`, and which branch."""
 
+# Each branch starts with a plain character, which lets `re` skip all others quickly.
 _COMMENT_OR_LITERAL = re.compile(
     rb"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)"""
     rb"""|R"(?P<tag>[^\s()\\"]{0,16})\(.*?(?:\)(?P=tag)"|\Z)"""
-    rb"""|"(?:\\.|[^"\\\n])*"|(?:(?<![0-9a-fA-F])|(?<=u8)|(?<=case))'(?:\\.|[^'\\\n])+'""",
+    rb"""|"(?:\\.|[^"\\\n])*"|'(?:(?<![0-9a-fA-F]')|(?<=u8')|(?<=case'))(?:\\.|[^'\\\n])+'""",
     re.DOTALL,
 )
 _DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.MULTILINE)
 _INCLUDED = re.compile(r'"([^"]+)"|<([^>]+)>')
 _BRACE = re.compile(rb'\b(?:namespace\b[\w:\s]*|extern\s*""\s*)\{|[{}]')
-_IDENTIFIER = re.compile(rb"\b[A-Za-z_]\w*")
+IDENTIFIER = re.compile(rb"\b[A-Za-z_]\w*")
 _BLANKS = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
 
-@dataclass(frozen=True)
-class Directive:
+class Directive(Struct, frozen=True):
     name: str
     text: str
     line: int
@@ -47,8 +49,7 @@ class Directive:
         return re.split(r"\W", self.text)[0]
 
 
-@dataclass(frozen=True)
-class Include:
+class Include(Struct, frozen=True):
     name: str
     quoted: bool
     line: int
@@ -62,7 +63,7 @@ class Source:
     def __init__(self, content: bytes) -> None:
         self.content = (
             content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
-            if len(content) <= MAX_BYTES
+            if len(content) <= LARGEST_PARSED
             else b""
         )
 
@@ -165,7 +166,7 @@ class Source:
     @cached_property
     def used(self) -> frozenset[str]:
         """Every identifier outside comments and literals."""
-        return frozenset(word.decode() for word in set(_IDENTIFIER.findall(self.bare)))
+        return frozenset(word.decode() for word in set(IDENTIFIER.findall(self.bare)))
 
     @cached_property
     def outline(self) -> Outline:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
 from tree_sitter import Node
 
 from backport.code.cpp import Source
@@ -28,8 +28,7 @@ _BINDING = (
 _DECLARING_MACRO = re.compile(rb"[A-Z\d_]*(DEF|DECL|GEN|MAKE|IMPLEMENT|CREATE)[A-Z\d_]*")
 
 
-@dataclass(frozen=True)
-class Mention:
+class Mention(Struct, frozen=True):
     role: Role
     line: int
     qualifier: str = ""

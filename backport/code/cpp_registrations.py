@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
+
+from msgspec import Struct
 
 from backport.code.cpp import Source
 
@@ -18,8 +19,7 @@ _OP_NAME = re.compile(r'^(?:TORCH_SELECTIVE_\w+\()?"(?:(\w+)::)?([\w.]+)')
 _DISPATCH_KEY = re.compile(r"(?:torch::dispatch\()?(?:\w+::)*(?:k|DispatchKey::)([A-Z]\w+)")
 
 
-@dataclass(frozen=True)
-class Registration:
+class Registration(Struct, frozen=True):
     kind: Literal["pybind", "schema", "kernel", "library", "macro"]
     name: str
     """What is registered: the Python name, `op.overload`, or a macro's first argument."""

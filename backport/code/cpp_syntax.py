@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Literal
 
+from msgspec import Struct
 from tree_sitter import Language, Node, Parser
 
 if TYPE_CHECKING:
@@ -26,8 +26,7 @@ _CONTAINERS = (
 )
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(Struct, frozen=True):
     kind: Kind
     name: str
     scope: tuple[str, ...]
@@ -43,15 +42,13 @@ class Definition:
     """The parser understood its head and everything around it."""
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(Struct, frozen=True):
     definitions: list[Definition]
     prototypes: frozenset[str]
     """The free functions that it declares without a body."""
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(Struct, frozen=True):
     """A stretch that the grammar does not accept."""
 
     line: int
@@ -95,8 +92,7 @@ def faults(root: Node) -> list[Fault]:
     return sorted(found, key=lambda fault: fault.line)
 
 
-@dataclass(frozen=True)
-class _Context:
+class _Context(Struct, frozen=True):
     scope: tuple[str, ...] = ()
     template: str = ""
     member: bool = False

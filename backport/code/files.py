@@ -8,9 +8,6 @@ from typing import Generic, TypeVar
 from backport.errors import GitError
 from backport.git import Repo, Tree
 
-MAX_BYTES = 1024 * 1024
-"""Larger files are not parsed."""
-
 PYTHON_SUFFIXES = (".py", ".pyi")
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".muh")
 CPP_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", *HEADER_SUFFIXES)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-from functools import cached_property
 
 from backport.code.cpp import Include
 from backport.code.files import per_tree
@@ -14,14 +13,6 @@ class Headers:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
 
-    @cached_property
-    def by_name(self) -> dict[str, list[str]]:
-        """Every path of the tree, by its last part."""
-        paths: dict[str, list[str]] = {}
-        for path in self.tree.files:
-            paths.setdefault(posixpath.basename(path), []).append(path)
-        return paths
-
     def resolve(self, includer: str, include: Include) -> list[str]:
         """The file beside the includer, else those that end in the name and lie nearest to it."""
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), include.name))
@@ -30,7 +21,7 @@ class Headers:
         ending = "/" + posixpath.normpath(include.name).replace("../", "").lstrip("/")
         matches = [
             path
-            for path in self.by_name.get(posixpath.basename(ending), [])
+            for path in self.tree.named(posixpath.basename(ending))
             if f"/{path}".endswith(ending) and path != includer
         ]
         shared = {path: len(posixpath.commonpath([path, includer])) for path in matches}

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import posixpath
 import sys
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.code import python
 from backport.code.files import folders_above, per_tree, stem
@@ -24,8 +26,7 @@ _IMPLICIT = {*dir(sys.__class__), "__file__", "__path__", "__name__", "__spec__"
 _IMPLICIT |= {"__loader__", "__cached__", "__builtins__", "__annotations__"}
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     """Where an import or a dotted name leads.
 
     `opaque`: into something that we cannot read, such as a compiled module.

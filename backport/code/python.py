@@ -6,12 +6,15 @@ import ast
 import re
 import warnings
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Literal
 
-from backport.code.files import MAX_BYTES, BlobCache
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backport.code.files import BlobCache
 from backport.git import Tree
+from backport.limits import LARGEST_PARSED
 
 Guard = Literal["typing", "optional", "expected"]
 """Why a failure here may not matter: never run, caught, or what a test asks for."""
@@ -28,8 +31,7 @@ _INJECTS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Import:
+class Import(Struct, frozen=True):
     module: str
     """Dotted, without leading dots. Empty in `from . import x`."""
     level: int
@@ -51,8 +53,7 @@ class Import:
         return f"from {module} import {self.name}" if self.name else f"import {module}"
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(Struct, frozen=True):
     """A dotted name that starts at an imported one: `pkg.ops.nms`."""
 
     origin: Import
@@ -61,8 +62,7 @@ class Use:
     guard: Guard | None
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     guard: Guard | None = None
     top_level: bool = True
 
@@ -75,7 +75,7 @@ class Module:
 
     @cached_property
     def _parsed(self) -> ast.Module | SyntaxError | None:
-        if len(self.content) > MAX_BYTES:
+        if len(self.content) > LARGEST_PARSED:
             return None
         try:
             with warnings.catch_warnings():

@@ -6,7 +6,8 @@ import ast
 import re
 from bisect import bisect_left
 from collections.abc import Collection
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from backport.code import python
 from backport.code.python import Guard, Import, Module, Use

@@ -3,18 +3,22 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backport import limits
 from backport.git.objects import Entry
 from backport.git.repo import Repo
 
+PATCH_FLAGS = ("-p", "-U0", "--no-ext-diff", "--no-textconv")
+LARGE_AS_BINARY = ("-c", f"core.bigFileThreshold={limits.LARGEST_DIFFED}")
 # Even plumbing hides a submodule whose entry in .gitmodules says `ignore = all`.
 _LISTING = ("-r", "-z", "--raw", "--ignore-submodules=none")
 _HUNK_HEADER = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 
 
-@dataclass(frozen=True)
-class DiffHunk:
+class DiffHunk(Struct, frozen=True):
     """Changed lines without context. Lines keep their endings.
 
     A start counts from 1. For a side with no lines it is the line that comes next.
@@ -26,8 +30,7 @@ class DiffHunk:
     added: tuple[bytes, ...]
 
 
-@dataclass(frozen=True)
-class FileDiff:
+class FileDiff(Struct, frozen=True):
     old_path: str
     path: str
     old: Entry | None
@@ -46,20 +49,28 @@ def diff(
     repo: Repo, old: str, new: str, paths: Sequence[str] = (), *, renames: bool = False
 ) -> list[FileDiff]:
     """The files that differ, with their hunks."""
-    flags = [*_LISTING, "-p", "-U0", "--no-ext-diff", "--no-textconv"]
+    flags = [*_LISTING, *PATCH_FLAGS, _rename_flag(renames)]
     raw = repo.run(
-        "--literal-pathspecs", "diff-tree", *flags, _rename_flag(renames), old, new, "--", *paths
+        *LARGE_AS_BINARY, "--literal-pathspecs", "diff-tree", *flags, old, new, "--", *paths
     )
-    files, patch_text = parse_listing(raw)
-    patches = iter(re.split(rb"(?m)^diff --git ", patch_text)[1:])
+    files = with_hunks(*parse_listing(raw))
+    for file in files:
+        for entry in () if file.hunks else (file.old, file.new):
+            if entry and entry.is_file and file.old != file.new:
+                limits.refuse_large_file(file.path, repo.size(entry.id))
+    return files
+
+
+def with_hunks(files: list[FileDiff], patch: bytes) -> list[FileDiff]:
+    patches = iter((b"\n" + patch).split(b"\ndiff --git ")[1:])
     result = []
     for file in files:
-        hunks = parse_hunks(next(patches))
+        text = next(patches)
         if file.old and file.new and file.old.mode[:2] != file.new.mode[:2]:
-            # git shows a change of type as a removal and an addition.
-            next(patches)
-            hunks = ()
-        result.append(FileDiff(file.old_path, file.path, file.old, file.new, hunks))
+            next(patches)  # git shows a change of type as a removal and an addition.
+            result.append(file)
+        else:
+            result.append(replace(file, hunks=parse_hunks(text)))
     return result
 
 

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 
-from backport.git.diff import FileDiff, parse_hunks, parse_listing
+from msgspec import Struct
+
+from backport.git.diff import LARGE_AS_BINARY, PATCH_FLAGS, FileDiff, parse_listing, with_hunks
 from backport.git.objects import Commit
 from backport.git.repo import Repo
 
@@ -15,8 +16,7 @@ _LISTINGS_PER_CALL = 1500
 _MOST_PATHSPECS = 200
 
 
-@dataclass(frozen=True, slots=True)
-class Logged:
+class Logged(Struct, frozen=True):
     sha: str
     parents: tuple[str, ...]
     message: str
@@ -61,7 +61,7 @@ def changes(
     """Each commit with the files that it changes. A merge has none, and renames are not found."""
     flags = ["--stdin", "--always", "--root", "-r", "-z", "--raw", "--no-renames"]
     if hunks:
-        flags += ["-p", "-U0", "--no-ext-diff", "--no-textconv"]
+        flags += PATCH_FLAGS
     wanted = set(paths)
     size = _PATCHES_PER_CALL if hunks else _LISTINGS_PER_CALL
     for batch, raw in _diff_tree(repo, [*flags, "--", *_pathspecs(paths)], shas, size):
@@ -70,7 +70,7 @@ def changes(
             start += len(sha) + 1
             end = raw.index(following.encode() + b"\0", start) if following else len(raw)
             files, patch = parse_listing(raw[start:end])
-            files = _with_hunks(files, patch) if hunks else files
+            files = with_hunks(files, patch) if hunks else files
             yield sha, [file for file in files if file.path in wanted] if wanted else files
             start = end
 
@@ -109,7 +109,7 @@ def _diff_tree(
     """Each batch of commits with its output. git works on the next while the caller reads one."""
 
     def run(batch: Sequence[str]) -> tuple[Sequence[str], bytes]:
-        return batch, repo.run("diff-tree", *arguments, input=_lines(batch))
+        return batch, repo.run(*LARGE_AS_BINARY, "diff-tree", *arguments, input=_lines(batch))
 
     batches = [shas[first : first + size] for first in range(0, len(shas), size)]
     if len(batches) < 2:
@@ -123,19 +123,6 @@ def _diff_tree(
             current, ahead = ahead, pool.submit(run, batch)
             yield current.result()
         yield ahead.result()
-
-
-def _with_hunks(files: list[FileDiff], patch: bytes) -> list[FileDiff]:
-    patches = iter((b"\n" + patch).split(b"\ndiff --git ")[1:])
-    result = []
-    for file in files:
-        text = next(patches)
-        if file.old and file.new and file.old.mode[:2] != file.new.mode[:2]:
-            next(patches)  # git shows a change of type as a removal and an addition.
-            result.append(file)
-        else:
-            result.append(replace(file, hunks=parse_hunks(text)))
-    return result
 
 
 def _pathspecs(paths: Sequence[str]) -> list[str]:

@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from msgspec import Struct
 
 from backport.errors import GitError
 from backport.git.objects import Entry, Tree
@@ -22,8 +23,7 @@ _ATTRIBUTES = ".gitattributes"
 _MOST_CONFLICTS_COUNTED = 127
 
 
-@dataclass(frozen=True)
-class Unmerged:
+class Unmerged(Struct, frozen=True):
     """A conflicted path, with its three index stages."""
 
     path: str
@@ -32,8 +32,7 @@ class Unmerged:
     source: Entry | None
 
 
-@dataclass(frozen=True)
-class Merge:
+class Merge(Struct, frozen=True):
     tree: str
     """Conflicted files hold markers."""
     unmerged: tuple[Unmerged, ...]
@@ -41,7 +40,7 @@ class Merge:
     """False also for the few conflicts, such as a split folder, that leave no path unmerged."""
     label: str = ""
     """What follows `<<<<<<<` in this merge's markers. No file holds it by chance."""
-    drivers: Mapping[str, str] = field(default_factory=dict)
+    drivers: Mapping[str, str] = {}
     """The merge driver of each path that was not merged as plain text."""
 
 
@@ -110,8 +109,7 @@ def _contested(repo: Repo, base: str, target: str, source: str, prefix: str = ""
             yield prefix + name
 
 
-@dataclass(frozen=True)
-class _Scratch:
+class _Scratch(Struct, frozen=True):
     """A work tree that holds only attributes.
 
     git reads attributes from the work tree and runs merge drivers there. The user's checkout is

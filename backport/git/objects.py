@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from backport.git.repo import Repo
@@ -15,8 +16,7 @@ TREE_MODE = "040000"
 SUBMODULE_MODE = "160000"
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     mode: str
     id: str
 
@@ -34,8 +34,7 @@ class Entry:
         return {TREE_MODE: "tree", SUBMODULE_MODE: "commit"}.get(self.mode, "blob")
 
 
-@dataclass(frozen=True)
-class Commit:
+class Commit(Struct, frozen=True):
     sha: str
     tree: str
     parents: tuple[str, ...]
@@ -110,6 +109,20 @@ class Tree:
     def listdir(self, path: str = "") -> dict[str, Entry]:
         entry = self.entry(path)
         return self.repo.folder(entry.id) if entry and entry.is_folder else {}
+
+    def named(self, name: str) -> list[str]:
+        """The paths of the files with this name, in any folder. Far cheaper than `files`."""
+        names, ending = self._names, os.fsencode(f"{name}\0")
+        paths, at = [], -1
+        while name and (at := names.find(ending, at + 1)) >= 0:
+            if names[at - 1] in b"/\0":
+                start = names.rfind(b"\0", 0, at) + 1
+                paths.append(os.fsdecode(names[start:at]) + name)
+        return paths
+
+    @cached_property
+    def _names(self) -> bytes:
+        return b"\0" + self.repo.run("ls-tree", "-r", "-z", "--name-only", "--full-tree", self.id)
 
     @cached_property
     def files(self) -> dict[str, Entry]:

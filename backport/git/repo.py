@@ -7,11 +7,13 @@ import re
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from backport import secrets
 from backport.errors import GitError, UsageError
+from backport.git.batch import Batch
 from backport.git.objects import TREE_MODE, Commit, Entry, Tree, parse_commit, parse_tree
 
 try:
@@ -30,8 +32,7 @@ _TASTE_VARIABLES = (
 )
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Struct, frozen=True):
     code: int
     out: bytes
     err: str
@@ -46,7 +47,8 @@ class Repo:
         self.root = root
         """The user's checkout. None in a bare clone."""
         self._git = Git(root or git_dir)
-        self._reader: Git.AutoInterrupt | None = None
+        self._reader = Batch(lambda: self._start("cat-file", "--batch-command"))
+        self._tree_writer = Batch(lambda: self._start("mktree", "-z", "--missing", "--batch"))
         self._folders: dict[str, dict[str, Entry]] = {}
         self._commits: dict[str, Commit] = {}
 
@@ -87,11 +89,9 @@ class Repo:
         self._git = Git(root or self.git_dir)
 
     def forget(self) -> None:
-        """Stop the helper process and drop what a fetch may have outdated."""
-        if self._reader and self._reader.proc:
-            self._reader.proc.kill()
-            self._reader.proc.communicate()
-        self._reader = None
+        """Stop the batch processes and drop what a fetch may have outdated."""
+        self._reader.stop()
+        self._tree_writer.stop()
         self._commits.clear()
 
     def attempt(
@@ -102,6 +102,19 @@ class Repo:
         credentials: bool = False,
     ) -> Finished:
         """Run git. Only with `credentials` do its helpers and hooks see a forge token."""
+        process = self._start(*args, env=env, credentials=credentials)
+        try:
+            out, err = process.communicate(input)
+        finally:
+            # On Ctrl-C, git removes its own lock files before it exits.
+            process.terminate()
+            process.wait()
+        reason = secrets.redact(err.decode(errors="replace").strip())
+        return Finished(process.returncode, out, reason)
+
+    def _start(
+        self, *args: str, env: Mapping[str, str] | None = None, credentials: bool = False
+    ) -> subprocess.Popen[bytes]:
         hidden = {} if credentials else dict.fromkeys(secrets.token_variables(), "")
         running = self._git.execute(
             [Git.GIT_PYTHON_GIT_EXECUTABLE, *args],
@@ -109,10 +122,10 @@ class Repo:
             istream=subprocess.PIPE,
             env={**hidden, **(env or {})},
         )
-        assert running.proc
-        out, err = running.proc.communicate(input)
-        reason = secrets.redact(err.decode(errors="replace").strip())
-        return Finished(running.proc.returncode, out, reason)
+        # Otherwise GitPython stops the process as soon as its wrapper is dropped.
+        process, running.proc = running.proc, None
+        assert process
+        return process
 
     def run(self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         """Run git and return its output, or raise with git's own reason."""
@@ -157,6 +170,9 @@ class Repo:
     def merge_base(self, one: str, other: str) -> str | None:
         return self.attempt("merge-base", one, other).out.decode().strip() or None
 
+    def size(self, object_id: str) -> int:
+        return self._header("info", object_id)[1]
+
     def blob(self, object_id: str) -> bytes:
         return self._object(object_id)[1]
 
@@ -167,7 +183,7 @@ class Repo:
         return self._commits[sha]
 
     def tree(self, commit_or_tree: str) -> Tree:
-        return Tree(self, self._object(f"{commit_or_tree}^{{tree}}")[0])
+        return Tree(self, self._header("info", f"{commit_or_tree}^{{tree}}")[0])
 
     def folder(self, tree_id: str) -> dict[str, Entry]:
         """The entries of one tree object, by name."""
@@ -176,7 +192,7 @@ class Repo:
         return self._folders[tree_id]
 
     def empty_tree(self) -> str:
-        return self.text("mktree")
+        return self._write_tree("")
 
     def write_blob(self, content: bytes) -> str:
         return self.text("hash-object", "-w", "--stdin", "--no-filters", input=content)
@@ -202,29 +218,27 @@ class Repo:
             elif old_folder:
                 entries[name] = None
         listing = "".join(f"{e.mode} {e.kind} {e.id}\t{name}\0" for name, e in entries.items() if e)
-        return (
-            self.text("mktree", "-z", "--missing", input=os.fsencode(listing)) if listing else None
-        )
+        return self._write_tree(listing) if listing else None
+
+    def _write_tree(self, listing: str) -> str:
+        if tree_id := self._tree_writer.ask(os.fsencode(f"{listing}\0")):
+            return tree_id.decode().strip()
+        raise GitError(f"`git mktree` failed: {self._tree_writer.stop()}")
 
     def _object(self, name: str) -> tuple[str, bytes]:
         # GitPython's own reader refuses the ids of a SHA-256 repository.
-        if not self._reader:
-            self._reader = self._git.execute(
-                [Git.GIT_PYTHON_GIT_EXECUTABLE, "cat-file", "--batch"],
-                as_process=True,
-                istream=subprocess.PIPE,
-            )
-        reader = self._reader.proc
-        assert reader and reader.stdin and reader.stdout
-        reader.stdin.write(os.fsencode(name) + b"\n")
-        reader.stdin.flush()
-        found = _OBJECT_HEADER.fullmatch(reader.stdout.readline())
+        object_id, size = self._header("contents", name)
+        content = self._reader.read(size)
+        if self._reader.read(1) != b"\n":
+            raise GitError(f"git stopped while it read {name}: {self._reader.stop()}")
+        return object_id, content
+
+    def _header(self, command: str, name: str) -> tuple[str, int]:
+        found = _OBJECT_HEADER.fullmatch(self._reader.ask(os.fsencode(f"{command} {name}\n")))
         if not found:
             self.forget()  # A reader that could not fetch the object has died.
             raise GitError(
                 f"Object {name} is not in this repository.",
                 "Fetch it; a shallow clone may need `git fetch --unshallow`.",
             )
-        content = reader.stdout.read(int(found[2]))
-        reader.stdout.read(1)
-        return found[1].decode(), content
+        return found[1].decode(), int(found[2])

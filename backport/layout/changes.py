@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
+
+from msgspec import Struct
 
 from backport.config.layout import LayoutConfig
 from backport.git import Entry, Repo
@@ -21,11 +22,10 @@ from backport.layout.symbols import IDENTIFIER
 from backport.layout.users import Users
 
 
-@dataclass
-class Touched:
-    ops: dict[str, set[str]] = field(default_factory=dict)
+class Touched(Struct):
+    ops: dict[str, set[str]] = {}
     """For each op, the devices whose own code changed. Empty for a device-neutral change."""
-    devices: set[str] = field(default_factory=set)
+    devices: set[str] = set()
     """Those, and the devices of changed code that belongs to no op, such as compiler flags."""
 
 
@@ -42,8 +42,7 @@ def touched(repo: Repo, old: str, new: str, config: LayoutConfig) -> Touched:
     return result
 
 
-@dataclass(frozen=True)
-class _Line:
+class _Line(Struct, frozen=True):
     """A changed line."""
 
     guard: frozenset[str]

@@ -1,21 +1,20 @@
 """What a file's structure says about each of its lines."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 NONE: frozenset[str] = frozenset()
 
 
-@dataclass
-class Lines:
+class Lines(Struct):
     """All by line number, from 1."""
 
-    guards: dict[int, frozenset[str]] = field(default_factory=dict)
+    guards: dict[int, frozenset[str]] = {}
     """The devices that alone reach the line."""
-    mentions: dict[int, frozenset[str]] = field(default_factory=dict)
+    mentions: dict[int, frozenset[str]] = {}
     """The devices that its statement names."""
-    scopes: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    scopes: dict[int, tuple[str, ...]] = {}
     """The code that says which op it serves, innermost first."""
-    listings: set[int] = field(default_factory=set)
+    listings: set[int] = set()
     """Lines of imports and `__all__`, which name many devices and run on all of them."""
 
     def devices(self, number: int) -> frozenset[str]:

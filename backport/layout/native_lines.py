@@ -1,7 +1,8 @@
 """Finds the lines of a C++ file that only some devices compile or run."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from backport.layout.lines import NONE, Lines
 from backport.layout.names import devices_in, opposite
@@ -17,8 +18,7 @@ _LEAVES = re.compile(r"\b(?:return|throw|AT_ERROR)\b")
 _CASE = re.compile(r"\s*(?:case\b.*?[^:]:(?!:)|default\s*:)", re.S)
 
 
-@dataclass
-class _Block:
+class _Block(Struct):
     header: str = ""
     guard: Devices = NONE
     otherwise: Devices = NONE

@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
+
+from msgspec import Struct
 
 from backport.layout.names import DEVICE_OF_WORD, devices_in, op_name
 
@@ -36,8 +37,7 @@ _FOREIGN_FOLDERS = {"third_party", "thirdparty", "3rdparty", "vendor", "vendored
 _ASIDE_FOLDERS = {"examples", "benchmarks", "benchmark", "android", "ios", ".github"}
 
 
-@dataclass(frozen=True)
-class PathFacts:
+class PathFacts(Struct, frozen=True, dict=True):
     sort: Sort
     device: str | None = None
     path: str = ""

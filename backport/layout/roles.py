@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
+
+from msgspec import Struct
 
 from backport.config.layout import LayoutConfig
 from backport.git import Tree
@@ -21,8 +22,7 @@ _BINDING_NAME = re.compile(r"bind|regist|^ops$|^vision$")
 _BUILDS_FOR_TORCH = re.compile(r"cpp_extension|find_package\(\s*Torch")
 
 
-@dataclass(frozen=True)
-class Role:
+class Role(Struct, frozen=True):
     kind: Kind
     ops: frozenset[str]
     device: str | None

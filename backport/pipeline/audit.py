@@ -11,6 +11,7 @@ from backport.errors import UsageError
 from backport.git import Repo
 from backport.git.diff import diff
 from backport.git.history import log
+from backport.limits import refuse_long_series
 from backport.model import PickedCommit, Target
 from backport.pipeline.workspace import Workspace
 from backport.plan import pick_of
@@ -68,6 +69,7 @@ def _named(workspace: Workspace, sources: Sequence[str], base: str) -> list[Pick
             shas += [commit.sha for commit in log(repo, end, f"^{start}") if not commit.is_merge]
         else:
             shas.append(workspace.commit(text))
+    refuse_long_series(len(shas))
     unique = list(dict.fromkeys(shas))
     return [pick_of(repo, sha) for sha in HistoryOrder(repo, unique, base).sort(unique)]
 

@@ -1,8 +1,9 @@
 """Takes an applied series the rest of the way: commits, proof, branch and pull request."""
 
 import shlex
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from backport.apply import Pick, Series, apply_series
 from backport.config import Config
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
     from backport.pipeline.existing import ExistingBranch
 
 
-@dataclass
-class Job:
+class Job(Struct):
     """One target of one `pick`."""
 
     workspace: Workspace
@@ -29,7 +29,7 @@ class Job:
     base: str
     picks: list[Pick]
     resumed: paused.PausedPick | None = None
-    resolved: dict[str, str] = field(default_factory=dict)
+    resolved: dict[str, str] = {}
     """For each source commit that a person resolved, the tree that they made."""
 
 

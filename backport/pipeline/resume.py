@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from backport.apply import apply_series
 from backport.errors import BackportError, UsageError
@@ -18,8 +17,7 @@ from backport.pipeline.resolution import unmerged_paths
 from backport.pipeline.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class PauseSummary:
+class PauseSummary(Struct, frozen=True):
     worktree: str
     branch: str | None = None
     head_branch: str | None = None
@@ -27,7 +25,7 @@ class PauseSummary:
     subject: str = ""
     position: int = 0
     of: int = 0
-    unmerged: list[str] = field(default_factory=list)
+    unmerged: list[str] = []
     error: str | None = None
     """Why the pick cannot be read, and how to drop it. Then only `worktree` is known."""
 

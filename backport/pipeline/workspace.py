@@ -6,9 +6,10 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
 
 from backport.config import Config, load_config
 from backport.errors import GitError, UsageError
@@ -26,8 +27,7 @@ _FULL_ID_DIGITS = 40
 _USUAL_SOURCES = ("master", "main")
 
 
-@dataclass(frozen=True)
-class Branch:
+class Branch(Struct, frozen=True):
     name: str
     tip: str
     is_branch: bool = True

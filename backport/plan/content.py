@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
+
+from msgspec import Struct
 
 from backport.git import Entry, Repo
 from backport.git.diff import DiffHunk, FileDiff, changed_files
@@ -25,8 +26,7 @@ def telling(lines: Iterable[bytes]) -> list[bytes]:
     return [line.strip() for line in lines if _HAS_WORD(line)]
 
 
-@dataclass(slots=True)
-class Part:
+class Part(Struct):
     """A hunk, or a whole file where git shows none, as for a picture or a change of mode."""
 
     file: FileDiff

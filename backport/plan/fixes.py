@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from backport.apply import Pick
 from backport.git import Repo
@@ -20,8 +21,7 @@ MAX_BLAMES = 60
 _SMALL_CHANGE = 10
 
 
-@dataclass(frozen=True)
-class _Edit:
+class _Edit(Struct, frozen=True):
     """A picked hunk's lines."""
 
     added: tuple[bytes, ...]

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
 from typing import Literal
+
+from msgspec import Struct
 
 from backport.git.history import Logged
 from backport.plan import messages
@@ -18,8 +19,7 @@ MAX_LINKS = 20
 _SHORT_ID = 7
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(Struct, frozen=True):
     clue: Clue
     port: Logged
 

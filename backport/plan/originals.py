@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct
 
 from backport.apply import Pick
 from backport.git import Repo
@@ -18,14 +19,13 @@ _CARRIES = re.compile(r"back-?port|cherry.?pick|\b(?:pick|port|sync)(?:s|ed)?\b"
 _LISTED = re.compile(r"\(#\d+\)|^\s*[-*]?\s*(?:#\d+|\S+/pull/\d+)[\s,.]*$")
 
 
-@dataclass
-class Originals:
-    picks: list[Pick] = field(default_factory=list)
+class Originals(Struct):
+    picks: list[Pick] = []
     """In history order."""
-    carried: dict[str, list[str]] = field(default_factory=dict)
+    carried: dict[str, list[str]] = {}
     """The source commits of each commit of the backport."""
-    notes: list[str] = field(default_factory=list)
-    unknown: list[str] = field(default_factory=list)
+    notes: list[str] = []
+    unknown: list[str] = []
     """Ids that a trailer names and the clone lacks."""
 
 

@@ -1,9 +1,10 @@
 """The plan for one target, confirmed by a trial pick."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from backport.apply import Pick, Series
 from backport.config import Config
@@ -22,8 +23,7 @@ MAX_ROUNDS = 4
 """An added fix may have prerequisites and fixes of its own, and so may they."""
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     picks: list[Pick]
     series: Series
     """With `findings`, the last trial of exactly these picks."""

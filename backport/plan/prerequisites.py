@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from backport.apply import Pick
 from backport.layout.paths import facts_of
@@ -25,10 +26,9 @@ EAGER_FACTOR = 20
 """`--with-prerequisites` multiplies those bounds."""
 
 
-@dataclass
-class _Need:
+class _Need(Struct):
     reason: str
-    paths: set[str] = field(default_factory=set)
+    paths: set[str] = set()
     """The files whose conflict or finding it mends."""
     docs_only: bool = True
 

@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.errors import UsageError
 from backport.git import Repo, Tree
@@ -34,8 +36,7 @@ _WORDING: dict[Clue, str] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Presence:
+class Presence(Struct, frozen=True):
     state: State
     evidence: str
     clue: Clue | None = None

@@ -1,18 +1,18 @@
 """Turns what the user asked for into picks, in history order."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from backport.apply import Pick
 from backport.config import Config
 from backport.errors import UsageError
 from backport.git import Repo
 from backport.git.history import log, merges_with_changes
+from backport.limits import refuse_long_series
 from backport.model import MergedPullRequest
 from backport.plan.order import HistoryOrder
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     revisions: tuple[str, ...] = ()
     """Full ids, or `A..B` of full ids."""
     pr: int | None = None
@@ -38,12 +38,11 @@ def pick_of(repo: Repo, sha: str, mainline: int | None = None) -> Pick:
     return Pick(commit, commit.parents[(mainline or 1) - 1])
 
 
-@dataclass
-class Chosen:
-    picks: list[Pick] = field(default_factory=list)
-    implied: set[str] = field(default_factory=set)
+class Chosen(Struct):
+    picks: list[Pick] = []
+    implied: set[str] = set()
     """The commits that came with a range or a PR, and that nobody named."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = []
 
 
 def select(repo: Repo, selection: Selection, source: str, base: str, config: Config) -> Chosen:
@@ -62,6 +61,7 @@ def select(repo: Repo, selection: Selection, source: str, base: str, config: Con
     if selection.ops or selection.devices:
         groups.append(_of_filters(repo, selection, source, base, config, chosen.notes))
     given = list(dict.fromkeys(sha for group in groups for sha in group))
+    refuse_long_series(len(given))
     shas = HistoryOrder(repo, given, base).sort(given) if len(groups) > 1 else given
     if shas != given:
         chosen.notes.append("The commits are picked in history order, not in the order given.")
@@ -79,6 +79,7 @@ def select(repo: Repo, selection: Selection, source: str, base: str, config: Con
 def _of_range(repo: Repo, revision: str, notes: list[str]) -> list[str]:
     start, _, end = revision.partition("..")
     commits = log(repo, end, f"^{start}")
+    refuse_long_series(sum(not commit.is_merge for commit in commits))
     name = f"{start[:9]}..{end[:9]}"
     if not commits:
         is_reversed = start != end

@@ -3,8 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from backport.apply import Pick
 from backport.code.files import CPP_LIKE_SUFFIXES, files_with, stem
@@ -27,8 +28,7 @@ _CODE_SUFFIXES = (".py", ".pyi", *CPP_LIKE_SUFFIXES)
 History = list[tuple[Logged, list[FileDiff]]]
 
 
-@dataclass(frozen=True)
-class Suspect:
+class Suspect(Struct, frozen=True):
     sha: str
     reason: str
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.apply import Pick, Series, Stop, apply_series
 from backport.check import check
@@ -31,8 +33,7 @@ class OutOfTrials(Exception):
     """The next trial would pass a bound, which the message names."""
 
 
-@dataclass
-class Bounds:
+class Bounds(Struct):
     """Counted in work, not time, so that a search gives the same answer on every machine."""
 
     merges: int
@@ -42,8 +43,7 @@ class Bounds:
     merged: int = 0
 
 
-@dataclass(frozen=True)
-class Clash:
+class Clash(Struct, frozen=True):
     """One pick's conflict in one file."""
 
     pick: Pick
@@ -55,8 +55,7 @@ class Clash:
     """The conflicting lines as the pick expects them."""
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     clashes: list[Clash]
     tree: str
     """With the source's side of each conflict, so that the checks can still run."""

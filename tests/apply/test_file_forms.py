@@ -2,8 +2,8 @@
 
 import pytest
 
-from backport.apply.attempt import MAX_BYTES
 from backport.apply.text import MOST_REGIONS
+from backport.limits import LARGEST_PARSED
 from tests.apply.histories import text, three_way
 
 FORMS = {
@@ -47,7 +47,7 @@ def test_markers_in_a_crlf_file_end_in_crlf(repo):
 
 
 def test_a_file_past_the_size_limit_is_left_with_the_cause(repo):
-    bulk = ("x" * 99 + "\n") * (MAX_BYTES // 100 + 1)
+    bulk = ("x" * 99 + "\n") * (LARGEST_PARSED // 100 + 1)
     picked = three_way(
         repo, "f.txt", *(bulk + end for end in ("a\nb\n", "A\nb\n", "a\nB\n")), "all"
     )

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from backport.check import check_file
-from backport.code.files import MAX_BYTES
+from backport.limits import LARGEST_PARSED
 
 F = "def f(): ...\n"
 PROPERTY = "class A:\n  @property\n  def x(s): ...\n  @x.setter\n  def x(s, v): ...\n"
@@ -105,7 +105,7 @@ def test_a_syntax_error_does_not_blame_the_importers(trees):
 
 
 @pytest.mark.parametrize(
-    "text", ["x = (\n" + "#" * MAX_BYTES, "x = " + "1+" * 50_000 + "1"], ids=len
+    "text", ["x = (\n" + "#" * LARGEST_PARSED, "x = " + "1+" * 50_000 + "1"], ids=len
 )
 def test_a_file_past_the_limits_is_a_warning(trees, text):
     assert trees.summary({}, {"op.py": text}) == ["warning unchecked op.py:None"]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from backport.apply.edits import Lines, split_lines
 from backport.apply.encoding import plain
@@ -19,15 +20,13 @@ _SAME_FILE = 0.5
 """The share of lines that makes a file of the same name the same file."""
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     sha: str
     parent: Tree
     changes: Sequence[FileDiff]
 
 
-@dataclass(frozen=True)
-class _Course:
+class _Course(Struct, frozen=True):
     """One change to a file, among the other source commits' changes to that file."""
 
     source: Source
@@ -156,13 +155,13 @@ class Ledger:
 
     def _namesake(self, course: _Course) -> str | None:
         """The same file in a renamed folder. git gives up on renames when there are thousands."""
-        ending = "/" + course.first.old_path.rpartition("/")[2]
+        name = course.first.old_path.rpartition("/")[2]
         old = course.first.old
         lines = set(self._lines(old)) - {b""} if old and old.is_file else set()
         shares = {
             path: len(lines & (theirs := set(self._lines(entry)))) / len(lines | theirs)
-            for path, entry in self._before.files.items()
-            if lines and f"/{path}".endswith(ending) and entry.is_file
+            for path in (self._before.named(name) if lines else ())
+            if (entry := self._before.entry(path)) and entry.is_file
             if path not in course.source.parent
         }
         return max(

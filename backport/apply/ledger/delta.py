@@ -6,8 +6,9 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from backport.apply.edits import Edit, Lines, as_diff, edits, matches, split_lines
 from backport.apply.encoding import plain
@@ -127,8 +128,7 @@ def _claim(places: list[int], unclaimed: set[int], among: range) -> bool:
     return False
 
 
-@dataclass(eq=False)
-class Window:
+class Window(Struct, eq=False, dict=True):
     """One stretch of a file in the pick's parent, the pick, the target and the backport."""
 
     delta: Delta

@@ -1,14 +1,13 @@
 """One source hunk and its fate."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from backport.apply.edits import as_diff
 from backport.git.diff import DiffHunk, FileDiff
 from backport.model import Fate, Hunk
 
 
-@dataclass
-class Row:
+class Row(Struct):
     source: str
     change: FileDiff
     hunk: DiffHunk | None

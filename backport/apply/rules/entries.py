@@ -1,16 +1,16 @@
 """Shared by the rules that merge lists whose order matters little: imports, includes, bindings."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from backport.apply.edits import Edit, Lines, edits, squeeze
 from backport.apply.rules.interface import Answer, Rewrite, TextCase
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     start: int
     lines: Lines
     context: tuple[bytes, ...]
@@ -34,8 +34,7 @@ class Entry:
 AnyEntry = TypeVar("AnyEntry", bound=Entry)
 
 
-@dataclass(frozen=True)
-class ListChange(Generic[AnyEntry]):
+class ListChange(Struct, Generic[AnyEntry], frozen=True):
     """The pick's edits that change nothing but entries, and that conflict."""
 
     made: tuple[tuple[range, range], ...]

@@ -5,8 +5,9 @@ where it does not apply. The engine holds each answer to promise 2 and ranks the
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct
 
 from backport.apply.edits import Lines
 from backport.apply.lineage import FileHistory, Lineage
@@ -20,8 +21,7 @@ Subject = TypeVar("Subject")
 Value = TypeVar("Value")
 
 
-@dataclass(frozen=True)
-class Answer(Generic[Value]):
+class Answer(Struct, Generic[Value], frozen=True):
     value: Value
     reason: str
     fate: Fate = "adapted"
@@ -29,8 +29,7 @@ class Answer(Generic[Value]):
     """This answer belongs to the tier `all`, even if its rule is safe."""
 
 
-@dataclass(frozen=True)
-class Rule(Generic[Subject, Value]):
+class Rule(Struct, Generic[Subject, Value], frozen=True):
     name: str
     tier: Literal["safe", "all"]
     propose: Callable[[Subject], Iterable[Answer[Value]]]
@@ -51,8 +50,7 @@ class Rule(Generic[Subject, Value]):
         return Decision(self.name, answer.fate, answer.reason, review, old, new)
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True):
     """An answer that was taken, for the ledger."""
 
     rule: str | None
@@ -65,8 +63,7 @@ class Decision:
     """Likewise in the pick's own version."""
 
 
-@dataclass(frozen=True)
-class FileCase:
+class FileCase(Struct, frozen=True):
     """A file that one side lacks. The answer is its entry in the result, or None for no file."""
 
     stages: Unmerged
@@ -83,8 +80,7 @@ class FileCase:
 FileRule = Rule[FileCase, Entry | None]
 
 
-@dataclass(frozen=True)
-class TextCase:
+class TextCase(Struct, frozen=True):
     """A text with conflicts, for rules that know its structure."""
 
     path: str
@@ -100,8 +96,7 @@ class TextCase:
         )
 
 
-@dataclass(frozen=True)
-class Rewrite:
+class Rewrite(Struct, frozen=True):
     """The target with part of the pick made in it. git then merges the rest."""
 
     target: Lines
@@ -112,8 +107,7 @@ class Rewrite:
 StructureRule = Rule[TextCase, Rewrite]
 
 
-@dataclass(frozen=True)
-class Clash:
+class Clash(Struct, frozen=True):
     """A region, or a piece of one. The answer is the lines that replace it."""
 
     files: Sides

@@ -4,7 +4,8 @@ git sees no conflict here, so this rule runs on the merged tree. Its tier is `al
 """
 
 from collections import Counter
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from backport.apply.edits import Lines, split_lines
 from backport.apply.encoding import Form, plain
@@ -24,7 +25,9 @@ _MOST_FILES_ASKED = 200
 _LEAST_WIDTH = 79
 
 
-def mend(tree: Tree, target: Tree, change: FileDiff) -> tuple[bytes, list[Decision]] | None:
+def mend(
+    tree: Tree, target: Tree, source: Tree, change: FileDiff
+) -> tuple[bytes, list[Decision]] | None:
     """The file of `tree` with such imports rewritten, or None if it has none."""
     module = python.load(tree, change.path)
     if module is None:
@@ -38,6 +41,8 @@ def mend(tree: Tree, target: Tree, change: FileDiff) -> tuple[bytes, list[Decisi
         and statement.guard is None
         and str(statement) not in known
         and modules_of(tree).resolve(change.path, statement).is_absent
+        # What the source's tree lacks too is compiled or generated, and has not moved.
+        and not modules_of(source).resolve(change.path, statement).is_absent
         and (home := _home(tree, change.path, statement))
     }
     lines = split_lines(plain(module.content))

@@ -5,7 +5,6 @@ import io
 import re
 import tokenize
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from backport.apply.edits import Lines
 from backport.apply.rules.entries import Entry
@@ -17,8 +16,7 @@ _INDENT = b"    "
 _USUAL_WIDTHS = (79, 80, 88, 100, 120)
 
 
-@dataclass(frozen=True)
-class NameList(Entry):
+class NameList(Entry, frozen=True):
     names: tuple[bytes, ...]
     """Such as `nms` or `nms as suppress`. Without quotes in `__all__`."""
 

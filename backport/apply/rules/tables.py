@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from backport.apply.edits import Lines
 
@@ -15,8 +16,7 @@ _FENCE = re.compile(rb"\s*(```+|~~~+)(\{?)")
 _LEAST_DASHES = 3
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     start: int
     lines: Lines
     rows: tuple[Row, ...]
