@@ -14,6 +14,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from backport.command_log import log_command
+
 LARGEST_OUTPUT = 64 * 2**20
 _MARK = "BACKPORT_CHILD"
 _POLL_SECONDS = 0.1
@@ -53,6 +55,7 @@ def run(
 ) -> Ended:
     """Append the command's output to `log`. Its descendants end when it does, or when we do."""
     log.parent.mkdir(parents=True, exist_ok=True)
+    log_command(command)
     mark = uuid.uuid4().hex
     # Its input closes when we finish or are killed, and it then stops what carries the mark.
     reaper = subprocess.Popen(

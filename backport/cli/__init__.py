@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import io
+import os
 import pkgutil
 import signal
 import sys
@@ -11,6 +12,7 @@ from typing import Any
 
 import click
 
+from backport.cli._options import LOUDNESS
 from backport.errors import BackportError
 from backport.secrets import redact
 
@@ -27,6 +29,7 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command.params += [option for option in LOUDNESS if option not in command.params]
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -52,10 +55,12 @@ def _fail(ctx: click.Context, error: BackportError) -> None:
 
 @click.group(
     cls=_Commands,
+    params=list(LOUDNESS),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="op-backport")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Carry op commits to release branches, rebuild the kernels and prove parity.
 
     \b
@@ -66,6 +71,8 @@ def main() -> None:
     # A command makes few reference cycles, and looking for them takes a tenth of a short one.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if os.environ.get("NO_COLOR"):
+        ctx.color = False
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     # Unwinding stops child processes and releases locks, as on Ctrl-C.

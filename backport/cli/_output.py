@@ -1,5 +1,6 @@
 """Results go to stdout; progress and errors go to stderr."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterator
@@ -9,7 +10,8 @@ from typing import Any, NoReturn
 
 import click
 
-from backport.cli._options import JSON_KEY
+from backport.cli._options import JSON_KEY, QUIET_KEY
+from backport.command_log import COMMANDS
 from backport.model import SCHEMA, Report, to_json
 from backport.progress import Progress, Update
 
@@ -41,7 +43,7 @@ def finish(report: Report, as_json: bool, report_dir: Path | None = None) -> NoR
     else:
         show(report)
         if report_dir:
-            _say(f"The report is in {report_dir}")
+            _remark(f"The report is in {report_dir}")
     sys.exit(report.exit_code)
 
 
@@ -49,19 +51,49 @@ def _say(text: str) -> None:
     click.echo(text.encode(errors="replace").decode(), err=True)
 
 
+def _is_quiet() -> bool:
+    return QUIET_KEY in click.get_current_context().meta
+
+
+def _remark(text: str) -> None:
+    if not _is_quiet():
+        _say(text)
+
+
+class _CommandPrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(f"+ {record.getMessage()}")
+
+
+_PRINTER = _CommandPrinter()
+
+
+@contextmanager
+def commands_shown() -> Iterator[None]:
+    COMMANDS.addHandler(_PRINTER)
+    COMMANDS.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        COMMANDS.setLevel(logging.NOTSET)
+        COMMANDS.removeHandler(_PRINTER)
+
+
 class StderrProgress(Progress):
     """A spinner on a terminal, and occasional plain lines in a pipe."""
 
     def note(self, text: str) -> None:
-        _say(text)
+        _remark(text)
 
     @contextmanager
     def step(self, title: str) -> Iterator[Update]:
         started = time.monotonic()
-        with _spinner(title) if sys.stderr.isatty() else _lines(title) as update:
+        # A spinner would draw over the commands that are shown.
+        spins = sys.stderr.isatty() and not (_is_quiet() or _PRINTER in COMMANDS.handlers)
+        with _spinner(title) if spins else _lines(title) as update:
             yield update
         if (seconds := time.monotonic() - started) >= 1:
-            _say(f"{title}: {seconds:.0f} s")
+            _remark(f"{title}: {seconds:.0f} s")
 
 
 @contextmanager
@@ -81,13 +113,13 @@ def _spinner(title: str) -> Iterator[Update]:
 
 @contextmanager
 def _lines(title: str) -> Iterator[Update]:
-    _say(f"{title} ...")
+    _remark(f"{title} ...")
     shown = time.monotonic()
 
     def update(detail: str) -> None:
         nonlocal shown
         if time.monotonic() - shown >= _SECONDS_BETWEEN_PIPED_UPDATES:
             shown = time.monotonic()
-            _say(f"{title}: {' '.join(detail.split())}")
+            _remark(f"{title}: {' '.join(detail.split())}")
 
     yield update

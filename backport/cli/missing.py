@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import click
 
 from backport.cli import _options
-from backport.errors import UsageError
 
 if TYPE_CHECKING:
     from backport.plan.survey import Row
@@ -26,13 +25,12 @@ _NO_OP_ROWS = 20
     "-b",
     "--branch",
     metavar="BRANCH",
+    shell_complete=_options.complete_branch,
     help="The target. Default: the config, else the only release branch.",
 )
 @_options.source_option
-@click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op's commits.")
-@click.option(
-    "--device", "devices", multiple=True, metavar="DEVICE", help="Only this device's commits."
-)
+@_options.op_option
+@_options.device_option
 @click.option("--all", "everything", is_flag=True, help="List every commit, present ones too.")
 @_options.json_option
 def command(
@@ -58,12 +56,7 @@ def command(
     from backport.pipeline.workspace import Workspace
 
     with Workspace.open(Path.cwd(), StderrProgress(), read_only=True) as workspace:
-        names = workspace.target_names([branch] if branch else [])
-        if len(names) > 1:
-            raise UsageError(
-                f"The config names several targets: {', '.join(names)}.", "Choose one with -b."
-            )
-        target, origin = workspace.branch(names[0]), workspace.source(source)
+        target, origin = workspace.target(branch), workspace.source(source)
         found = missing(workspace, origin, target, ops, devices)
     if as_json:
         show_json(found)

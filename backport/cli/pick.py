@@ -28,14 +28,13 @@ _FOR_CONTINUE = {
     "branches",
     multiple=True,
     metavar="BRANCH",
+    shell_complete=_options.complete_branch,
     help="A target; repeatable. Default: the config, else the only release branch.",
 )
 @_options.source_option
 @click.option("--pr", type=click.IntRange(1), metavar="N", help="Pick what a merged PR landed.")
-@click.option("--op", "ops", multiple=True, metavar="NAME", help="Pick an op's missing commits.")
-@click.option(
-    "--device", "devices", multiple=True, metavar="DEVICE", help="Pick a device's missing commits."
-)
+@_options.op_option
+@_options.device_option
 @click.option("--with-prerequisites", is_flag=True, help="Add the commits that these need.")
 @click.option("--with-fixes", is_flag=True, help="Add the later commits that fix these.")
 @click.option("--squash", is_flag=True, help="Make one commit of them all.")

@@ -11,13 +11,20 @@ from backport.cli import _options
 @click.command("verify", short_help="Build and test a backport that already exists.")
 @click.argument("range", required=False)
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
-@click.option("-b", "--branch", metavar="BRANCH", help="The release branch, if RANGE names none.")
+@click.option(
+    "-b",
+    "--branch",
+    metavar="BRANCH",
+    shell_complete=_options.complete_branch,
+    help="The release branch, if RANGE names none.",
+)
 @_options.source_option
 @click.option(
     "--on",
     "devices",
     multiple=True,
     metavar="DEVICE",
+    shell_complete=_options.complete_device,
     help="Run on this device only; repeatable. Default: all that are present.",
 )
 @click.option(

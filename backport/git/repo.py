@@ -12,6 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from backport import secrets
+from backport.command_log import log_command
 from backport.errors import GitError, UsageError
 from backport.git.batch import Batch
 from backport.git.objects import TREE_MODE, Commit, Entry, Tree, parse_commit, parse_tree
@@ -115,6 +116,7 @@ class Repo:
     def _start(
         self, *args: str, env: Mapping[str, str] | None = None, credentials: bool = False
     ) -> subprocess.Popen[bytes]:
+        log_command(["git", *args])
         hidden = {} if credentials else dict.fromkeys(secrets.token_variables(), "")
         running = self._git.execute(
             [Git.GIT_PYTHON_GIT_EXECUTABLE, *args],

@@ -14,6 +14,7 @@ from backport.pipeline.messages import commit_series
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace
 from backport.report.verdict import decide
+from backport.report.wording import some
 
 if TYPE_CHECKING:
     from backport.pipeline.existing import ExistingBranch
@@ -70,8 +71,8 @@ def findings_of(job: Job, series: Series, base: str) -> list[Finding]:
 
 
 def _decide(job: Job, series: Series) -> None:
-    if paths := list(dict.fromkeys(extra.path for extra in series.extra_changes)):
-        job.target.concerns.append(f"No source commit made some changes to {paused.some(paths)}.")
+    if paths := [extra.path for extra in series.extra_changes]:
+        job.target.concerns.append(f"No source commit made some changes to {some(paths)}.")
     decide(job.target)
 
 

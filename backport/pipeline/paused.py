@@ -20,6 +20,7 @@ from backport.pipeline import resolution
 from backport.pipeline.messages import commit_series
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace
+from backport.report.wording import some
 
 
 class PausedPick(msgspec.Struct, kw_only=True):
@@ -172,7 +173,7 @@ def release(workspace: Workspace, head_branch: str, head: str) -> list[str]:
         for name in names:
             (kept / name).parent.mkdir(parents=True, exist_ok=True)
             (worktree.path / name).rename(kept / name)
-        notes.append(f"Never staged, so left out: {some(names)}. They are kept in {kept}")
+        notes.append(f"Never staged, so left out: {some(names, 5)}. They are kept in {kept}")
     remove(workspace, path)
     return notes
 
@@ -183,10 +184,6 @@ def _went_into(workspace: Workspace, state: PausedPick, head: str) -> bool:
         return False
     # The person may have gone on editing, during the build or after a refused push.
     return not (is_laid_out(workspace, state) and _differs_from(workspace, state, used))
-
-
-def some(paths: list[str], most: int = 5) -> str:
-    return ", ".join(paths[:most]) + (f" and {len(paths) - most} more" if paths[most:] else "")
 
 
 def remove(workspace: Workspace, path: Path) -> None:

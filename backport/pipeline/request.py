@@ -1,9 +1,16 @@
 """What a user asks `pick` and `verify` to do."""
 
+import os
+
 from msgspec import Struct, structs
 
 from backport.config import Config
 from backport.model import Resolve
+
+
+def program_path(program: str) -> str:
+    """The same program from any folder. A virtual environment's link must not be followed."""
+    return os.path.abspath(program) if os.sep in program else program
 
 
 class PickRequest(Struct, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ from backport.pipeline.carry import Job, carry, findings_of
 from backport.pipeline.pick import conclude, prepare, recording_errors, require_publishable
 from backport.pipeline.resolution import unmerged_paths
 from backport.pipeline.workspace import Workspace
+from backport.report.wording import some
 
 
 class PauseSummary(Struct, frozen=True):
@@ -88,7 +89,7 @@ def _resume(workspace: Workspace, state: paused.PausedPick, changes: dict[str, A
     if paused.is_laid_out(workspace, state):
         resolved[state.stopped_at], products = paused.read_resolution(workspace, state)
         if products:
-            target.notes.append(f"Staged build products are left out: {paused.some(products)}.")
+            target.notes.append(f"Staged build products are left out: {some(products, 5)}.")
     with recording_errors(target):
         if request.push:
             branch = workspace.branch(state.branch)

@@ -112,6 +112,15 @@ class Workspace:
     def targets(self, names: Sequence[str] = ()) -> list[Branch]:
         return [self.branch(name) for name in self.target_names(names)]
 
+    def target(self, name: str | None = None) -> Branch:
+        """For the commands that take only one."""
+        names = self.target_names([name] if name else [])
+        if len(names) > 1:
+            raise UsageError(
+                f"The config names several targets: {', '.join(names)}.", "Choose one with -b."
+            )
+        return self.branch(names[0])
+
     def target_names(self, names: Sequence[str] = ()) -> list[str]:
         if names := names or self.config.branches:
             return list(dict.fromkeys(names))
@@ -128,9 +137,17 @@ class Workspace:
 
     @cached_property
     def _branch_names(self) -> list[str]:
-        local = self.repo.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
         remote = self._upstream.branches if self._upstream else ()
-        return sorted({*filter(None, local.split("\n")), *remote})
+        return sorted({*self._names_under("refs/heads/"), *remote})
+
+    def known_branches(self) -> list[str]:
+        """Those of this clone and of its last fetch. The remote is not asked."""
+        fetched = self._names_under(f"refs/remotes/{self.remote}/") if self.remote else []
+        return sorted({*self._names_under("refs/heads/"), *fetched} - {"HEAD"})
+
+    def _names_under(self, prefix: str) -> list[str]:
+        refs = self.repo.text("for-each-ref", "--format=%(refname)", prefix)
+        return [ref.removeprefix(prefix) for ref in refs.split("\n") if ref]
 
     def branch(self, name: str) -> Branch:
         """The remote's current tip of a branch, else a local branch, else any commit."""

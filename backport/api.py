@@ -1,0 +1,138 @@
+"""The commands as functions, for bots. They print nothing. See docs/api.md."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from backport.errors import BackportError, UsageError
+from backport.model import Report, Target, to_json
+from backport.pipeline import audit as auditing
+from backport.pipeline import missing as surveying
+from backport.pipeline import pick as picking
+from backport.pipeline import resume as resuming
+from backport.pipeline import verify as verifying
+from backport.pipeline.request import PickRequest, VerifyRequest, program_path
+from backport.pipeline.resume import PauseSummary
+from backport.pipeline.workspace import Workspace
+from backport.plan.survey import Survey
+from backport.progress import SILENT, Progress
+from backport.report.markdown import render as to_markdown
+
+__all__ = [
+    "BackportError",
+    "PauseSummary",
+    "PickRequest",
+    "Progress",
+    "Report",
+    "Survey",
+    "Target",
+    "UsageError",
+    "VerifyRequest",
+    "abort",
+    "audit",
+    "missing",
+    "pick",
+    "resume",
+    "status",
+    "to_json",
+    "to_markdown",
+    "verify",
+]
+
+Folder = str | os.PathLike[str]
+_Request = TypeVar("_Request", PickRequest, VerifyRequest)
+
+
+def pick(clone: Folder, request: PickRequest, *, progress: Progress = SILENT) -> Report:
+    """`backport pick`. A conflict or a failed verdict is in the report, and raises nothing."""
+    request = _checked(request)
+    with _open(clone, progress, read_only=request.dry_run) as workspace:
+        return picking.pick(workspace, request)
+
+
+def resume(clone: Folder, branch: str | None = None, *, progress: Progress = SILENT) -> Report:
+    """`backport pick --continue`. `branch` chooses among several paused picks."""
+    with _open(clone, progress, read_only=False) as workspace:
+        return resuming.resume(workspace, [branch] if branch else [])
+
+
+def abort(clone: Folder, branch: str | None = None) -> Path | None:
+    """`backport pick --abort`. Gives the worktree that was dropped, if a pick was paused."""
+    with _open(clone, SILENT, read_only=False) as workspace:
+        return resuming.abort(workspace, [branch] if branch else [])
+
+
+def status(clone: Folder) -> list[PauseSummary]:
+    """`backport status`."""
+    with _open(clone, SILENT, read_only=True) as workspace:
+        return resuming.status(workspace)
+
+
+def missing(
+    clone: Folder,
+    branch: str | None = None,
+    *,
+    source: str | None = None,
+    ops: Sequence[str] = (),
+    devices: Sequence[str] = (),
+    progress: Progress = SILENT,
+) -> Survey:
+    """`backport missing`, with every commit as in its JSON."""
+    ops, devices = _names(ops, "ops"), _names(devices, "devices")
+    with _open(clone, progress, read_only=True) as workspace:
+        target = workspace.target(branch)
+        return surveying.missing(workspace, workspace.source(source), target, ops, devices)
+
+
+def audit(
+    clone: Folder,
+    range: str,
+    sources: Sequence[str] = (),
+    *,
+    source: str | None = None,
+    progress: Progress = SILENT,
+) -> Report:
+    """`backport audit`."""
+    sources = _names(sources, "sources")
+    with _open(clone, progress, read_only=True) as workspace:
+        return Report(targets=[auditing.audit(workspace, range, sources, source)])
+
+
+def verify(clone: Folder, request: VerifyRequest, *, progress: Progress = SILENT) -> Report:
+    """`backport verify`."""
+    request = _checked(request)
+    with _open(clone, progress, read_only=False) as workspace:
+        return verifying.verify(workspace, request)
+
+
+def _open(clone: Folder, progress: Progress, read_only: bool) -> AbstractContextManager[Workspace]:
+    if not os.path.isdir(clone):
+        raise UsageError(f"{clone} is not a folder.", "Give the path of a clone.")
+    return Workspace.open(Path(clone).resolve(), progress, read_only)
+
+
+def _checked(request: _Request) -> _Request:
+    """A request is not checked when it is made, and `push="no"` would push."""
+    fields = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in msgspec.structs.asdict(request).items()
+    }
+    try:
+        request = msgspec.convert(fields, type(request))
+    except msgspec.ValidationError as error:
+        raise UsageError(f"The request is not valid: {error}.", "See docs/api.md.") from None
+    return msgspec.structs.replace(
+        request,
+        python=request.python and program_path(request.python),
+        report_dir=request.report_dir and os.path.abspath(request.report_dir),
+    )
+
+
+def _names(names: Sequence[str], argument: str) -> Sequence[str]:
+    if isinstance(names, str):
+        raise UsageError(f"`{argument}` takes a list, not one string.", f"Write [{names!r}].")
+    return names

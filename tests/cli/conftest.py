@@ -1,0 +1,1 @@
+from tests.pick.conftest import me  # noqa: F401
