@@ -50,6 +50,8 @@ class Comparer:
                 continue
             if not isinstance(value, torch.Tensor) or not value.numel():
                 continue
+            if all(torch.equal(other, value) for other in others):
+                continue  # Spares large tensors the float64 copies below.
             spread = max(float(_distance(other, value).max()) for other in others[:-1])
             if spread and not self._is_approximate(value):
                 reordered = all(torch.equal(_sorted(other), _sorted(value)) for other in others)
@@ -95,7 +97,7 @@ class Comparer:
         want, have = expected["leaves"].get(path), got["leaves"].get(path)
         if _form(want) != _form(have):
             return Difference(path, f"{path} is {_form(have)}, expected {_form(want)}")
-        if not isinstance(want, torch.Tensor) or not want.numel():
+        if not isinstance(want, torch.Tensor) or torch.equal(want, have):
             return None
         if path in expected.get("unordered", ()):
             want, have = _sorted(want), _sorted(have)

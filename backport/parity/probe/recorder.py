@@ -21,8 +21,8 @@ from .values import device_of, dump, is_array, leaves, tensors
 
 CALLS_PER_SHAPE = 3
 CALLS_PER_FUNCTION = 100
-LARGEST_CALL = 64 * 2**20
-LARGEST_RECORDING = 512 * 2**20
+LARGEST_CALL = 512 * 2**20
+LARGEST_RECORDING = 4 * 2**30
 
 
 class Recorder:
@@ -94,7 +94,7 @@ class Recorder:
         if size > LARGEST_CALL:
             over = f"the limit of {LARGEST_CALL // 2**20} MiB for one call"
         elif self._size + size > LARGEST_RECORDING:
-            over = f"the limit of {LARGEST_RECORDING // 2**20} MiB for all calls"
+            over = f"the limit of {LARGEST_RECORDING // 2**30} GiB for all calls"
         else:
             over = ""
             self._stored.add(key)
