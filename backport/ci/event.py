@@ -71,7 +71,7 @@ def read_event() -> Event:
         )
     try:
         return msgspec.json.decode(Path(path).read_text(encoding="utf-8-sig"), type=Event)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not an event: {error}", "Check GITHUB_EVENT_PATH.") from None
 
 

@@ -49,7 +49,7 @@ class Plan(Struct):
     def decode(text: str) -> "Plan":
         try:
             return msgspec.json.decode(text, type=Plan)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise UsageError(
                 f"--plan is not a plan: {error}.", "Pass on the `plan` output of the pick step."
             ) from None

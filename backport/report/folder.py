@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from backport.errors import UsageError
 from backport.git import Repo, bundle
 from backport.model import SCHEMA, Report, Target, to_json
 from backport.report import junit, markdown
+from backport.report.verdict import lacks_its_reason
 from backport.secrets import redact
 
 REPORT = "report.json"
@@ -18,6 +20,7 @@ BUNDLE = "commits.bundle"
 LARGEST_REPORT = 64 << 20
 LARGEST_BUNDLE = 1 << 30
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_BRANCH = re.compile(r"[^\0]{0,4096}")
 _AGAIN = "Give a folder that --report-dir wrote."
 
 
@@ -90,8 +93,8 @@ def decode(content: bytes, origin: str) -> Report:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UsageError(f"{origin} is not a valid report: {error}", _AGAIN) from None
     for target in report.targets:
-        if wrong := [value for value in _object_ids(target) if not _OBJECT_ID.fullmatch(value)]:
-            raise UsageError(f"{origin} has {wrong[0][:80]!r} where an object id belongs.", _AGAIN)
+        if flaw := next(_flaws(target), None):
+            raise UsageError(f"{origin} {flaw}.", _AGAIN)
         # A path in a report names a file of another machine; nothing here may read it.
         target.logs = []
         for build in target.builds:
@@ -116,6 +119,20 @@ def bring_commits(repo: Repo, folder: Path, report: Report) -> None:
             raise UsageError(f"{folder}: the commits are not those of the report.", _AGAIN)
         if not repo.is_ancestor(str(target.base), head):
             raise UsageError(f"{folder}: the commits do not sit on {target.branch}.", _AGAIN)
+
+
+def _flaws(target: Target) -> Iterator[str]:
+    """What is wrong with a target that has the right shape."""
+    for value in _object_ids(target):
+        if not _OBJECT_ID.fullmatch(value):
+            yield f"has {value[:80]!r} where an object id belongs"
+    if not _BRANCH.fullmatch(target.branch):
+        yield f"has {target.branch[:80]!r} where a branch belongs"
+    if target.error_code not in range(256):  # The system would take 256 for success.
+        yield f"has {target.error_code} where an exit code belongs"
+    # The verdict is decided again from the rest, and would then be better than it was.
+    if lacks_its_reason(target):
+        yield f"has the status {target.status}, but no longer holds the reason for it"
 
 
 def _object_ids(target: Target) -> list[str]:

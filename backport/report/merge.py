@@ -60,7 +60,10 @@ def earlier_run(published: Target) -> Run:
 
 def is_superseded(earlier: Target, runs: Iterable[Run]) -> bool:
     """Whether `runs` did again all that `earlier` did."""
-    return _devices(earlier) <= {device for run in runs for device in _devices(run.target)}
+    accounts = [_credible(run) for run in runs]
+    if earlier.builds and not any(account.builds for account in accounts):
+        return False
+    return _devices(earlier) <= {device for account in accounts for device in _devices(account)}
 
 
 def _devices(target: Target) -> set[str]:
@@ -94,7 +97,12 @@ def _carried(target: Target) -> set[str]:
     return {c.source for c in target.commits if c.outcome in ("picked", "adapted")}
 
 
-def _add(target: Target, run: Run, expected: Sequence[str]) -> None:
+def _was_cut_short(target: Target) -> bool:
+    return bool(target.error) and target.status == "failed"
+
+
+def _credible(run: Run) -> Target:
+    """Its account, without the passes that it cannot vouch for."""
     other = copy.deepcopy(run.target)
     if run.device:
         for evidence in other.evidence:
@@ -102,12 +110,17 @@ def _add(target: Target, run: Run, expected: Sequence[str]) -> None:
         for row in other.ops:
             if row.result == "passed" and row.device != run.device:
                 row.result, row.detail, row.calls = "unavailable", _NO_REPORT, 0
-    if other.error and other.status == "failed":
-        # A run that was cut short can still show a failure, but it proves nothing.
-        stopped = f"The run for {run.device or run.origin} stopped: {other.error}"
-        (target.notes if run.device in expected else target.concerns).append(stopped)
+    if _was_cut_short(other):  # It can still show a failure, but it proves nothing.
         other.ops = [row for row in other.ops if row.result != "passed"]
         other.evidence, other.stages = [], []
+    return other
+
+
+def _add(target: Target, run: Run, expected: Sequence[str]) -> None:
+    other = _credible(run)
+    if _was_cut_short(other):
+        stopped = f"The run for {run.device or run.origin} stopped: {other.error}"
+        (target.notes if run.device in expected else target.concerns).append(stopped)
     target.stages += [stage for stage in other.stages if stage in ("build", "parity")]
     for key in ("builds", "ops", "tests", "coverage", "evidence", "findings", "concerns", "notes"):
         getattr(target, key).extend(getattr(other, key))

@@ -1,26 +1,42 @@
 """The report for a person at a terminal. Lines are never wrapped, so commands can be pasted."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
-
-from rich.text import Text
+from typing import Any
 
 from backport.model import Conflict, Hunk, Report, Target
 from backport.report import wording
 from backport.report.wording import Tone, one_line, place, printable, short
 
 _STYLES: dict[Tone, str] = {"good": "green", "open": "yellow", "bad": "red", "neutral": "dim"}
+# Written by hand, because importing rich would slow every dry run.
+_CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+_STYLE_CODE = re.compile(r"\x1b\[[\d;]+m")
 _MOST_ROWS = 15
 
 
-def render(report: Report) -> Text:
-    return Text("\n\n").join(Text("\n").join(_target(target)) for target in report.targets)
+def as_text(report: Report, colour: bool = False) -> str:
+    page = "\n\n".join("\n".join(_target(target)) for target in report.targets)
+    return page if colour else _STYLE_CODE.sub("", page)
 
 
-def _target(target: Target) -> Iterator[Text]:
+def render(report: Report) -> Any:
+    """The same as a rich Text."""
+    from rich.text import Text
+
+    return Text.from_ansi(as_text(report, colour=True))
+
+
+def _styled(text: str, style: str) -> str:
+    codes = ";".join(_CODES[word] for word in style.split())
+    return f"\x1b[{codes}m{text}\x1b[0m" if text else ""
+
+
+def _target(target: Target) -> Iterator[str]:
     tone, words = wording.headline(target)
-    yield Text.assemble((one_line(target.branch), "bold"), ": ", (words, f"bold {_STYLES[tone]}"))
+    yield _line(0, (one_line(target.branch), "bold"), ": ", (words, f"bold {_STYLES[tone]}"))
     for point in wording.open_points(target):
         yield _line(1, "- ", _continued(point, 2))
     counts = wording.hunk_counts(target)
@@ -34,14 +50,15 @@ def _target(target: Target) -> Iterator[Text]:
     yield from _section("Patch coverage", wording.coverage(target), _uncovered(target))
     yield from _section("Notes", "", [_line(1, _continued(note, 1)) for note in target.notes])
     if target.conflict:
-        yield Text()
+        yield ""
         yield from _conflict(target, target.conflict)
-    yield Text()
+    yield ""
     yield from _footer(target)
 
 
-def _line(depth: int, *parts: str | tuple[str, str]) -> Text:
-    return Text.assemble("  " * depth, *parts)
+def _line(depth: int, *parts: str | tuple[str, str]) -> str:
+    """A part is plain text, or text and its style."""
+    return "  " * depth + "".join(p if isinstance(p, str) else _styled(*p) for p in parts)
 
 
 def _continued(text: str, depth: int) -> str:
@@ -49,17 +66,17 @@ def _continued(text: str, depth: int) -> str:
 
 
 def _section(
-    title: str, summary: str, rows: Sequence[Text], most: int | None = _MOST_ROWS
-) -> Iterator[Text]:
+    title: str, summary: str, rows: Sequence[str], most: int | None = _MOST_ROWS
+) -> Iterator[str]:
     if summary or rows:
-        yield Text()
-        yield Text.assemble((title, "bold"), f": {summary}" if summary else "")
+        yield ""
+        yield _line(0, (title, "bold"), f": {summary}" if summary else "")
         yield from rows[:most]
         if most and len(rows) > most:
             yield _line(1, (f"and {len(rows) - most} more; --json lists them all", "dim"))
 
 
-def _commits(target: Target) -> list[Text]:
+def _commits(target: Target) -> list[str]:
     width = max((len(commit.outcome) for commit in target.commits), default=0)
     return [
         _line(
@@ -72,7 +89,7 @@ def _commits(target: Target) -> list[Text]:
     ]
 
 
-def _hunks(target: Target) -> list[Text]:
+def _hunks(target: Target) -> list[str]:
     alike: dict[object, list[Hunk]] = {}
     for hunk in wording.notable_hunks(target):
         if hunk.fate not in ("present", "conflict") or hunk.review:
@@ -104,7 +121,7 @@ def _likewise(hunks: Sequence[Hunk]) -> str:
     return f"\n{'':11}and {len(hunks)} more, in {named}" if hunks else ""
 
 
-def _findings(target: Target) -> list[Text]:
+def _findings(target: Target) -> list[str]:
     return [
         _line(
             1,
@@ -116,7 +133,7 @@ def _findings(target: Target) -> list[Text]:
     ]
 
 
-def _related(target: Target) -> Iterator[Text]:
+def _related(target: Target) -> Iterator[str]:
     for title, commits, option in (
         ("Prerequisites", target.prerequisites, "--with-prerequisites"),
         ("Later fixes", target.fixes, "--with-fixes"),
@@ -134,20 +151,20 @@ def _related(target: Target) -> Iterator[Text]:
         yield from _section(title, f"{option} adds them" if left else "", rows)
 
 
-def _builds(target: Target) -> list[Text]:
+def _builds(target: Target) -> list[str]:
     rows = []
     for build in target.builds:
         tone, side, result = wording.build_result(build)
         row = _line(1, f"{side} {short(build.commit)}: ", (result, _STYLES[tone]))
         if build.detail and tone != "good":
-            row.append(f"\n    {_continued(build.detail, 2)}")
+            row += f"\n    {_continued(build.detail, 2)}"
         if build.log and tone in ("bad", "open"):
-            row.append(f"\n    Log: {one_line(build.log)}")
+            row += f"\n    Log: {one_line(build.log)}"
         rows.append(row)
     return rows
 
 
-def _tests(target: Target) -> list[Text]:
+def _tests(target: Target) -> list[str]:
     return [
         _line(
             1,
@@ -161,7 +178,7 @@ def _tests(target: Target) -> list[Text]:
     ]
 
 
-def _ops(target: Target) -> Iterator[Text]:
+def _ops(target: Target) -> Iterator[str]:
     order = wording.devices(target.ops)
     rows = sorted(target.ops, key=lambda row: (row.op, order.index(row.device)))
     op_width = max((len(row.op) for row in rows), default=0)
@@ -178,7 +195,7 @@ def _ops(target: Target) -> Iterator[Text]:
         yield from map(_command, script.split("\n"))
 
 
-def _uncovered(target: Target) -> list[Text]:
+def _uncovered(target: Target) -> list[str]:
     return [
         _line(1, f"not run: {one_line(file.path)}:{wording.line_ranges(file.uncovered)}")
         for file in target.coverage
@@ -186,48 +203,48 @@ def _uncovered(target: Target) -> list[Text]:
     ]
 
 
-def _conflict(target: Target, conflict: Conflict) -> Iterator[Text]:
-    yield Text(f"{short(conflict.source)} conflicts in:", "bold")
+def _conflict(target: Target, conflict: Conflict) -> Iterator[str]:
+    yield _styled(f"{short(conflict.source)} conflicts in:", "bold")
     for file in conflict.files:
         yield _line(1, (one_line(file.path), "red"), f": {one_line(file.reason)}")
         for commit in file.target_commits:
             yield _line(2, f"on {one_line(target.branch)}: {one_line(commit)}")
         for commit in file.source_commits:
             yield _line(2, f"not picked: {one_line(commit)}")
-    yield Text()
+    yield ""
     if conflict.worktree:
-        yield Text("The pick is paused in a worktree of its own. Edit those files there:")
+        yield "The pick is paused in a worktree of its own. Edit those files there:"
         yield _command(f"cd {shlex.quote(conflict.worktree)}")
-        yield Text("Then go on:")
+        yield "Then go on:"
         yield _command("backport pick --continue")
-        yield Text("Or give it up:")
+        yield "Or give it up:"
         yield _command("backport pick --abort")
     else:
-        yield Text("To resolve it by hand:")
+        yield "To resolve it by hand:"
         yield _command(wording.pick_command(target, *conflict.options))
     if conflict.rules_that_would_help:
         rules = one_line(", ".join(conflict.rules_that_would_help))
         when = "After --abort, further" if conflict.worktree else "Further"
-        yield Text(f"{when} rules can help ({rules}); their result needs review:")
+        yield f"{when} rules can help ({rules}); their result needs review:"
         trial = [] if conflict.worktree else ["--dry-run"]
         yield _command(wording.pick_command(target, "--resolve=all", *conflict.options, *trial))
 
 
-def _command(command: str) -> Text:
+def _command(command: str) -> str:
     return _line(2, (printable(command), "bold cyan"))
 
 
-def _footer(target: Target) -> Iterator[Text]:
-    yield Text(f"Stages run: {', '.join(target.stages) or 'none'}", "dim")
+def _footer(target: Target) -> Iterator[str]:
+    yield _styled(f"Stages run: {', '.join(target.stages) or 'none'}", "dim")
     for evidence in target.evidence:
         where = one_line(", ".join(evidence.devices)) or "no device"
         cached = ", from an earlier run" if evidence.cached else ""
-        yield Text(f"Evidence: tree {short(evidence.tree)} on {where}{cached}", "dim")
+        yield _styled(f"Evidence: tree {short(evidence.tree)} on {where}{cached}", "dim")
     if target.status == "failed":
         for folder in dict.fromkeys(os.path.dirname(log) for log in target.logs):
-            yield Text(f"Logs: {one_line(folder)}", "dim")
+            yield _styled(f"Logs: {one_line(folder)}", "dim")
     if target.head and target.head_branch:
         pushed = "" if target.pull_request or target.error else " (not published)"
-        yield Text(f"Branch: {one_line(target.head_branch)} at {short(target.head)}{pushed}")
+        yield f"Branch: {one_line(target.head_branch)} at {short(target.head)}{pushed}"
     if target.pull_request:
-        yield Text.assemble("Pull request: ", (one_line(target.pull_request), "bold"))
+        yield _line(0, "Pull request: ", (one_line(target.pull_request), "bold"))

@@ -1,9 +1,18 @@
 """Turns what the stages found into a status. Nothing else decides one."""
 
+import copy
 from collections.abc import Iterator
 
-from backport.model import UNBUILT, Target
+from backport.model import UNBUILT, Status, Target
 from backport.report.wording import short, some
+
+_GRAVITY: dict[Status, int] = {
+    "ready": 0,
+    "already-present": 0,
+    "needs-review": 1,
+    "failed": 2,
+    "conflict": 2,
+}
 
 
 def decide(target: Target) -> None:
@@ -21,6 +30,13 @@ def decide(target: Target) -> None:
     else:
         target.reasons = list(_concerns(target))
         target.status = "needs-review" if target.reasons else "ready"
+
+
+def lacks_its_reason(target: Target) -> bool:
+    """Whether deciding again would give a better status, as when part of a report is lost."""
+    again = copy.copy(target)
+    decide(again)
+    return _GRAVITY[again.status] < _GRAVITY[target.status]
 
 
 def _already_present(target: Target) -> bool:

@@ -1,5 +1,6 @@
 """`backport publish`: evidence from many machines, none of which is trusted."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -75,6 +76,39 @@ def test_picking_again_does_not_erase_a_failure_on_another_device(project, prove
     publish(project, verified(project, proven[0], tmp_path / "npu", "npu", npu="failed"))
     run = project.backport("pick", fix, "--no-build", "--json")
     assert run.code == 1 and "Failed; do not merge" in Path(run.target["pull_request"]).read_text()
+
+
+@pytest.mark.parametrize("rerun", ["cut short", "on another device"])
+def test_only_a_whole_run_on_its_device_clears_a_failure(project, proven, tmp_path, rerun):
+    publish(project, *proven)
+    publish(project, verified(project, proven[0], tmp_path / "npu", "npu", npu="failed"))
+    again = verified(project, proven[0], tmp_path / "again", "npu")
+    devices = {again: "cuda"} if rerun == "on another device" else {}
+    if rerun == "cut short":
+        edit(again, status="failed", error="The disk is full.", error_code=4)
+    assert publish(project, *proven, again, devices=devices).targets[0].status == "failed"
+    whole = verified(project, proven[0], tmp_path / "whole", "npu")
+    assert publish(project, *proven, whole).targets[0].status == "ready"
+
+
+def test_a_pick_that_builds_nothing_does_not_erase_a_failed_build(project, proven, tmp_path):
+    [first] = publish(project, proven[0]).targets
+    broken = {"side": "backport", "commit": first.head, "result": "failed"}
+    edit(proven[1], builds=[broken], ops=[], evidence=[], stages=[*first.stages[:3], "build"])
+    publish(project, *proven)
+    assert publish(project, proven[0]).targets[0].reasons == ["The backport does not build."]
+
+
+def test_a_failure_outlasts_a_report_that_is_too_long_to_store(project, proven, tmp_path):
+    publish(project, *proven)
+    npu = verified(project, proven[0], tmp_path / "npu", "npu", npu="failed")
+    names = (hashlib.sha256(b"%d" % number).hexdigest() for number in range(600))
+    edit(npu, tests=[{"id": name, "outcome": "passed"} for name in names])
+    publish(project, npu)
+    [again] = publish(project, *proven).targets
+    assert again.status == "failed" and "nms on npu" in again.findings[0].message
+    whole = verified(project, proven[0], tmp_path / "whole", "npu")
+    assert publish(project, *proven, whole).targets[0].status == "ready"
 
 
 def test_later_evidence_does_not_clear_what_else_is_open(project, proven, tmp_path):

@@ -18,7 +18,7 @@ def rendered(made):
     report = model.Report(targets=[made])
     cases = ElementTree.fromstring(junit.render(report)).iter("testcase")
     marks = {case.get("name"): "".join(child.tag for child in case) for case in cases}
-    return terminal.render(report).plain, markdown.render(report), marks
+    return terminal.as_text(report), markdown.render(report), marks
 
 
 @pytest.mark.parametrize(
@@ -129,6 +129,21 @@ def test_a_folder_that_holds_no_report_is_refused(tmp_path, content):
 
 
 def test_a_report_saved_by_an_editor_still_loads(tmp_path):
-    text = json.dumps({"schema": 1, "targets": [{"branch": "2.x"}]}, indent=1)
+    text = json.dumps({"schema": 1, "targets": [{"branch": "2.x", "error": "Stopped."}]}, indent=1)
     (tmp_path / "report.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert folder.load(tmp_path).targets[0].branch == "2.x"
+
+
+def test_colour_is_ours_alone_and_only_when_asked_for():
+    report = model.Report(targets=[saying("\x1b[8mhidden")])
+    assert "\x1b" not in terminal.as_text(report)
+    coloured = terminal.as_text(report, colour=True)
+    assert "\x1b[1;33mNeeds review" in coloured and "\x1b[8m" not in coloured
+
+
+def test_printing_and_writing_a_report_load_no_heavy_library():
+    script = (
+        "import sys, backport.forge, backport.report.folder, backport.report.terminal\n"
+        "print(sorted({'github', 'requests', 'rich'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
