@@ -1,7 +1,11 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
-PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
+PIP := "$(VENV)/bin/python" -m pip --quiet --disable-pip-version-check
 JOBS ?= auto
+# In the order of their names, the files end with short ones, so no worker is left alone for long.
+PYTEST := pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder
+# The stages that work on git objects alone. The other folders start the command, torch or servers.
+QUICK := $(addprefix tests/,apply check code config git layout plan report)
 
 export PATH := $(VENV)/bin:$(VENV)/tools/bin:$(PATH)
 ifeq ($(shell uname),Linux)
@@ -9,16 +13,22 @@ NPU := .venv/.npu
 export BACKPORT_TORCH_NPU ?= $(VENV)/npu/torch_npu
 endif
 
-.PHONY: demo test quick test-device lint bench kernels
+.PHONY: demo test quick test-device lint bench kernels tools bytecode
 
 demo: .venv/.run
 	backport demo
 
-test: lint $(NPU)
-	pytest -n $(JOBS) --dist loadfile
+test test-device: export CCACHE_DIR ?= $(VENV)/cache/ccache
+test test-device: export BACKPORT_OPS_CACHE ?= $(VENV)/cache/ops
+test test-device: export TORCHINDUCTOR_CACHE_DIR ?= $(VENV)/cache/inductor
+# Idle threads of torch would otherwise spin on the other workers' cores.
+test: export OMP_WAIT_POLICY ?= passive
 
-quick: lint
-	pytest -n $(JOBS) --dist loadfile -m "not slow"
+test: lint bytecode tools .venv/.wheels $(NPU)
+	$(PYTEST) $(TESTS)
+
+quick: lint bytecode
+	$(PYTEST) -m "not slow" $(QUICK)
 
 test-device: .venv/.dev
 	pytest -m device
@@ -29,24 +39,37 @@ lint: .venv/.dev
 	mypy
 	lint-imports --no-cache
 
-bench: .venv/.dev
+bench: .venv/.dev bytecode
 	python -m benchmarks $(BENCH)
 
 kernels: .venv/.run
 	python -m backport_ops.build
 
+# As pip does for an installed copy. Under PYTHONDONTWRITEBYTECODE, each command would compile anew.
+bytecode: .venv/.run
+	python -m compileall -q backport ops
+
+tools: .venv/.run
+	sh .ci/install-tools || { echo "The tests that need those tools will be skipped."; test -z "$$CI"; }
+
 .venv/.run: requirements/run.txt pyproject.toml
-	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
-	$(PIP) -r requirements/run.txt
-	$(PIP) --no-deps --no-build-isolation -e .
+	test -x "$(VENV)/bin/python" || $(PYTHON) -m venv "$(VENV)"
+	$(PIP) install -r requirements/run.txt
+	$(PIP) install --no-deps --no-build-isolation -e .
 	touch $@
 
 .venv/.dev: .venv/.run requirements/dev.txt
-	$(PIP) -r requirements/dev.txt
+	$(PIP) install -r requirements/dev.txt
+	touch $@
+
+# The tests of installing take their packages from here, and so need no network.
+.venv/.wheels: requirements/run.txt | .venv/.run
+	rm -rf .venv/wheels
+	$(PIP) wheel --wheel-dir .venv/wheels -r requirements/run.txt pip
 	touch $@
 
 # Kept apart: beside torch, torch_npu breaks `import torch` wherever CANN is absent.
-.venv/.npu: .venv/.run requirements/npu.txt
-	$(PIP) --no-deps --no-compile --upgrade --target $(VENV)/npu -r requirements/npu.txt \
+.venv/.npu: requirements/npu.txt | .venv/.run
+	$(PIP) install --no-deps --no-compile --upgrade --target .venv/npu -r requirements/npu.txt \
 	  || { echo "torch_npu did not install, so NPU code cannot be compiled."; test -z "$$CI"; }
 	touch $@

@@ -1,27 +1,16 @@
-import json
 from pathlib import Path
 
-import pytest
-
+from backport.demo.story import write_history
 from benchmarks.faults.__main__ import catalogue
 
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.slow
-def test_one_pick_becomes_a_pull_request_and_parity_stops_the_other(project, tmp_path):
-    run = project.backport("demo", "--keep", tmp_path / "demo", env={"BACKPORT_TORCH_NPU": ""})
-    assert run.code == 0, run.out + run.err
-    fix, clean_up = (
-        json.loads((tmp_path / "demo/reports" / name / "report.json").read_text())["targets"][0]
-        for name in ("fix", "clean-up")
-    )
-    assert fix["status"] == "ready"
-    assert "focal_loss" in Path(fix["pull_request"]).read_text().replace("\\", "")
-    assert [test["outcome"] for test in clean_up["tests"]] == ["passed"]
-    assert [row["op"] for row in clean_up["ops"] if row["result"] == "failed"] == ["nms"]
-    pushed = project.git("branch", "--list", "backport/*", cwd=tmp_path / "demo/remote.git")
-    assert pushed.split() == [fix["head_branch"]]
+def test_the_demo_finds_the_kernels_of_a_checkout(home, tmp_path):
+    """tests/install runs the whole demo, from a wheel, where the kernels lie elsewhere."""
+    clone, acts = write_history(tmp_path / "demo")
+    copied = {path.stem for path in clone.glob("backport_ops/kernels/cpu/*.cpp")}
+    assert (copied, [act.expected for act in acts]) == ({"focal_loss", "nms"}, ["ready", "failed"])
 
 
 def test_every_edit_of_the_fault_benchmark_still_applies():

@@ -3,6 +3,7 @@
 import backport_ops
 import pytest
 import torch
+import torch._inductor.config
 from backport_ops.samples import OPS, Draw, Sample, sample_inputs
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -57,6 +58,8 @@ def test_compiles_into_one_graph(op, device):
 
 
 @on_each_device
+# That cache's key leaves out our fake kernels and derivatives. Compiled C++ is still reused.
+@torch._inductor.config.patch(fx_graph_cache=False)
 def test_detection_head_compiles_with_inductor(device):
     def head(image, offset, weight, bias, boxes, scores):
         features = backport_ops.deform_conv2d(image, offset, weight, padding=1)
