@@ -1,5 +1,7 @@
 """Every expected failure: a kind (its exit code), a cause and a next step."""
 
+import errno
+
 
 class BackportError(Exception):
     """git, the forge or the environment failed."""
@@ -30,3 +32,13 @@ class UnresolvedError(BackportError):
     """A person has not finished resolving a conflict."""
 
     exit_code = 3
+
+
+def explained(error: BackportError | OSError) -> BackportError:
+    """An error of the system, with a next step."""
+    if isinstance(error, BackportError):
+        return error
+    cause = ": ".join(map(str, filter(None, (error.filename, error.strerror)))) or str(error)
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    cure = "Free some space, perhaps with `backport clean`," if is_full else "Mend that"
+    return BackportError(f"{cause}.", f"{cure} and run the same command again.")

@@ -8,12 +8,14 @@ import os
 import pkgutil
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from backport.cli._options import LOUDNESS
-from backport.errors import BackportError
+from backport.errors import BackportError, explained
 from backport.secrets import redact
 
 INTERRUPTED = 130
@@ -32,18 +34,26 @@ class _Commands(click.Group):
         command.params += [option for option in LOUDNESS if option not in command.params]
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _boundary(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _boundary(ctx):
             return super().invoke(ctx)
-        except BackportError as error:
-            _fail(ctx, error)
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            _fail(ctx, BackportError(str(error), "Mend that and run the same command again."))
-        except KeyboardInterrupt:
-            click.echo("\nInterrupted. It is safe to run the same command again.", err=True)
-            sys.exit(INTERRUPTED)
+
+
+@contextmanager
+def _boundary(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (BackportError, OSError) as error:
+        _fail(ctx, explained(error))
+    except KeyboardInterrupt:  # click would exit with 1, which reads as `failed`.
+        click.echo("\nInterrupted. It is safe to run the same command again.", err=True)
+        sys.exit(INTERRUPTED)
 
 
 def _fail(ctx: click.Context, error: BackportError) -> None:

@@ -42,7 +42,7 @@ def finish(report: Report, as_json: bool, report_dir: Path | None = None) -> NoR
         show_json(report)
     else:
         show(report)
-        if report_dir:
+        if report_dir and (report_dir / "report.json").exists():
             _remark(f"The report is in {report_dir}")
     sys.exit(report.exit_code)
 

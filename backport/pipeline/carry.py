@@ -1,6 +1,7 @@
 """Takes an applied series the rest of the way: commits, proof, branch and pull request."""
 
 import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -8,7 +9,7 @@ from msgspec import Struct
 from backport.apply import Pick, Series, apply_series
 from backport.config import Config
 from backport.errors import GitError
-from backport.model import Finding, PickedCommit, Target
+from backport.model import Finding, PickedCommit, Report, Target
 from backport.pipeline import paused
 from backport.pipeline.messages import commit_series
 from backport.pipeline.request import PickRequest
@@ -53,7 +54,7 @@ def carry(job: Job, series: Series, findings: list[Finding]) -> None:
         if changes_nothing:
             _decide(job, series)
             _remember(job, job.base)
-            target.notes += paused.release(workspace, name, job.base)
+            _release(job, name, job.base)
         else:
             target.head_branch = name
             _deliver(job, series, name)
@@ -191,7 +192,16 @@ def _deliver(job: Job, series: Series, name: str) -> None:
         from backport.pipeline.publish import publish_target
 
         publish_target(workspace, target, job.config.pr, existing.replaceable)
-    target.notes += paused.release(workspace, name, target.head)
+    _release(job, name, target.head)
+
+
+def _release(job: Job, name: str, head: str) -> None:
+    if job.resumed and job.request.report_dir:
+        from backport.report import folder
+
+        # Once the pause is gone, `--continue` cannot be run again to write the report.
+        folder.write(job.workspace.repo, Report(targets=[job.target]), Path(job.request.report_dir))
+    job.target.notes += paused.release(job.workspace, name, head)
 
 
 def _pause(job: Job, series: Series, name: str) -> None:

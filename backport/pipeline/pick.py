@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from backport.config import Config
-from backport.errors import BackportError, UsageError
+from backport.errors import BackportError, UsageError, explained
 from backport.model import Report, Target
 from backport.pipeline.carry import Job, carry
 from backport.pipeline.request import PickRequest
@@ -96,11 +96,14 @@ def recording_errors(target: Target) -> Iterator[None]:
     try:
         yield
     except (BackportError, OSError) as raised:
-        error = raised if isinstance(raised, BackportError) else BackportError(str(raised))
-        target.error = redact(f"{error.cause} {error.next_step}".strip())
-        target.error_code = error.exit_code
-        if target.status == "failed":
-            decide(target)
+        _record(target, explained(raised))
+
+
+def _record(target: Target, error: BackportError) -> None:
+    target.error = redact(f"{error.cause} {error.next_step}".strip())
+    target.error_code = error.exit_code
+    if target.status == "failed":
+        decide(target)
 
 
 def prepare(report_dir: str | None) -> None:
@@ -117,5 +120,13 @@ def conclude(workspace: Workspace, targets: list[Target], report_dir: str | None
     if report_dir:
         from backport.report import folder
 
-        folder.write(workspace.repo, report, Path(report_dir))
+        try:
+            folder.write(workspace.repo, report, Path(report_dir))
+        except (BackportError, OSError) as raised:
+            # The result is still printed: it may name a pull request that was opened.
+            error = explained(raised)
+            cause = f"The report was not written to {report_dir}: {error.cause}"
+            for target in targets:
+                if not target.error:
+                    _record(target, BackportError(cause, error.next_step))
     return report

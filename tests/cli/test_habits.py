@@ -39,6 +39,14 @@ def test_help_loads_nothing_heavy():
     assert {"git", "github", "msgspec", "requests", "rich", "torch"}.isdisjoint(loaded.split())
 
 
+def test_ctrl_c_before_the_command_starts_is_no_failed_verdict(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(click.Group, "parse_args", interrupt)
+    assert CliRunner().invoke(main, ["status"]).exit_code == 130
+
+
 def test_the_version_is_the_distributions():
     assert version("op-backport") in CliRunner().invoke(main, ["--version"]).stdout
 

@@ -186,3 +186,16 @@ def test_a_run_that_has_to_wait_says_so(me):
         assert me.pushed() == {}
     waiting.communicate()
     assert waiting.returncode == 0 and me.pushed()
+
+
+def test_a_report_that_cannot_be_written_loses_neither_the_result_nor_the_pause(me, tmp_path):
+    (in_the_way := tmp_path / "report" / "junit.xml").mkdir(parents=True)
+    run = me.pick(me.change(3, "three"), "--report-dir", in_the_way.parent)
+    assert run.code == 4 and run.target["pull_request"]
+    assert f"was not written to {in_the_way.parent}: {in_the_way}: Is a" in run.target["error"]
+
+    resolve(me.pause(me.clash()) / "notes.txt")
+    assert me.resume("--report-dir", in_the_way.parent).code == 4
+    in_the_way.rmdir()
+    assert me.resume().code == 0 and me.is_tidy()
+    assert (in_the_way.parent / "report.json").exists()

@@ -1,0 +1,1 @@
+"""Stops `backport pick` in many ways, and checks that nothing is harmed and a rerun works."""
