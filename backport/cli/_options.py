@@ -1,11 +1,15 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
 from backport.errors import BackportError
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 JSON_KEY = "backport.json"
 QUIET_KEY = "backport.quiet"
@@ -93,3 +97,21 @@ python_option = click.option(
 all_tests_option = click.option(
     "--all-tests", is_flag=True, help="Run every test, not only those that the change affects."
 )
+
+
+def pull_request_options(command: _Command) -> _Command:
+    options = (
+        click.option("--draft", is_flag=True, help="Keep the PR a draft even if it is ready."),
+        click.option(
+            "-l", "--label", "labels", multiple=True, metavar="NAME", help="Label the PR."
+        ),
+        click.option(
+            "--reviewer", "reviewers", multiple=True, metavar="NAME", help="Ask for a review."
+        ),
+        click.option(
+            "--assignee", "assignees", multiple=True, metavar="NAME", help="Assign the PR."
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command

@@ -29,11 +29,10 @@ def show_error(ctx: click.Context, cause: str, next_step: str) -> None:
 
 
 def show(report: Report) -> None:
-    from rich.console import Console
+    from backport.report.terminal import as_text
 
-    from backport.report.terminal import render
-
-    Console(highlight=False).print(render(report), soft_wrap=True)
+    # click takes the colour out again, except on a terminal.
+    click.echo(as_text(report, colour=True))
 
 
 def finish(report: Report, as_json: bool, report_dir: Path | None = None) -> NoReturn:

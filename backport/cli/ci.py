@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _WORST_FIRST = ("conflict", "failed", "needs-review", "ready", "already-present")
 
 
-@click.command()
+@click.command("ci", short_help="Do what a CI event asks for.")
 @click.argument("step", type=click.Choice(["all", "pick", "verify", "publish"]), default="all")
 @click.option(
     "--reports",
@@ -52,7 +52,7 @@ def command(step: str, reports: Path, devices: str, plan: str, python: str | Non
     from backport.ci import runner
     from backport.ci.event import read_event
     from backport.ci.steps import Steps
-    from backport.cli._output import StderrProgress
+    from backport.cli._output import StderrProgress, show
     from backport.pipeline.workspace import Workspace
 
     names = devices.replace(",", " ").split()
@@ -63,7 +63,7 @@ def command(step: str, reports: Path, devices: str, plan: str, python: str | Non
         with _commands_stopped(), Workspace.open(Path.cwd(), StderrProgress()) as workspace:
             steps = Steps(workspace, runner.connect(workspace), reports)
             report = _run(steps, step, names, plan, python)
-            _show(report)
+            show(report)
     except BackportError as error:
         # The message can quote a user's text, so it is printed only in escaped form.
         click.echo(runner.annotation("error", f"{error.cause} {error.next_step}", title="backport"))
@@ -112,12 +112,6 @@ def _commands_stopped() -> Iterator[None]:
             yield
     finally:
         click.echo(f"\n::{key}::")
-
-
-def _show(report: "Report") -> None:
-    from backport.report.terminal import render
-
-    click.echo(render(report).plain)
 
 
 def _write_results(report: "Report", step: str) -> None:

@@ -8,7 +8,7 @@ import click
 from backport.errors import UsageError
 
 
-@click.command()
+@click.command("init")
 @click.option(
     "--action", metavar="OWNER/NAME@COMMIT", help="A copy of backport's repository on the forge."
 )

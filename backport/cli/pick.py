@@ -55,10 +55,7 @@ _FOR_CONTINUE = {
 @_options.python_option
 @_options.all_tests_option
 @_options.report_dir_option
-@click.option("--draft", is_flag=True, help="Open the PR as a draft.")
-@click.option("-l", "--label", "labels", multiple=True, metavar="NAME", help="Label the PR.")
-@click.option("--reviewer", "reviewers", multiple=True, metavar="NAME", help="Ask for a review.")
-@click.option("--assignee", "assignees", multiple=True, metavar="NAME", help="Assign the PR.")
+@_options.pull_request_options
 @click.option("--continue", "resume", is_flag=True, help="Go on after resolving a conflict.")
 @click.option("--abort", is_flag=True, help="Drop a paused pick.")
 @_options.json_option

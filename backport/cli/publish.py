@@ -4,10 +4,15 @@ from pathlib import Path
 
 import click
 
-from backport.cli._options import json_option, report_dir_option
+from backport.cli._options import (
+    complete_device,
+    json_option,
+    pull_request_options,
+    report_dir_option,
+)
 
 
-@click.command()
+@click.command("publish", short_help="Merge report folders, push, and open the pull request.")
 @click.argument(
     "folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
@@ -16,12 +21,10 @@ from backport.cli._options import json_option, report_dir_option
     "expected",
     metavar="DEVICE",
     multiple=True,
+    shell_complete=complete_device,
     help="A device that should have run. If no folder has it, it is shown as not run.",
 )
-@click.option("--draft", is_flag=True, help="Keep the pull request a draft even if it is ready.")
-@click.option("-l", "--label", "labels", metavar="NAME", multiple=True, help="Add a label.")
-@click.option("--reviewer", "reviewers", metavar="USER", multiple=True, help="Ask for a review.")
-@click.option("--assignee", "assignees", metavar="USER", multiple=True, help="Assign someone.")
+@pull_request_options
 @report_dir_option
 @json_option
 def command(

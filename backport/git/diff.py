@@ -1,4 +1,4 @@
-"""Differences between two trees, whatever the user's diff settings."""
+"""Differences between two trees, given by their ids, whatever the user's diff settings."""
 
 import os
 import re
@@ -41,7 +41,7 @@ class FileDiff(Struct, frozen=True):
 
 def changed_files(repo: Repo, old: str, new: str, *, renames: bool = False) -> list[FileDiff]:
     """The files that differ, without their hunks."""
-    raw = repo.run("diff-tree", *_LISTING, _rename_flag(renames), old, new)
+    raw = repo.recall("diff-tree", *_LISTING, _rename_flag(renames), old, new)
     return parse_listing(raw)[0]
 
 
@@ -50,7 +50,7 @@ def diff(
 ) -> list[FileDiff]:
     """The files that differ, with their hunks."""
     flags = [*_LISTING, *PATCH_FLAGS, _rename_flag(renames)]
-    raw = repo.run(
+    raw = repo.recall(
         *LARGE_AS_BINARY, "--literal-pathspecs", "diff-tree", *flags, old, new, "--", *paths
     )
     files = with_hunks(*parse_listing(raw))

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -44,6 +45,7 @@ class Merge(Struct, frozen=True):
     """The merge driver of each path that was not merged as plain text."""
 
 
+@lru_cache(maxsize=32)
 def scratch_commit(repo: Repo, tree: str, *parents: str) -> str:
     """A commit that only serves a computation, and that no ref will hold."""
     links = [word for parent in parents for word in ("-p", parent)]

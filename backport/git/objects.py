@@ -122,13 +122,16 @@ class Tree:
 
     @cached_property
     def _names(self) -> bytes:
-        return b"\0" + self.repo.run("ls-tree", "-r", "-z", "--name-only", "--full-tree", self.id)
+        return b"\0" + self.repo.recall(
+            "ls-tree", "-r", "-z", "--name-only", "--full-tree", self.id
+        )
 
     @cached_property
     def files(self) -> dict[str, Entry]:
         """Everything but folders, by path."""
         files = {}
-        for row in self.repo.text("ls-tree", "-r", "-z", "--full-tree", self.id).split("\0")[:-1]:
+        listing = self.repo.recall("ls-tree", "-r", "-z", "--full-tree", self.id)
+        for row in os.fsdecode(listing).split("\0")[:-1]:
             about, _, path = row.partition("\t")
             mode, _, object_id = about.split()
             files[path] = Entry(mode, object_id)

@@ -7,6 +7,7 @@ import re
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ except ImportError as error:  # GitPython looks for git while it is imported.
     raise GitError("git was not found.", "Install git 2.38 or newer.") from error
 
 OLDEST_GIT = (2, 38)
+_RECALLED = 64
 _OBJECT_HEADER = re.compile(rb"([0-9a-f]+) \w+ (\d+)\n")
 # Set by git for hooks and aliases. They would point our worktrees at the user's index.
 _CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
@@ -52,6 +54,8 @@ class Repo:
         self._tree_writer = Batch(lambda: self._start("mktree", "-z", "--missing", "--batch"))
         self._folders: dict[str, dict[str, Entry]] = {}
         self._commits: dict[str, Commit] = {}
+        self.recall = lru_cache(_RECALLED)(self.run)
+        """Like `run`, for a command whose output depends only on the object ids that it names."""
 
     @classmethod
     @contextmanager
@@ -147,13 +151,13 @@ class Repo:
 
     def find(self, revision: str) -> str | None:
         """The commit that a revision names, if any. Safe for users' text."""
-        if "\0" in revision:
+        if "\0" in revision or "\n" in revision:
             return None
-        done = self.attempt(
-            "rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}"
-        )
-        found = done.out.decode().strip()
-        return found if done.code == 0 and not found.startswith("^") else None
+        answer = self._reader.ask(os.fsencode(f"info {revision}^{{commit}}\n"))
+        if not answer:  # Some revisions, such as an `@{upstream}` that is not set, make git exit.
+            self._reader.stop()
+        found = _OBJECT_HEADER.fullmatch(answer)
+        return found[1].decode() if found else None
 
     def resolve(self, revision: str) -> str:
         if found := self.find(revision):

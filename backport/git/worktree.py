@@ -124,6 +124,7 @@ class Worktree:
 
 def _read_link(file: Path) -> Path:
     text = os.fsdecode(file.read_bytes()).removeprefix("gitdir: ").removesuffix("\n")
+    text = text.replace("\0", "")  # A crash can leave a file of zeros.
     return (file.parent / text).resolve()
 
 

@@ -27,8 +27,8 @@ def rule_pattern(path: str) -> re.Pattern[bytes]:
 def unbuilt_sources(before: Tree, after: Tree, source: Tree) -> list[Finding]:
     """Such a pick builds without an error, and its kernel is never compiled."""
     findings = []
-    for file in changed_files(after.repo, before.id, after.id):
-        if file.old or facts_of(file.path).sort != "source":
+    for file in changed_files(after.repo, before.id, after.id, renames=True):
+        if file.path in before or facts_of(file.path).sort != "source":
             continue
         pattern, places = rule_pattern(file.path), build_files(file.path)
         on_source, here = (

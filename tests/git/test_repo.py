@@ -47,7 +47,7 @@ def test_a_worktree_keeps_the_times_of_unchanged_files(project, tmp_path):
     project.git("worktree", "remove", worktree.path)
 
 
-@pytest.mark.parametrize("lost", ["folder", "link", "admin", "index"])
+@pytest.mark.parametrize("lost", ["folder", "link", "zeros", "admin", "index"])
 def test_a_broken_worktree_is_made_again(project, tmp_path, lost):
     sha = project.commit("One", {"a": "1\n"})
     with project.open() as repo:
@@ -55,6 +55,8 @@ def test_a_broken_worktree_is_made_again(project, tmp_path, lost):
         worktree.check_out(sha)
         if lost == "link":
             (worktree.path / ".git").unlink()
+        elif lost == "zeros":
+            (worktree.path / ".git").write_bytes(bytes(60))
         elif lost == "index":
             (worktree.admin_dir / "index").write_text("half an index")
         else:
@@ -72,3 +74,24 @@ def test_removing_ours_spares_a_users_worktree_on_an_absent_disk(project, tmp_pa
         worktree.check_out(repo.resolve("master"))
         worktree.remove()
     assert not worktree.path.exists() and "theirs" in project.git("worktree", "list")
+
+
+@pytest.mark.parametrize(
+    "revision",
+    ["", "^master", "master\ninfo 2.x", "2.x@{upstream}", "--all", "master:README.md", "1" * 40],
+)
+def test_text_that_names_no_commit_is_not_found_and_reading_goes_on(project, revision):
+    with project.open() as repo:
+        assert repo.find(revision) is None
+        assert repo.find("master") == project.git("rev-parse", "master")
+
+
+def test_a_ref_is_found_where_it_is_now(project):
+    with project.open() as repo:
+        assert repo.find("master") and repo.find("topic") is None
+        for step in ("Loose", "Packed"):
+            sha = project.commit(step)
+            project.git("branch", "-f", "topic")
+            if step == "Packed":
+                project.git("gc", "-q")
+            assert repo.find("master") == repo.find("topic") == repo.find(sha[:8]) == sha
