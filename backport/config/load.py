@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +46,25 @@ def load_config(root: Path | None) -> Config:
 
 def _read(path: Path) -> Any:
     try:
-        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return msgspec.toml.decode(text)
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
     except msgspec.DecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}", "Correct that line.") from None
+        fix = _syntax_fix(text, str(error))
+        raise UsageError(f"{path} is not valid TOML: {error}.", fix) from None
+
+
+def _syntax_fix(text: str, message: str) -> str:
+    """Text that was pasted from a web page brings characters that look right and are not."""
+    if at := re.search(r"at line (\d+), column (\d+)", message):
+        rest = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :]
+        if rest.startswith("```"):
+            return "Remove the Markdown fence."
+        if not rest[:1].isascii():
+            name = unicodedata.name(rest[0], ascii(rest[0])).lower()
+            return f"There is a {name} there. Type a plain space or quote."
+    return "Correct that line."
 
 
 def _validate(table: Any, path: Path) -> Config:

@@ -128,3 +128,17 @@ def test_the_manual_has_every_key_and_its_examples_load(load):
         assert f"`{name}`" in page or f"`[{name}" in page, key
     examples = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     assert examples and all(load(example) != Config() for example in examples)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ('version = 1\nsource =\u00a0"main"\n', "no-break space"),
+        ("source = \u201cmain\u201d\n", "left double quotation mark"),
+        ('```toml\nsource = "main"\n```\n', "Markdown fence"),
+    ],
+)
+def test_what_pasting_brings_along_is_named(load, text, named):
+    with pytest.raises(UsageError) as raised:
+        load(text)
+    assert named in raised.value.next_step
