@@ -43,7 +43,7 @@ def _section(target: Target, run_url: str | None) -> str:
         tone, words = "bad", "Not published"
     links = [target.pull_request] if target.pull_request else []
     links += [f"[log]({run_url})"] if run_url else []
-    title = f"{markdown.ICONS[tone]} **Backport to {code(markdown.short_name(target.branch))}:**"
+    title = f"{markdown.ICONS[tone]} **Backport to {code(wording.short_name(target.branch))}:**"
     blocks = [" · ".join([f"{title} {words}", *links])]
     points = [] if tone == "neutral" else wording.open_points(target)
     if target.error:

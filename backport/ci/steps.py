@@ -20,11 +20,11 @@ from backport.errors import BackportError, UsageError
 from backport.forge.hosted import HostedForge, run_url
 from backport.git.remote import Remote
 from backport.model import Report, Target
-from backport.pipeline.pick import recording_errors
+from backport.pipeline.pick import pick, recording_errors
 from backport.pipeline.request import PickRequest, VerifyRequest
 from backport.pipeline.workspace import Workspace
 from backport.report import folder
-from backport.report.verdict import decide
+from backport.report.verdict import decide, is_publishable
 
 PICKED = "picked"
 PUBLISHED = "published"
@@ -72,12 +72,10 @@ class Steps:
             shutil.rmtree(old)
         report = Report(targets=self._backport(task) if task.branches else [self._audit(task)])
         folder.write(self.workspace.repo, report, self.reports / PICKED)
-        verify = task.may_run and any(map(_is_worth_verifying, report.targets))
+        verify = task.may_run and any(map(is_publishable, report.targets))
         return Plan(task.kind, task.pull.number, self._digest(), verify), report
 
     def _backport(self, task: Task) -> list[Target]:
-        from backport.pipeline.pick import pick
-
         workspace, pull = self.workspace, task.pull
         known = Remote(workspace.repo, str(workspace.remote)).branches
         source = pull.base.ref if pull.base.ref in known else None
@@ -146,7 +144,7 @@ class Steps:
             if plan.kind == "check":
                 raise
             report = folder.load(self.reports / PICKED)
-            for target in filter(_is_worth_verifying, report.targets):
+            for target in filter(is_publishable, report.targets):
                 with recording_errors(target):
                     raise error
         folder.write(self.workspace.repo, report, self.reports / PUBLISHED)
@@ -182,7 +180,3 @@ class Steps:
     def _digest(self) -> str:
         path = self.reports / PICKED / folder.REPORT
         return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else "none"
-
-
-def _is_worth_verifying(target: Target) -> bool:
-    return target.status in ("ready", "needs-review") and target.head not in (None, target.base)

@@ -24,7 +24,8 @@ class RemoteUrl:
 
 @dataclass(frozen=True)
 class Address:
-    kind: Literal["github", "gitea"]
+    kind: str
+    """Whose API it speaks."""
     api_url: str
     repository: str
 
@@ -50,9 +51,9 @@ def locate(url: str | None, config: PullRequestConfig) -> Address | None:
     """None means the local forge."""
     remote = parse_url(url) if url else None
     forge = config.forge or _detect(remote, config.api_url)
-    if forge in (None, "local"):
+    if not forge or forge == "local":
         return None
-    kind: Literal["github", "gitea"] = "github" if forge == "github" else "gitea"
+    kind = "gitea" if forge == "forgejo" else forge
     api_url = config.api_url or (_api_url(kind, remote) if remote else None)
     repository = config.repository or (remote.repository if remote else None)
     if not api_url or not repository:

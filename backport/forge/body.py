@@ -11,6 +11,7 @@ from backport.forge.base import LONGEST_BODY
 from backport.model import Finding, PickedCommit, Report, Target, to_json
 from backport.report import folder, markdown
 from backport.report.verdict import decide
+from backport.report.wording import first_lines
 
 _START = "<!-- backport:report -->"
 _END = "<!-- backport:end -->"
@@ -71,12 +72,12 @@ def _shortened(target: Target, lines: int) -> Target:
     """With only the start of each diff and message."""
     kept = copy.deepcopy(target)
     for hunk in kept.hunks:
-        hunk.original = markdown.first_lines(hunk.original, lines)
-        hunk.result = markdown.first_lines(hunk.result, lines)
+        hunk.original = first_lines(hunk.original, lines)
+        hunk.result = first_lines(hunk.result, lines)
     for extra in kept.extra_changes:
-        extra.diff = markdown.first_lines(extra.diff, lines)
+        extra.diff = first_lines(extra.diff, lines)
     for test in kept.tests:
-        test.detail = markdown.first_lines(test.detail, lines)
+        test.detail = first_lines(test.detail, lines)
     # Paths of this machine mean nothing to a later run, and would be published.
     kept.logs, kept.pull_request = [], None
     for build in kept.builds:

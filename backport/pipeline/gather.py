@@ -15,12 +15,13 @@ from backport.git.remote import Remote
 from backport.model import Report, Target
 from backport.pipeline.existing import ExistingBranch
 from backport.pipeline.pick import recording_errors
-from backport.pipeline.publish import PUBLISHABLE, publish_target
+from backport.pipeline.publish import publish_target
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace
 from backport.plan import pick_of
 from backport.report import folder, merge
 from backport.report.merge import Run
+from backport.report.verdict import is_publishable
 from backport.report.wording import short
 
 
@@ -153,7 +154,7 @@ class _Backport:
             target.pull_request = submitted.url
             target.notes += submitted.warnings
             target.stages.append("publish")
-        elif target.status in PUBLISHABLE and target.head not in (None, target.base):
+        elif is_publishable(target):
             if not self._is_pick:
                 raise UsageError(
                     f"No open pull request is at {short(str(target.head))}.",

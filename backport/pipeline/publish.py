@@ -7,9 +7,8 @@ from backport.git import push
 from backport.model import Target
 from backport.pipeline.workspace import Workspace
 from backport.report import merge
+from backport.report.verdict import is_publishable
 from backport.report.wording import short
-
-PUBLISHABLE = ("ready", "needs-review")
 
 
 def publish_target(
@@ -59,7 +58,7 @@ def _keep_earlier_evidence(forge: Forge, target: Target, head: str) -> None:
 
 
 def _publishable_head(workspace: Workspace, target: Target) -> str:
-    if target.status not in PUBLISHABLE or not target.head:
+    if not is_publishable(target) or not target.head:
         raise BackportError(f"A backport whose status is {target.status} is not published.")
     tree = workspace.repo.commit(target.head).tree
     if any(other != tree for other in (target.tree, *(run.tree for run in target.evidence))):

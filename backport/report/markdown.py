@@ -7,7 +7,7 @@ from typing import TypeVar
 from backport.model import Hunk, OpResult, Report, Target
 from backport.report import wording
 from backport.report.escape import code, fence, folded, prose, table, text
-from backport.report.wording import Tone, count, place, short
+from backport.report.wording import Tone, count, first_lines, place, short, short_name
 
 ICONS: dict[Tone, str] = {"good": "✅", "open": "⚠️", "bad": "❌", "neutral": "➖"}  # noqa: RUF001
 CUT = "✂️ **Detail was cut to fit.** `--report-dir` keeps the whole report."
@@ -350,17 +350,6 @@ class _Page:
             yield self.bullets(runs)
         if notes := [self.message(note) for note in target.notes]:
             yield folded(count(len(notes), "note"), self.bullets(notes))
-
-
-def first_lines(value: str, most: int) -> str:
-    lines = value.strip("\n").split("\n")
-    if len(lines) > most:
-        lines[most - 1 :] = [f"… and {len(lines) - most + 1} more lines"]
-    return "\n".join(lines)
-
-
-def short_name(revision: str) -> str:
-    return revision if len(revision) <= 100 else revision[:100] + "…"
 
 
 def _commit(sha: str) -> str:

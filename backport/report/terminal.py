@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from backport.model import Conflict, Hunk, Report, Target
 from backport.report import wording
@@ -20,13 +19,6 @@ _MOST_ROWS = 15
 def as_text(report: Report, colour: bool = False) -> str:
     page = "\n\n".join("\n".join(_target(target)) for target in report.targets)
     return page if colour else _STYLE_CODE.sub("", page)
-
-
-def render(report: Report) -> Any:
-    """The same as a rich Text."""
-    from rich.text import Text
-
-    return Text.from_ansi(as_text(report, colour=True))
 
 
 def _styled(text: str, style: str) -> str:

@@ -32,6 +32,11 @@ def decide(target: Target) -> None:
         target.status = "needs-review" if target.reasons else "ready"
 
 
+def is_publishable(target: Target) -> bool:
+    """It has commits, and nothing has failed."""
+    return target.status in ("ready", "needs-review") and target.head not in (None, target.base)
+
+
 def lacks_its_reason(target: Target) -> bool:
     """Whether deciding again would give a better status, as when part of a report is lost."""
     again = copy.copy(target)

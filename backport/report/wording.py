@@ -56,6 +56,17 @@ def short(object_id: str) -> str:
     return object_id[:9]
 
 
+def first_lines(value: str, most: int) -> str:
+    lines = value.strip("\n").split("\n")
+    if len(lines) > most:
+        lines[most - 1 :] = [f"… and {len(lines) - most + 1} more lines"]
+    return "\n".join(lines)
+
+
+def short_name(revision: str) -> str:
+    return revision if len(revision) <= 100 else revision[:100] + "…"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

@@ -7,6 +7,7 @@ import pytest
 from backport_ops.build import build
 from backport_ops.build.cache import build_library
 from backport_ops.build.toolchain import TORCH, find_torch_npu
+from backport_ops.samples import OPS
 
 from tests.ops.support import kernel_names, require_toolchain
 
@@ -52,7 +53,7 @@ def test_npu_library_needs_only_what_torch_and_torch_npu_have():
 def test_backend_registers_every_op(backend):
     require_toolchain(backend)
     content = build(backend).read_bytes()
-    assert len(kernel_names()) == 23
+    assert len(kernel_names()) == 2 * len(OPS) - 1  # nms has no backward pass.
     assert [name for name in kernel_names() if f"{name}\0".encode() not in content] == []
 
 
