@@ -4,8 +4,8 @@ PIP := "$(VENV)/bin/python" -m pip --quiet --disable-pip-version-check
 JOBS ?= auto
 # In the order of their names, the files end with short ones, so no worker is left alone for long.
 PYTEST := pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder
-# The stages that work on git objects alone. The other folders start the command, torch or servers.
-QUICK := $(addprefix tests/,apply check code config git layout plan report)
+# The parts that are tested on a few commits each, without the command, torch or a server.
+QUICK := $(addprefix tests/,apply check code config git layout report)
 
 export PATH := $(VENV)/bin:$(VENV)/tools/bin:$(PATH)
 ifeq ($(shell uname),Linux)
@@ -28,7 +28,7 @@ test: lint bytecode tools .venv/.wheels $(NPU)
 	$(PYTEST) $(TESTS)
 
 quick: lint bytecode
-	$(PYTEST) -m "not slow" $(QUICK)
+	$(PYTEST) -m "not slow and not hypothesis" $(QUICK)
 
 test-device: .venv/.dev
 	pytest -m device
