@@ -1,22 +1,89 @@
+import os
+import socket
 import subprocess
 import sys
 
+import pytest
 
-def test_each_problem_is_named_with_its_remedy(project, tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+
+@pytest.fixture(scope="module")
+def bare(tmp_path_factory):
+    """An environment with neither torch nor pytest."""
+    folder = tmp_path_factory.mktemp("bare")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    return folder
+
+
+def doctor(project, python, **env):
+    """The exit code, and for each topic its state and what was said, with any remedy."""
+    run = project.backport("doctor", "--python", python, env=env)
+    rows = (row.split(None, 2) for row in run.out.replace("\n ", " ").splitlines())
+    return run.code, {topic: (state, said) for state, topic, said in rows}
+
+
+def program(path, says):
+    path.parent.mkdir(parents=True)
+    path.write_text(f"#!/bin/sh\necho {says}\n")
+    path.chmod(0o755)
+
+
+def test_each_problem_is_named_with_its_remedy(project, bare, tmp_path):
     project.git("push", "-q", "origin", "master:1.x")
-    run = project.backport("doctor", "--python", tmp_path / "bare")
-    rows = {line.split()[1]: line.split()[0] for line in run.out.splitlines() if line[0] != " "}
-    assert run.code == 4
-    problems = [topic for topic, state in rows.items() if state == "problem"]
-    assert problems == ["targets", "torch", "pytest"]
-    assert "Name the target with -b" in run.out
+    project.write({".backport.toml": '[parity]\nrequire-devices = ["npu"]\n', "file": ""})
+    program(tmp_path / "driver/nvidia-smi", "")
+    code, rows = doctor(
+        project,
+        bare,
+        CXX="absent++",
+        CUDA_HOME=str(tmp_path),
+        BACKPORT_TORCH_NPU=str(tmp_path / "absent"),
+        BACKPORT_CACHE_DIR=str(project.root / "file"),
+        PATH=f"{tmp_path / 'driver'}{os.pathsep}{os.environ['PATH']}",
+    )
+    assert code == 4
+    problems = [topic for topic, (state, _) in rows.items() if state == "problem"]
+    assert problems == ["cache", "torch", "pytest", "c++"]
+    for topic, remedy in {
+        "targets": "Name the target with -b",
+        "cache": "Set BACKPORT_CACHE_DIR",
+        "torch": "No module named 'torch'",
+        "pytest": "give --python",
+        "c++": "point CXX",
+        "nvcc": "point CUDA_HOME",
+        "torch_npu": "set BACKPORT_TORCH_NPU",
+        "cuda": "a CUDA build of torch",
+    }.items():
+        assert rows[topic][0] != "ok" and remedy in rows[topic][1]
+    assert rows["npu"][0] == "optional"
+    assert {"git", "remote", "forge", "ccache", "devices"} <= {*rows}
+
+
+def test_the_nvcc_that_is_named_is_that_of_cuda_home(project, bare, tmp_path):
+    program(tmp_path / "cuda/bin/nvcc", "release 11.1, V11.1.99")
+    rows = doctor(project, bare, CUDA_HOME=str(tmp_path / "cuda"))[1]
+    assert rows["nvcc"] == ("ok", f"11.1.99 at {tmp_path}/cuda/bin/nvcc")
+
+
+def test_a_missing_token(project, bare):
+    with socket.create_server(("127.0.0.1", 0)) as forge:
+        url = f"http://127.0.0.1:{forge.getsockname()[1]}/api/v1"
+        project.write({".backport.toml": f'[pr]\napi-url = "{url}"\nrepository = "a/b"\n'})
+        state, said = doctor(project, bare)[1]["forge"]
+    assert (state, "GITEA_TOKEN" in said) == ("problem", True)
+
+
+def test_a_remote_that_cannot_be_reached_is_one_problem(project, bare, tmp_path):
+    project.git("remote", "set-url", "origin", str(tmp_path / "gone.git"))
+    rows = doctor(project, bare)[1]
+    assert (rows["remote"][0], "targets" in rows) == ("problem", False)
+    project.git("remote", "remove", "origin")
+    assert "git remote add" in doctor(project, bare)[1]["remote"][1]
 
 
 def test_a_terminal_that_cannot_show_a_subject_still_gets_the_report(project):
-    sha = project.commit("Réparer 算子", {"notes.txt": "a\n"})
-    run = project.backport("pick", sha, "--dry-run", env={"PYTHONIOENCODING": "ascii"})
-    assert (run.code, "R?parer ??" in run.out) == (0, True)
+    sha = project.commit("Mend 算子", {"notes.txt": "a\n"})
+    run = project.backport("pick", sha, "--dry-run", env={"PYTHONIOENCODING": "latin-1"})
+    assert (run.code, "Mend ??" in run.out) == (0, True)
 
 
 def test_the_hint_to_resolve_more_does_not_push_what_was_not_to_be_pushed(project):

@@ -20,7 +20,7 @@ from backport.build.interpreter import Interpreter
 from backport.build.recipe import Recipe, detect, import_roots, unpack_wheel
 from backport.build.sources import is_library, is_unit
 from backport.config.verify import BuildConfig
-from backport.errors import BackportError
+from backport.errors import BackportError, GitError
 from backport.git import Repo, Tree
 from backport.git.diff import changed_files
 from backport.git.worktree import Worktree
@@ -106,8 +106,7 @@ class Builder:
         if not (stamp and self.repo.has(stamp.tree)):
             stamp = None
             worktree.remove()
-        worktree.check_out(commit)
-        worktree.fill_submodules(commit)
+        check_out(worktree, commit)
         found = leftovers.products(worktree)
         record, finished = Build(side, commit, "built", "up to date"), True
         if stamp != _Stamp(tree.id, settings, found):
@@ -168,11 +167,26 @@ class Builder:
                 unpack_wheel(worktree.path, roots)
             return Build(side, commit, "built", recipe.name, log=str(log)), True
         output = log.read_text(errors="replace").replace(f"{worktree.path}/", "")
-        require_space(worktree.path, f"building {SIDE_NAMES[side]}", output)
+        require_space(worktree.path, output)
         cause = f"the build {ended}" if ended.limit else first_error(output)
+        self._require_tools(cause)
         return Build(
             side, commit, "failed", cause, log=str(log)
         ), ended.code > 0 and not ended.limit
+
+    def _require_tools(self, cause: str) -> None:
+        """A build that fails for lack of torch or a compiler says nothing about the commit."""
+        python = self.interpreter
+        if python.torch_error and re.search(r"\btorch\b", cause):
+            raise BackportError(
+                f"The build needs torch, which {python.path} cannot import: {python.torch_error}.",
+                "Give --python the interpreter that builds the project.",
+            )
+        if not python.cxx and re.search("No such file|not found", cause):
+            raise BackportError(
+                f"There is no C++ compiler, and the build stopped: {cause}.",
+                "Install g++ or clang, or point CXX at one.",
+            )
 
     def _environment(self, slot: Path, roots: list[str]) -> dict[str, str]:
         env = dict(self.interpreter.env)
@@ -205,6 +219,16 @@ class Builder:
             if nvcc := self.interpreter.nvcc:
                 env.setdefault("PYTORCH_NVCC", shlex.join([ccache, nvcc]))
         return env | {"PATH": f"{shims}{os.pathsep}{env['PATH']}"}
+
+
+def check_out(worktree: Worktree, commit: str) -> None:
+    """Mends damaged files too, even those whose size and times look right."""
+    try:
+        worktree.run("read-tree", "HEAD")  # Drops the times that git would go by.
+    except GitError:
+        worktree.remove()
+    worktree.check_out(commit)
+    worktree.fill_submodules(commit)
 
 
 def _lacks_extension(tree: Tree, products: dict[str, str]) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from backport import cache, process
-from backport.build.builder import Builder
+from backport.build.builder import Builder, check_out
 from backport.build.diagnostics import compiler_errors, first_error
 from backport.build.disk import require_space
 from backport.build.symbols import Linker
@@ -67,8 +67,7 @@ class DeviceCompiler:
             ThreadPoolExecutor(os.cpu_count()) as pool,
         ):
             worktree = Worktree(builder.repo, slot / "tree")
-            worktree.check_out(commit)
-            worktree.fill_submodules(commit)
+            check_out(worktree, commit)
             linker = Linker(tree, self._python, with_npu=self._device == "npu")
             objects = {path: slot / f"{number}.o" for number, path in enumerate(paths)}
             jobs = {
@@ -101,7 +100,7 @@ class DeviceCompiler:
         ended = process.run(command, cwd=worktree.path, env=env, log=log, timeout=_SECONDS_PER_FILE)
         output = log.read_text(errors="replace")
         log.unlink()
-        require_space(log.parent, f"compiling for {self._device}", "" if ended.ok else output)
+        require_space(log.parent, "" if ended.ok else output)
         lines = [] if ended.ok else compiler_errors(output) or [f"{ended}: {first_error(output)}"]
         return [Error(re.sub(r":\d+|\(\d+\)", "", line), line) for line in lines], output
 

@@ -97,7 +97,7 @@ def find_interpreter(
         ended = process.run(command, cwd=log.parent, env=env, log=log, timeout=_SECONDS_TO_DESCRIBE)
         if not ended.ok or not answer.exists():
             last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
-            require_space(log.parent, f"asking {path} what it has", last_line)
+            require_space(log.parent, last_line)
             raise BackportError(
                 f"{path} {ended} when asked what it has: {last_line}",
                 "Give --python the interpreter, 3.8 or newer, that builds the project.",

@@ -187,8 +187,8 @@ def _require_space(ended: process.Ended, journal: Journal, log: Path) -> None:
     if ended.code > 0:
         complaints.append(last_line := _last_run(log).rstrip().rpartition("\n")[2])
         if ended.code == _CANNOT_WRITE and last_line.startswith("backport "):
-            raise no_space(last_line)
-    require_space(log.parent, "running the project's code", "\n".join(complaints))
+            raise no_space(f"{last_line}.")
+    require_space(log.parent, "\n".join(complaints))
 
 
 def _last_run(log: Path) -> str:

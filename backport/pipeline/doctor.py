@@ -1,23 +1,33 @@
 """`backport doctor`: whether this machine and this clone have what a backport needs."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
+from backport import cache
 from backport.build import Interpreter, find_interpreter
+from backport.build.disk import require_space
 from backport.errors import BackportError
 from backport.forge import open_forge
 from backport.forge.local import LocalForge
 from backport.git.commits import CommitWriter
+from backport.git.remote import Remote
 from backport.pipeline.workspace import Workspace
 from backport.secrets import redact
+
+State = Literal["ok", "optional", "problem"]
+_OTHER_INTERPRETER = "Install it there, or give --python the interpreter that builds the project."
+_DRIVER_TOOLS = {"cuda": "nvidia-smi", "npu": "npu-smi"}
+_DEVICE_NEEDS = {"cuda": "a CUDA build of torch", "npu": "torch_npu, with CANN's set_env.sh"}
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     topic: str
-    state: Literal["ok", "optional", "problem"]
+    state: State
     finding: str
     remedy: str = ""
 
@@ -26,55 +36,129 @@ def examine(workspace: Workspace, python: str | None) -> Iterator[Diagnosis]:
     repo = workspace.repo
     yield Diagnosis("git", "ok", repo.text("--version"))
     yield _attempt("identity", lambda: CommitWriter(repo).committer.decode(errors="replace"))
-    config = _attempt("config", lambda: f"format version {workspace.config.version}")
-    yield config
-    if config.state == "problem":
+    loaded = _attempt("config", lambda: f"format version {workspace.config.version}")
+    yield loaded
+    if loaded.state == "problem":
         return
-    yield _attempt(
-        "source", lambda: f"{workspace.source().name} on {workspace.remote or 'no remote'}"
-    )
-    yield _attempt("targets", lambda: ", ".join(branch.name for branch in workspace.targets()))
-    yield _attempt("forge", lambda: _forge(workspace))
-    wanted = python or workspace.config.python
+    config = workspace.config
+    yield from _remote(workspace)
+    yield _attempt("cache", _cache)
     try:
-        interpreter = find_interpreter(wanted, workspace.checkout, workspace.config.build.env)
+        found = find_interpreter(python or config.python, workspace.checkout, config.build.env)
     except BackportError as error:
         yield Diagnosis("python", "problem", error.cause, error.next_step)
     else:
-        yield from _toolchain(interpreter)
+        yield from _toolchain(found)
+        yield from _devices(found, config.parity.require_devices)
 
 
-def _attempt(topic: str, look: Callable[[], str]) -> Diagnosis:
+def _attempt(topic: str, look: Callable[[], str], otherwise: State = "problem") -> Diagnosis:
     try:
         return Diagnosis(topic, "ok", look())
     except BackportError as error:
-        return Diagnosis(topic, "problem", redact(error.cause), redact(error.next_step))
+        first_line = redact(error.cause).partition("\n")[0]
+        return Diagnosis(topic, otherwise, first_line, redact(error.next_step))
+
+
+def _remote(workspace: Workspace) -> Iterator[Diagnosis]:
+    def reach() -> str:
+        name = workspace.remote
+        return f"{name}, with {len(Remote(workspace.repo, name).branches)} branches" if name else ""
+
+    remote = _attempt("remote", reach)
+    add = "Nothing can be pushed until you run `git remote add origin URL`."
+    yield remote if remote.finding else Diagnosis("remote", "optional", "none", add)
+    if remote.state == "problem":  # The rest would only repeat it.
+        return
+    yield _attempt("source", lambda: workspace.source().name)
+    yield _attempt(
+        "targets",
+        lambda: ", ".join(branch.name for branch in workspace.targets()),
+        # Unless the config is wrong, -b is all that it takes.
+        "problem" if workspace.config.branches else "optional",
+    )
+    yield _attempt("forge", lambda: _forge(workspace))
 
 
 def _forge(workspace: Workspace) -> str:
     forge = open_forge(workspace.repo, workspace.remote, workspace.config.pr)
     forge.check_access()
-    is_local = isinstance(forge, LocalForge)
-    return "not a known forge, so a PR is written to a file" if is_local else "a token is set"
+    if isinstance(forge, LocalForge):
+        return "not a known forge, so no token is needed and a PR is written to a file"
+    return "the token can read the repository"
+
+
+def _cache() -> str:
+    root, limit = cache.root(), cache.size_limit()
+    nearest = next(folder for folder in (root, *root.parents) if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise BackportError(
+            f"{nearest} is not a folder that you can write in.", "Set BACKPORT_CACHE_DIR to one."
+        )
+    require_space(nearest)
+    free = shutil.disk_usage(nearest).free
+    return f"{root.parent}, limited to {limit / 2**30:g} GB, with {free / 2**30:.0f} GB free"
 
 
 def _toolchain(python: Interpreter) -> Iterator[Diagnosis]:
-    def program(name: str) -> str | None:
-        return shutil.which(name, path=python.env["PATH"])
+    def need(topic: str, found: str | None, state: State, remedy: str, why: str = "") -> Diagnosis:
+        if found:
+            return Diagnosis(topic, "ok", found)
+        return Diagnosis(topic, state, why or "missing", remedy)
 
-    other = "Install it there, or give --python the interpreter that builds the project."
-    torch_npu = python.torch_npu
+    def compiler(name: str, path: str | None) -> str | None:
+        return path and f"{python.compilers[name]} at {path}"
+
+    has_headers = Path(python.include_dir, "Python.h").exists()
     yield Diagnosis("python", "ok", f"{python.version} at {python.path}")
-    needs: list[tuple[str, str | None, Literal["optional", "problem"], str]] = [
-        ("torch", python.torch, "problem", other),
-        ("pytest", "installed" if python.has_pytest else None, "problem", other),
-        ("c++", python.compilers.get("c++"), "problem", "Install g++ or clang."),
-        ("ninja", program("ninja"), "optional", "`pip install ninja` makes rebuilds incremental."),
-        ("ccache", program("ccache"), "optional", "With it, the two sides share compiled files."),
-        ("nvcc", python.compilers.get("nvcc"), "optional", "The CUDA toolkit compiles CUDA code."),
-        ("torch_npu", torch_npu, "optional", "Set BACKPORT_TORCH_NPU to compile NPU code."),
-    ]
-    for topic, found, state, remedy in needs:
-        yield Diagnosis(topic, "ok", found) if found else Diagnosis(topic, state, "missing", remedy)
-    devices = ", ".join(f"{name} ({model})" for name, model in python.devices.items())
-    yield Diagnosis("devices", "ok", devices)
+    yield need("torch", python.torch, "problem", _OTHER_INTERPRETER, python.torch_error or "")
+    yield need("pytest", "installed" if python.has_pytest else None, "problem", _OTHER_INTERPRETER)
+    yield need(
+        "Python.h",
+        python.include_dir if has_headers else None,
+        "optional",
+        "Most extensions need it: install Python's headers, such as the python3-dev package.",
+    )
+    yield need(
+        "c++", compiler("c++", python.cxx), "problem", "Install g++ or clang, or point CXX at one."
+    )
+    yield need(
+        "ninja",
+        python.program("ninja"),
+        "optional",
+        "Run `pip install ninja`, and rebuilds compile only what changed.",
+    )
+    yield need(
+        "ccache",
+        python.program("ccache"),
+        "optional",
+        "Install ccache, and the two sides share compiled files.",
+    )
+    yield need(
+        "nvcc",
+        compiler("nvcc", python.nvcc),
+        "optional",
+        "To compile CUDA code, install the CUDA toolkit or point CUDA_HOME at it.",
+    )
+    yield need(
+        "torch_npu",
+        python.torch_npu,
+        "optional",
+        "To compile NPU code, run `pip install --no-deps --target DIR torch_npu` "
+        "and set BACKPORT_TORCH_NPU to DIR/torch_npu.",
+    )
+
+
+def _devices(python: Interpreter, required: list[str]) -> Iterator[Diagnosis]:
+    present = (f"{name} ({model})" if model else name for name, model in python.devices.items())
+    yield Diagnosis("devices", "ok", ", ".join(present))
+    for device in dict.fromkeys([*_DRIVER_TOOLS, *required]):
+        if device in python.devices:
+            continue
+        if device in _DRIVER_TOOLS and python.program(_DRIVER_TOOLS[device]):
+            finding = f"{_DRIVER_TOOLS[device]} is installed, but torch sees no {device} device"
+            yield Diagnosis(device, "optional", finding, f"Use {_DEVICE_NEEDS[device]}.")
+        elif device in required:
+            finding = "absent, but the config requires it, so every backport here needs review"
+            remedy = f"Run `backport verify --on {device}` on a machine that has it."
+            yield Diagnosis(device, "optional", finding, remedy)

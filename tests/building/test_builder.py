@@ -1,5 +1,6 @@
 """Builds are detected, incremental and never stale. Real compilers, no torch headers."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,9 @@ from backport import cache
 from backport.build import Builder, find_interpreter
 from backport.build.diagnostics import first_error
 from backport.config.verify import BuildConfig
+from backport.errors import BackportError
 from backport.progress import Progress
+from tests.building.damage import HARMS
 
 pytestmark = pytest.mark.slow
 
@@ -141,14 +144,54 @@ def test_another_environment_rebuilds(project, builder, interpreter):
     assert value(Builder(builder.repo, other, BuildConfig(), Heard(), builder.logs), commit) == 105
 
 
-@pytest.mark.parametrize(
-    "victim", ["tree/pkg/_C.so", "stamp.json", "tree/.git", "tree/lib/extra.c"]
-)
-def test_a_damaged_cache_entry_is_rebuilt(project, builder, victim):
-    commit = project.commit("Start", SOURCES | STYLES["make"])
+@pytest.mark.parametrize("harm", HARMS)
+def test_a_damaged_cache_entry_is_rebuilt(project, builder, harm):
+    commit = project.commit("Start", SOURCES | STYLES["ninja"])
     value(builder, commit)
-    next(cache.root().glob(f"builds/*/{victim}")).write_text("damaged")
+    slot = next(cache.root().glob("builds/*"))
+    products = ["pkg/_C.so", "build/extra.c.o", "build/.ninja_log"]
+    for victim in ["../stamp.json", ".git", *products]:
+        HARMS[harm](slot / "tree" / victim)
+        assert value(builder, commit) == 101, victim
+
+
+@pytest.mark.parametrize("victim", ["lib/extra.c", "lib/extra.o"])
+def test_damage_does_not_reach_the_next_commit_s_build(project, builder, victim):
+    value(builder, project.commit("Start", SOURCES | STYLES["make"]))
+    HARMS["zeroed"](next(cache.root().glob(f"builds/*/tree/{victim}")))
+    assert value(builder, project.commit("Edit", {"lib/module.c": MODULE + "\n"})) == 101
+
+
+def test_a_library_that_a_test_replaced_is_not_used_again(project, builder):
+    commit = project.commit("Start", SOURCES | STYLES["make"])
+    with builder.built("backport", commit, "2.x") as built:
+        (built.path / "pkg/_C.so").write_text("replaced")
     assert value(builder, commit) == 101
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+def test_a_full_disk_is_an_error_and_half_an_object_is_not_trusted(project, builder, tmp_path):
+    full = tmp_path / "full"
+    fills_up = f"\t! test -e {full} || {{ : > $@; cat $< > /dev/full; }}\n"
+    commit = project.commit("Start", SOURCES | {"Makefile": MAKEFILE + fills_up})
+    full.touch()
+    with pytest.raises(BackportError, match="A disk filled up") as raised:
+        value(builder, commit)
+    assert (raised.value.exit_code, "backport clean" in raised.value.next_step) == (4, True)
+    full.unlink()
+    assert value(builder, commit) == 101
+
+
+@pytest.mark.parametrize(
+    ("command", "says"),
+    [("echo \"No module named 'torch'\"; false", "needs torch"), ("$CXX", r"no C\+\+ compiler")],
+)
+def test_a_lack_of_tools_is_not_the_commit_s_fault(project, builder, interpreter, command, says):
+    env = interpreter.env | {"CXX": "absent++"}
+    bare = msgspec.structs.replace(interpreter, torch_error="ModuleNotFoundError", env=env)
+    lacking = Builder(builder.repo, bare, BuildConfig(command=command), Heard(), builder.logs)
+    with pytest.raises(BackportError, match=says):
+        value(lacking, project.git("rev-parse", "HEAD"))
 
 
 def test_pure_python_has_no_build(project, builder):
@@ -182,6 +225,7 @@ def test_a_second_run_waits_and_cleaning_spares_what_is_in_use(project, builder)
         waiter = threading.Thread(target=value, args=(builder, commit))
         waiter.start()
         while not builder.progress.titles[-1].startswith("Waiting for another run"):
+            assert waiter.is_alive()
             waiter.join(0.01)
         assert cache.trim(0) == 0
     waiter.join()
