@@ -73,7 +73,6 @@ def recorded(
         file = folder / "source.json"
         source = None if fresh else sealed.read(file, Source, calls, expected, logs)
         if source:
-            source.build.detail = source.build.detail.replace("up to date", "recorded earlier")
             source.build.seconds, source.build.log = 0, None
             shutil.copytree(logs, runner.logs, dirs_exist_ok=True)
         else:

@@ -23,7 +23,6 @@ from backport.parity.supervisor import Journal
 
 # A call that takes this many times as long as on the source, and this many seconds, has hung.
 _SLOWDOWN, _LEAST_SECONDS = 20, 30
-_MOST_NAMED = 5
 
 
 class Proof(msgspec.Struct):
@@ -190,7 +189,7 @@ class Session:
         changed = (path for path, lines in self.scope.changed_lines.items() if lines)
         if paths := [path for path in changed if is_native(path) and path not in measured]:
             proof.notes.append(
-                f"Which changed lines of {_some(paths)} ran was not measured: "
+                f"Which changed lines of {', '.join(paths)} ran was not measured: "
                 f"a kernel can pass with a branch that no call takes.{hint}"
             )
 
@@ -228,14 +227,8 @@ def _what_was_left_out(seen: Observed) -> Iterator[str]:
     for why, count in tests.done.left_out.items():
         yield f"Calls not recorded, {why}: {count}."
     for limit in dict.fromkeys(call.over for call in tests.oversized):
-        names = _some([call.name for call in tests.oversized if call.over == limit])
+        names = ", ".join(sorted({call.name for call in tests.oversized if call.over == limit}))
         yield f"Calls of {names} were over {limit}, and were not recorded or compared."
     made = [] if seen.source.trouble else seen.source.cases
     if lost := {c.id for c in made if c.variation == "recorded"} - {c.id for c in seen.cases}:
         yield f"Recorded calls that the source could not repeat: {len(lost)}."
-
-
-def _some(names: list[str]) -> str:
-    unique = list(dict.fromkeys(names))
-    more = len(unique) - _MOST_NAMED
-    return ", ".join(unique[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

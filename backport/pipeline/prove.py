@@ -62,7 +62,9 @@ def prove(
         file, logs = folder / "proof.json", folder / "logs"
         proof = None if fresh else sealed.read(file, Proof, logs)
         cached = proof is not None
-        if proof is None:
+        if proof:
+            _bring_up_to_date(proof.builds, commits)
+        else:
             cache.empty(folder)
             logs.mkdir()
             builder = Builder(repo, interpreter, config.build, workspace.progress, logs)
@@ -115,7 +117,7 @@ def _commits(workspace: Workspace, target: Target, picks: Sequence[Pick]) -> Com
 def _add(target: Target, proof: Proof, commits: Commits, here: list[str]) -> None:
     """`here` are the flags that a command needs on this machine only."""
     target.stages += ["build", "parity"] if proof.tested else ["build"]
-    target.builds = [_for_this_run(build, commits) for build in proof.builds]
+    target.builds = proof.builds
     target.ops, target.tests, target.coverage = proof.ops, proof.tests, proof.coverage
     target.concerns += proof.concerns
     target.notes += proof.notes
@@ -129,8 +131,9 @@ def _add(target: Target, proof: Proof, commits: Commits, here: list[str]) -> Non
             row.command = shlex.join([*verify, "--on", row.device])
 
 
-def _for_this_run(build: Build, commits: Commits) -> Build:
-    """Cached evidence may come from another commit with the same tree."""
-    if build.side == "backport":
-        build.commit = commits.head
-    return build
+def _bring_up_to_date(builds: list[Build], commits: Commits) -> None:
+    """Cached evidence took no time now, and may come from another commit with the same tree."""
+    for build in builds:
+        build.seconds = 0
+        if build.side == "backport":
+            build.commit = commits.head

@@ -7,7 +7,7 @@ from msgspec import structs
 from backport.errors import UsageError
 from backport.model import Report, Target
 from backport.pipeline.audit import audit
-from backport.pipeline.pick import conclude, recording_errors
+from backport.pipeline.pick import conclude, prepare, recording_errors
 from backport.pipeline.prove import prove
 from backport.pipeline.request import VerifyRequest
 from backport.pipeline.workspace import Workspace
@@ -18,6 +18,9 @@ __all__ = ["VerifyRequest", "verify"]
 
 
 def verify(workspace: Workspace, request: VerifyRequest) -> Report:
+    folders = [Path(name).resolve() for name in (request.picked, request.report_dir) if name]
+    if len(set(folders)) == len(folders):  # A report that is our input has to stay.
+        prepare(request.report_dir)
     targets = _picked(workspace, request) if request.picked else [_audited(workspace, request)]
     for target in targets:
         if target.head in (None, target.base) or target.conflict:

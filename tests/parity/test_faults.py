@@ -50,6 +50,10 @@ PERMUTED = "y = torch.empty_like(x)\n    _C.NAME(x.contiguous(), y)\n    return 
 COPY = "_C.NAME(x.float().contiguous(), torch.empty(x.shape))\n    return x{}.clone()"
 # Reads rows of 30, whatever its input holds.
 UNCHECKED = "y = torch.empty(x.shape[0], 30)\n    _C.NAME(x.contiguous(), y)\n    return y"
+FIRST_ONLY = "y = torch.empty(1)\n    _C.NAME(x, y)\n    return y"
+FINDS_NO_ROOM = """with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("_backport_probe.recorder.LARGEST_RECORDING", 0)
+        NAME(torch.randn(3, 4))"""
 OUTCOMES = """
 
 def test_skipped():
@@ -99,6 +103,11 @@ SOURCE = {
     **toy.checks("small", "NAME(torch.randn(30))"),
     **toy.op("rounded"),
     **toy.wrapper("rounded", COPY.format("")),
+    **toy.op("huge"),
+    **toy.wrapper("huge", FIRST_ONLY),
+    **toy.checks("huge", "NAME(torch.ones(1).expand(2**28))"),
+    **toy.op("late"),
+    **toy.checks("late", FINDS_NO_ROOM),
     **toy.op("unchecked"),
     **toy.wrapper("unchecked", UNCHECKED),
     **toy.checks("unchecked", "NAME(torch.randn(3, 30))"),
@@ -198,7 +207,15 @@ def test_a_difference_from_before_the_pick_is_drift(run):
     assert (row["result"], row["drift"]) == ("failed", True)
 
 
-@pytest.mark.parametrize(("op", "says"), [("untested", "no test"), ("random", "from run to run")])
+@pytest.mark.parametrize(
+    ("op", "says"),
+    [
+        ("untested", "no test"),
+        ("random", "from run to run"),
+        ("huge", "over the limit of 512 MiB for one call; add a test with smaller inputs"),
+        ("late", "GiB for all calls"),
+    ],
+)
 def test_what_was_not_compared_has_not_passed(run, op, says):
     row = toy.rows(run.target)[op, "cpu"]
     assert (row["result"], row["required"]) == ("not-exercised", True)
@@ -237,6 +254,10 @@ def test_the_report_says_that_native_lines_were_not_measured(run):
     assert not [file for file in run.target["coverage"] if file["path"].endswith(".c")]
     note = next(note for note in run.target["notes"] if "was not measured" in note)
     assert "csrc/cpu/bypassed.c" in note and "parity.cpp-coverage" in note
+
+
+def test_calls_that_were_too_large_to_record_are_named(run):
+    assert "Calls of huge were over the limit of 512 MiB" in " ".join(run.target["notes"])
 
 
 def test_uncovered_lines_are_named(run):

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from backport import cache
+from tests.building.damage import HARMS
 from tests.parity import toy
 
 pytestmark = pytest.mark.slow
@@ -27,6 +29,12 @@ class FreshFunction(torch.autograd.Function):
 
 
 fresh = FreshFunction.apply
+"""
+# Past this limit a write stops part of the way, as on a full disk.
+FILLS_UP = """
+import os, resource
+if os.path.exists({full!r}):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**16, 2**16))
 """
 SEES_NO_TOKEN = '\n\ndef test_token():\n    assert "s3cret" not in str(__import__("os").environ)\n'
 
@@ -64,19 +72,34 @@ def test_a_sound_pick_is_published_and_its_work_is_never_done_twice(library, tmp
     assert "Building" not in again.err and "Testing" not in again.err
 
 
-def test_a_clean_pick_that_computes_something_else_is_stopped_and_can_be_reproduced(library):
+def test_a_wrong_pick_is_stopped_whatever_befalls_the_cache(library, tmp_path):
+    full = tmp_path / "full"
+    test = "NAME(torch.randn(300, 400))"
     library.fork({"csrc/gain.h": "#define GAIN 2\n"})
+    library.fork(toy.checks("twice", test, FILLS_UP.format(full=str(full))))
     library.commit("Raise the gain", {"csrc/gain.h": "#define GAIN 3\n"}, on="2.x")
     sha = library.commit("Use it", toy.kernel("twice", '\n#include "gain.h"\ny[i] = GAIN * x[i];'))
+
+    full.touch()
+    stopped = library.backport("pick", sha, "--json")
+    assert (stopped.code, stopped.target["ops"], stopped.target["tests"]) == (4, [], [])
+    assert "could not write" in stopped.target["error"]
+    assert "Free some space" in stopped.target["error"]
+
+    full.unlink()
     run = library.backport("pick", sha, "--json")
     row = toy.rows(run.target)["twice", "cpu"]
     assert (run.code, row["result"], row["drift"]) == (1, "failed", False)
     assert "backport/" not in library.git("branch", cwd=library.remote)
 
-    for recorded in (library.root.parent / "home/.cache/backport").rglob("expected/*.pt"):
-        recorded.write_bytes(b"damaged")
-    repeated = library.backport(*shlex.split(row["command"])[1:], "--json")
+    command = shlex.split(row["command"])[1:]
+    command.remove("--fresh")
+    next(cache.root().glob("evidence/*/proof.json")).write_text("{}")
+    for expected in cache.root().glob("recordings/*/expected/*.pt"):
+        HARMS["truncated"](expected)
+    repeated = library.backport(*command, "--json")
     assert toy.rows(repeated.target)["twice", "cpu"]["detail"] == row["detail"]
+    assert "Testing the source commit" in repeated.err
 
 
 def test_a_build_that_makes_no_extension_needs_review(library):
@@ -136,6 +159,12 @@ def test_references_required_devices_and_a_coverage_floor(library):
     native = next(file for file in target["coverage"] if file["path"] == "csrc/cpu/twice.c")
     assert (native["covered"], native["uncovered"]) == ([6, 7], [8])
     assert any("under the floor of 99%" in reason for reason in target["reasons"])
+
+
+def test_a_verify_that_dies_leaves_no_earlier_report(library, tmp_path):
+    (tmp_path / "report.json").write_text("an earlier run's")
+    assert library.backport("verify", "2.x..absent", "--report-dir", tmp_path).code == 2
+    assert not (tmp_path / "report.json").exists()
 
 
 def test_a_change_to_docs_builds_nothing(library):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import importlib
 from typing import Any
 
 import torch
 
 from .job import Job
-from .values import map_tensors
+from .values import tensors
 
 _originals: dict[str, Any] = {}
 
@@ -42,7 +43,7 @@ def shadow_scripted_functions(job: Job) -> None:
             shadowing = True
             try:
                 with contextlib.suppress(Exception), torch.random.fork_rng(devices=[]):
-                    copies = map_tensors((args, kwargs), _copy)
+                    copies = _copied((args, kwargs))
                     function(*copies[0], **copies[1])
             finally:
                 shadowing = False
@@ -53,5 +54,7 @@ def shadow_scripted_functions(job: Job) -> None:
         torch._C.ScriptFunction.__call__ = call  # type: ignore[assignment]
 
 
-def _copy(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+def _copied(arguments: Any) -> Any:
+    """`deepcopy` alone refuses a tensor that autograd computed."""
+    copies = {id(t): t.detach().clone().requires_grad_(t.requires_grad) for t in tensors(arguments)}
+    return copy.deepcopy(arguments, copies)
