@@ -110,6 +110,8 @@ def _run_ninja(backend: str, folder: Path, progress: Progress | None) -> None:
     with subprocess.Popen(
         [ninja, "-j", jobs],
         cwd=folder,
+        # ccache would key on this folder under -g, and it takes nvcc's -gencode for that too.
+        env=os.environ | {"CCACHE_NOHASHDIR": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -82,8 +82,8 @@ def test_builds_at_the_same_time_compile_once(make):
 def test_ccache_serves_a_second_copy(make, tmp_path, monkeypatch):
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
     monkeypatch.setenv("CCACHE_STATSLOG", str(tmp_path / "statistics"))
+    monkeypatch.setenv("CXXFLAGS", "-g")
     for copy in ("one", "two"):
-        monkeypatch.setenv("CCACHE_BASEDIR", str(tmp_path / copy))
         monkeypatch.setenv("BACKPORT_OPS_CACHE", str(tmp_path / copy / "cache"))
         make(SOURCES, copy)
     assert (tmp_path / "statistics").read_text().split().count("cache_miss") == 2
