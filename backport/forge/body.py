@@ -44,10 +44,10 @@ def stored_target(body: str | None) -> Target | None:
     if not ours or not (stored := _STORED.search(ours[0])):
         return None
     try:
-        content = zlib.decompressobj().decompress(
-            base64.b64decode(stored[1]), folder.LARGEST_REPORT
-        )
-        return folder.decode(content, "The pull request").targets[0]
+        stream = zlib.decompressobj()
+        content = stream.decompress(base64.b64decode(stored[1]), folder.LARGEST_REPORT)
+        # Only a stream that was read to its end has had its checksum checked.
+        return folder.decode(content, "The pull request").targets[0] if stream.eof else None
     except (ValueError, IndexError, zlib.error, UsageError):
         return None
 

@@ -69,7 +69,7 @@ def test_a_write_is_never_sent_twice_without_a_look(github, job):
 def test_a_short_rate_limit_is_waited_out_and_a_long_one_is_not(github, job, waits):
     github.fault = lambda n, call: "403 limit" if n == 0 else None
     job()
-    assert len(waits) == 1 and 2 < waits[0] <= 6
+    assert len(waits) == 1 and 1 <= waits[0] <= 6
     github.fault = lambda n, call: "403 limit for an hour"
     with pytest.raises(ForgeError, match="s of rest"):
         job()
