@@ -7,7 +7,8 @@ from backport.check.change import Change
 from backport.check.problem import Problem, error_if, finding
 from backport.code import cpp
 from backport.code.cpp_registrations import Registration, registrations
-from backport.code.files import CPP_LIKE_SUFFIXES, files_with
+from backport.code.files import CPP_LIKE_SUFFIXES
+from backport.code.search import files_with
 from backport.git import Tree
 from backport.model import Finding
 

@@ -11,7 +11,8 @@ from backport.check.problem import File, Problem, error_if, finding
 from backport.code import cpp
 from backport.code.cpp import Source
 from backport.code.cpp_registrations import registrations
-from backport.code.files import CPP_SUFFIXES, HEADER_SUFFIXES, files_with, stem
+from backport.code.files import CPP_SUFFIXES, HEADER_SUFFIXES, stem
+from backport.code.search import files_with
 from backport.model import Finding
 
 

@@ -11,8 +11,9 @@ from backport.check.change import Change
 from backport.check.problem import File, Problem, Severity, error_if, introduced
 from backport.code import cpp
 from backport.code.cpp import Include
-from backport.code.files import CPP_LIKE_SUFFIXES, files_with, folders_above
+from backport.code.files import CPP_LIKE_SUFFIXES, folders_above
 from backport.code.headers import headers_of
+from backport.code.search import files_with
 from backport.git import Tree
 from backport.git.objects import SUBMODULE_MODE
 from backport.model import Finding

@@ -10,9 +10,10 @@ from backport.check.problem import File, Problem, error_if, finding
 from backport.code import cpp
 from backport.code.cpp import Source
 from backport.code.cpp_mentions import Mention, mentions
-from backport.code.files import CPP_LIKE_SUFFIXES, CPP_SUFFIXES, HEADER_SUFFIXES, files_with
+from backport.code.files import CPP_LIKE_SUFFIXES, CPP_SUFFIXES, HEADER_SUFFIXES
 from backport.code.graph import included_files
 from backport.code.headers import headers_of
+from backport.code.search import files_with
 from backport.git import Tree
 from backport.model import Finding
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from backport.code.files import CPP_SUFFIXES, files_with, stem
+from backport.code.files import CPP_SUFFIXES, stem
 from backport.code.headers import headers_of
+from backport.code.search import files_with
 from backport.git import Tree
 
 _BUILD_FILE = re.compile(

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from backport.check import generated
 from backport.check.problem import File, Problem, Severity, error_if
 from backport.code import python
-from backport.code.files import files_with
 from backport.code.modules import Answer, Modules, modules_of
 from backport.code.python import Guard, Import, Use
+from backport.code.search import files_with
 
 # What compiled and generated modules are commonly called.
 _BUILT_NAME = re.compile(r"^_C|^_*(version|build_info|config__)|(^|_)(C|ext|cuda|lib|pb2)$")

@@ -4,14 +4,15 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from pyflakes import checker, messages
 
 from backport.check import generated
 from backport.check.problem import File, Problem, Severity, error_if
 from backport.code import python
-from backport.code.files import files_with
 from backport.code.modules import modules_of
+from backport.code.search import files_with
 
 _LATER_BUILTINS = ("ExceptionGroup", "BaseExceptionGroup", "PythonFinalizationError", "frozendict")
 _WAIVED = re.compile(rb"#\s*noqa(?!:)|#.*(F82[123]|F405|undefined-variable|name-defined)")
@@ -70,7 +71,7 @@ def _judge(file: File, module: python.Module, name: str, line: int) -> Severity 
         or any(place.guard in ("typing", "expected") for _, place in around)
         or any(_set_by_earlier_round(node, name) for node, _ in around)
         or deleted
-        or not any(node.id == name and node.lineno == line for node in _evaluated_names(module))
+        or (name, line) not in _evaluated_at(module)
         or files_with(file.tree, [f"builtins.{name}"], [".py"])
     )
     return error_if(not doubtful)
@@ -81,6 +82,11 @@ def _set_by_earlier_round(node: ast.stmt, name: str) -> bool:
         isinstance(inner, ast.Name) and inner.id == name and isinstance(inner.ctx, ast.Store)
         for inner in ast.walk(node)
     )
+
+
+@lru_cache(maxsize=4)
+def _evaluated_at(module: python.Module) -> frozenset[tuple[str, int]]:
+    return frozenset((node.id, node.lineno) for node in _evaluated_names(module))
 
 
 def _evaluated_names(module: python.Module) -> Iterator[ast.Name]:

@@ -10,8 +10,8 @@ from msgspec import Struct
 from backport.check.change import Change
 from backport.check.problem import File, Problem, error_if, finding
 from backport.code import python
-from backport.code.files import files_with
 from backport.code.modules import modules_of
+from backport.code.search import files_with
 from backport.git import Tree
 from backport.model import Finding
 

@@ -13,8 +13,9 @@ from backport.check import python_imports, python_names
 from backport.check.change import Change
 from backport.check.problem import Problem, error_if, finding, introduced
 from backport.code import python
-from backport.code.files import files_with, stem
+from backport.code.files import stem
 from backport.code.modules import SOURCE_FOLDERS, modules_of
+from backport.code.search import files_with
 from backport.git import Tree
 from backport.model import Finding
 

@@ -1,11 +1,9 @@
-"""Which language a file holds, how much of it we parse, and where a word occurs."""
+"""Which language a file holds, and caches of what was parsed."""
 
-import os
 import posixpath
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from backport.errors import GitError
 from backport.git import Repo, Tree
 
 PYTHON_SUFFIXES = (".py", ".pyi")
@@ -37,14 +35,14 @@ class BlobCache(Generic[Parsed]):
         return self._by_id[entry.id]
 
 
-def per_tree(make: Callable[[Tree], Parsed]) -> Callable[[Tree], Parsed]:
+def per_tree(make: Callable[[Tree], Parsed], most: int = _CACHED_TREES) -> Callable[[Tree], Parsed]:
     """Remember `make(tree)` for the last few trees, by their id."""
     made: dict[tuple[Repo, str], Parsed] = {}
 
     def get(tree: Tree) -> Parsed:
         key = (tree.repo, tree.id)
         made[key] = made.pop(key) if key in made else make(tree)
-        if len(made) > _CACHED_TREES:
+        if len(made) > most:
             del made[next(iter(made))]
         return made[key]
 
@@ -60,21 +58,3 @@ def folders_above(path: str) -> list[str]:
     """The folders that hold `path`, nearest first. The last is the root, `""`."""
     parts = path.split("/")
     return ["/".join(parts[:count]) for count in reversed(range(len(parts)))]
-
-
-def files_with(
-    tree: Tree, texts: Iterable[str], endings: Iterable[str] = (), *, whole_words: bool = True
-) -> list[str]:
-    """The files that hold any of `texts`, among those whose path has one of the `endings`."""
-    patterns = b"\n".join(map(os.fsencode, sorted(set(texts))))
-    if not patterns:
-        return []
-    flags = ["-l", "-z", "-I", "-F", "--full-name", "--no-color", "--no-recurse-submodules"]
-    paths = [f":(top)*{ending}" for ending in endings] or [":(top)"]
-    words = ["-w"] if whole_words else []
-    done = tree.repo.attempt(
-        "grep", *flags, *words, "-f", "-", tree.id, "--", *paths, input=patterns
-    )
-    if done.code > 1:
-        raise GitError(f"`git grep` failed: {done.err}")
-    return [row.partition(":")[2] for row in os.fsdecode(done.out).split("\0")[:-1]]

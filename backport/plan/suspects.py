@@ -8,7 +8,8 @@ from functools import cached_property
 from msgspec import Struct
 
 from backport.apply import Pick
-from backport.code.files import CPP_LIKE_SUFFIXES, files_with, stem
+from backport.code.files import CPP_LIKE_SUFFIXES, stem
+from backport.code.search import files_with
 from backport.git import Repo, Tree
 from backport.git.diff import FileDiff, diff
 from backport.git.history import Logged, changes, log

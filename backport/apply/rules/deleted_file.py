@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 
 from backport.apply.rules.interface import Answer, FileCase, FileRule, Rule
-from backport.code.files import CPP_LIKE_SUFFIXES, PYTHON_SUFFIXES, files_with
+from backport.code.files import CPP_LIKE_SUFFIXES, PYTHON_SUFFIXES
+from backport.code.search import files_with
 from backport.git import Entry
 
 _NOT_SHIPPED = re.compile(

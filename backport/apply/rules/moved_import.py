@@ -14,9 +14,9 @@ from backport.apply.rules.entries import spliced
 from backport.apply.rules.interface import Decision
 from backport.apply.rules.name_lists import NameList
 from backport.code import python
-from backport.code.files import files_with
 from backport.code.modules import modules_of
 from backport.code.python import Import
+from backport.code.search import files_with
 from backport.git import Tree
 from backport.git.diff import FileDiff
 
