@@ -9,9 +9,13 @@ RERUNS = 2
 _FAILED = ("failed", "stopped")
 
 
-def failures(journal: Journal, *, assertions: bool = True, crashes: bool = True) -> list[str]:
-    wanted = {"failed": assertions, "stopped": crashes}
-    return [end.id for end in journal.ends.values() if wanted.get(end.outcome)]
+def failures(journal: Journal) -> list[str]:
+    return [end.id for end in journal.ends.values() if end.outcome in _FAILED]
+
+
+def may_be_flaky(end: End) -> bool:
+    """A crash is never put down to chance, and no seed helps a file that does not import."""
+    return end.outcome == "failed" and "::" in end.id
 
 
 def classify(
@@ -25,7 +29,6 @@ def _classify(end: End, reruns: Sequence[Journal], before: Journal, source: Jour
         return TestResult(end.id, "skipped", end.detail)
     if end.outcome not in _FAILED:
         return TestResult(end.id, "passed" if end.called else "no-op-called")
-    # A crash is never put down to chance, so crashed tests are not rerun.
     if any(rerun.outcome(end.id) == "passed" for rerun in reruns):
         return TestResult(end.id, "flaky", end.detail)
     if _fails_alike(end, before):

@@ -14,7 +14,7 @@ from backport.parity import coverage
 from backport.parity.absent import compile_for_absent_devices
 from backport.parity.cases import Case
 from backport.parity.commits import Commits
-from backport.parity.outcomes import RERUNS, classify, failures
+from backport.parity.outcomes import RERUNS, classify, failures, may_be_flaky
 from backport.parity.recording import SOURCE_LINEAGE, Recording, is_repeatable, recorded
 from backport.parity.rows import Observed, op_rows
 from backport.parity.runner import Runner
@@ -83,17 +83,15 @@ class Session:
                 self.proof.builds[0] = built.record
                 return
             seen.tests = self.runner.tests(built, self.scope)
-            failing = failures(seen.tests, crashes=False)
+            failing = failures(seen.tests)
             for seed in range(1, RERUNS + 1):
-                if failing:
-                    self._reruns.append(
-                        self.runner.tests(built, self.scope, only=failing, seed=seed)
-                    )
-                    failing = failures(self._reruns[-1], crashes=False)
+                if tests := [test for test in failing if may_be_flaky(seen.tests.ends[test])]:
+                    self._reruns.append(self.runner.tests(built, self.scope, only=tests, seed=seed))
+                    failing = [t for t in failing if self._reruns[-1].outcome(t) != "passed"]
             if recording and not recording.source.trouble:
                 seen.cases = self._accepted(recording)
                 seen.replayed = self._replay(built, "compare", seen.cases, recording)
-        self._ask_the_past(recording, [*failing, *failures(seen.tests, assertions=False)])
+        self._ask_the_past(recording, failing)
 
     def _accepted(self, recording: Recording) -> list[Case]:
         cases = []

@@ -4,7 +4,8 @@ from tests.parity import toy
 
 
 @pytest.fixture
-def library(project):
+def library(project, monkeypatch):
     """Both branches have the op `twice`."""
+    toy.start_quickly(monkeypatch)
     project.fork(toy.SKELETON | toy.op("twice"))
     return project

@@ -93,6 +93,7 @@ def test_npu(library, interpreter, tmp_path):
 
 
 def test_device_code_that_never_ran_needs_review_and_names_the_command(library):
+    library.fork({"tests/test_twice.py": None})
     sha = library.commit("Add an adapter", npu("twice"))
     env = {"BACKPORT_TORCH_NPU": ""}
     target = library.backport("pick", sha, "--no-push", "--json", env=env).target

@@ -151,6 +151,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faults")
     with pytest.MonkeyPatch.context() as patch:
         isolate(folder, patch)
+        toy.start_quickly(patch)
         project = Project.create(folder)
         project.fork(SHARED)
         project.commit("Triple", ON_TARGET, on="2.x")

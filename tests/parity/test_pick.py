@@ -34,7 +34,7 @@ fresh = FreshFunction.apply
 FILLS_UP = """
 import os, resource
 if os.path.exists({full!r}):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (2**16, 2**16))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**14, 2**14))
 """
 SEES_NO_TOKEN = '\n\ndef test_token():\n    assert "s3cret" not in str(__import__("os").environ)\n'
 
@@ -55,6 +55,7 @@ def test_a_sound_pick_is_published_and_its_work_is_never_done_twice(library, tmp
         "sys.meta_path.insert(0, Finder)\n"
     )
     env = {"GITHUB_TOKEN": "s3cret-token", "COPY": "x s3cret-token", "PYTHONPATH": str(site)}
+    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = ""  # As users run it.
 
     first = library.backport("pick", sha, "-b", "2.x", "-b", "3.x", "--json", env=env)
     assert [target["status"] for target in first.json["targets"]] == ["ready", "ready"], first.out
@@ -74,7 +75,7 @@ def test_a_sound_pick_is_published_and_its_work_is_never_done_twice(library, tmp
 
 def test_a_wrong_pick_is_stopped_whatever_befalls_the_cache(library, tmp_path):
     full = tmp_path / "full"
-    test = "NAME(torch.randn(300, 400))"
+    test = "NAME(torch.randn(8192))"
     library.fork({"csrc/gain.h": "#define GAIN 2\n"})
     library.fork(toy.checks("twice", test, FILLS_UP.format(full=str(full))))
     library.commit("Raise the gain", {"csrc/gain.h": "#define GAIN 3\n"}, on="2.x")

@@ -73,5 +73,11 @@ def op(name, statement="y[i] = 2 * x[i];"):
     return kernel(name, statement) | wrapper(name) | checks(name)
 
 
+def start_quickly(monkeypatch):
+    """The toy needs no pytest plugin and no threads, and each run starts several processes."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
 def rows(target):
     return {(row["op"], row["device"]): row for row in target["ops"]}

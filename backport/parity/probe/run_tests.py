@@ -31,6 +31,10 @@ class _Plugin:
         self._tracer = Tracer(job, self._python_call)
         self._outcome = self._detail = ""
         self._called = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_load_initial_conftests(self) -> None:
+        """The project's code starts here. Following pytest's own start would only slow it."""
         self._tracer.start()
 
     def _python_call(self, frame: FrameType) -> None:
