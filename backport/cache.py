@@ -1,16 +1,15 @@
 """The cache of builds, recordings and evidence. Any entry may vanish or be damaged."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
-import msgspec
 import platformdirs
 
 from backport.errors import UsageError
+from backport.git.worktree import remove_tree, unregister
 from backport.locks import locked
 from backport.progress import Progress
 
@@ -18,7 +17,6 @@ DEFAULT_LIMIT_GB = 20
 _FORMAT = "v1"
 
 Kind = Literal["builds", "recordings", "evidence"]
-T = TypeVar("T")
 
 
 def root() -> Path:
@@ -51,15 +49,8 @@ def entry(kind: Kind, name: str, what: str, progress: Progress) -> Iterator[Path
         yield folder
 
 
-def read(path: Path, kind: type[T]) -> T | None:
-    """The value in a JSON file, or None if it is absent or damaged."""
-    with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    return None
-
-
 def empty(folder: Path) -> None:
-    shutil.rmtree(folder)
+    remove_tree(folder)
     folder.mkdir()
 
 
@@ -80,7 +71,9 @@ def trim(limit: float) -> int:
             # The JSON files vouch for the rest, so they go first.
             for stamp in folder.glob("*.json"):
                 stamp.unlink()
-            shutil.rmtree(folder)
+            for link in folder.glob("*/.git"):
+                unregister(link.parent)
+            remove_tree(folder)
             total -= size
     return before - total
 

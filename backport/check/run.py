@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from backport.check import markers
+from backport.check import build_rules, markers
 from backport.check.change import Change
 from backport.check.problem import File, introduced
 from backport.code import python
@@ -23,6 +23,7 @@ def check(before: Tree, after: Tree, sources: Sequence[Tree] = ()) -> list[Findi
     """
     change = Change(before, after, sources)
     findings = [finding for file in change.files for finding in _in_file(file)]
+    findings += build_rules.findings(change)
     # A file that cannot be read seems to have lost all its definitions.
     unreadable = {
         finding.path

@@ -116,10 +116,23 @@ class Worktree:
         if (self.path / ".git").is_file():
             (self.path / ".git").unlink()
         if admin_dir:
-            (admin_dir / "gitdir").unlink()
-            shutil.rmtree(admin_dir)
+            _remove_admin_dir(admin_dir)
         if self.path.exists():
-            _remove_tree(self.path)
+            remove_tree(self.path)
+
+
+def unregister(worktree: Path) -> None:
+    """Make whichever repository owns this worktree forget it, if that repository is still there."""
+    with suppress(OSError):
+        admin_dir = _read_link(worktree / ".git")
+        if _read_link(admin_dir / "gitdir") == (worktree / ".git").resolve():
+            (worktree / ".git").unlink()
+            _remove_admin_dir(admin_dir)
+
+
+def _remove_admin_dir(admin_dir: Path) -> None:
+    (admin_dir / "gitdir").unlink()
+    shutil.rmtree(admin_dir)
 
 
 def _read_link(file: Path) -> Path:
@@ -132,7 +145,7 @@ def _write_link(file: Path, to: Path, prefix: str = "") -> None:
     write_atomically(file, os.fsencode(f"{prefix}{to}\n"))
 
 
-def _remove_tree(folder: Path) -> None:
+def remove_tree(folder: Path) -> None:
     try:
         shutil.rmtree(folder)
     except PermissionError:  # Some build tools make their folders read-only.

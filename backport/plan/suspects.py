@@ -8,6 +8,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from backport.apply import Pick
+from backport.check.build_rules import build_files, rule_pattern
 from backport.code.files import CPP_LIKE_SUFFIXES, stem
 from backport.code.search import files_with
 from backport.git import Repo, Tree
@@ -15,7 +16,6 @@ from backport.git.diff import FileDiff, diff
 from backport.git.history import Logged, changes, log
 from backport.layout.paths import facts_of
 from backport.model import UNBUILT, Finding
-from backport.plan.build_rules import build_files, rule_pattern
 from backport.plan.presence import Ports
 from backport.plan.trials import Clash
 

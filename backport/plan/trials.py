@@ -13,7 +13,6 @@ from backport.git import Entry, Repo
 from backport.git.diff import FileDiff, changed_files
 from backport.git.merge import Unmerged
 from backport.model import UNBUILT, Finding, Resolve
-from backport.plan.build_rules import unbuilt_sources
 
 _BEYOND_HELP = ("conflict-marker", "syntax", "duplicate")
 _REGION = re.compile(
@@ -96,8 +95,7 @@ class Trials:
             if self.bounds and self.code_size(tree) > self.bounds.checked_bytes:
                 raise OutOfTrials(f"{self.bounds.checked_bytes // 1000} kB of code to check")
             after, source = map(self.repo.tree, key)
-            found = check(before, after, [source])
-            self._findings[key] = found + unbuilt_sources(before, after, source)
+            self._findings[key] = check(before, after, [source])
         return self._findings[key]
 
     def merges(self, picks: Sequence[Pick]) -> int:

@@ -79,3 +79,14 @@ def test_with_no_original_it_is_not_ready(project, sources, message):
 @pytest.mark.parametrize("text", ["2.x", "2.x..2.x", "2.x..nowhere"])
 def test_a_bad_range_is_a_usage_error(project, sources, text):
     assert project.backport("audit", text, sources[0]).code == 2
+
+
+def test_a_kernel_that_no_rule_of_the_target_builds_needs_review(project):
+    project.fork({"setup.py": 'sources = glob("csrc/cpu/*.cpp")\n', "csrc/cpu/a.cpp": "int a;\n"})
+    project.commit("Build for NPUs", {"setup.py": 'sources = glob("csrc/npu/*.cpp")\n'})
+    kernel = {"csrc/npu/b.cpp": "int b;\n"}
+    source = project.commit("Add a kernel", kernel)
+    project.commit("Add it here too", kernel, on="2.x")
+    target = project.backport("audit", "2.x~1..2.x", source, "--json").target
+    assert target["status"] == "needs-review"
+    assert [(f["kind"], f["path"]) for f in target["findings"]] == [("not-built", "csrc/npu/b.cpp")]

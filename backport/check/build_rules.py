@@ -2,10 +2,10 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 
+from backport.check.change import Change
 from backport.code.files import folders_above
-from backport.git import Tree
-from backport.git.diff import changed_files
 from backport.layout.paths import facts_of
 from backport.model import UNBUILT, Finding
 
@@ -24,19 +24,17 @@ def rule_pattern(path: str) -> re.Pattern[bytes]:
     return re.compile(rb"\b%s\b" % name + (b"|" + in_path if folder else b""))
 
 
-def unbuilt_sources(before: Tree, after: Tree, source: Tree) -> list[Finding]:
+def findings(change: Change) -> Iterator[Finding]:
     """Such a pick builds without an error, and its kernel is never compiled."""
-    findings = []
-    for file in changed_files(after.repo, before.id, after.id, renames=True):
-        if file.path in before or facts_of(file.path).sort != "source":
+    for file in change.files if change.sources else ():
+        # Where the folder is not new, the target builds it in some way of its own.
+        if posixpath.dirname(file.path) in change.before or facts_of(file.path).sort != "source":
             continue
         pattern, places = rule_pattern(file.path), build_files(file.path)
         on_source, here = (
             [place for place in places if pattern.search(tree.read(place) or b"")]
-            for tree in (source, after)
+            for tree in (change.sources[-1], change.after)
         )
-        # Where the folder is not new, the target builds it in some way of its own.
-        if on_source and not here and posixpath.dirname(file.path) not in before:
+        if on_source and not here:
             message = f"The source's {on_source[0]} builds this file, but no rule here names it."
-            findings.append(Finding(UNBUILT, "warning", file.path, None, message))
-    return findings
+            yield Finding(UNBUILT, "warning", file.path, None, message)
