@@ -170,9 +170,8 @@ class Builder:
         require_space(worktree.path, output)
         cause = f"the build {ended}" if ended.limit else first_error(output)
         self._require_tools(cause)
-        return Build(
-            side, commit, "failed", cause, log=str(log)
-        ), ended.code > 0 and not ended.limit
+        finished = ended.code > 0 and not ended.limit
+        return Build(side, commit, "failed", cause, log=str(log)), finished
 
     def _require_tools(self, cause: str) -> None:
         """A build that fails for lack of torch or a compiler says nothing about the commit."""

@@ -182,6 +182,13 @@ def test_a_full_disk_is_an_error_and_half_an_object_is_not_trusted(project, buil
     assert value(builder, commit) == 101
 
 
+def test_any_failure_on_a_full_disk_is_the_disk_s(project, builder, monkeypatch):
+    commit = project.commit("Start", SOURCES | {"Makefile": "kernels:\n\tfalse\n"})
+    monkeypatch.setattr("backport.build.disk._LEAST_FREE_BYTES", float("inf"))
+    with pytest.raises(BackportError, match=r"The disk that holds .* is full"):
+        value(builder, commit)
+
+
 @pytest.mark.parametrize(
     ("command", "says"),
     [("echo \"No module named 'torch'\"; false", "needs torch"), ("$CXX", r"no C\+\+ compiler")],

@@ -161,7 +161,7 @@ class _Weigh(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: list[torch.Tensor], *outputs: torch.Tensor) -> torch.Tensor:
         ctx.weights = weights
-        return torch.zeros(())
+        return torch.zeros((), device=outputs[0].device)
 
     @staticmethod
     def backward(ctx: Any, *_: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
