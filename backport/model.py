@@ -125,6 +125,8 @@ class Build(Struct):
     detail: str = ""
     seconds: float = 0.0
     log: str | None = None
+    devices: list[str] = []
+    """If it failed, the devices of that run. It may build well on a machine without them."""
 
 
 class OpResult(Struct):

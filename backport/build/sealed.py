@@ -32,8 +32,11 @@ def read(path: Path, kind: type[T], *folders: Path) -> T | None:
 def checksum(file: Path) -> str:
     if file.is_symlink():
         return digest(os.readlink(file))
+    summed = hashlib.sha256()
     with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
+        while block := opened.read(2**20):
+            summed.update(block)
+    return summed.hexdigest()
 
 
 def _seal(path: Path, content: bytes, folders: tuple[Path, ...]) -> bytes:

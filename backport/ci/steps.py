@@ -20,7 +20,8 @@ from backport.errors import BackportError, UsageError
 from backport.forge.hosted import HostedForge, run_url
 from backport.git.remote import Remote
 from backport.model import Report, Target
-from backport.pipeline.pick import pick, recording_errors
+from backport.pipeline.outcome import recording_errors
+from backport.pipeline.pick import pick
 from backport.pipeline.request import PickRequest, VerifyRequest
 from backport.pipeline.workspace import Workspace
 from backport.report import folder

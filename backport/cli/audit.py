@@ -33,14 +33,11 @@ def command(
       backport audit HEAD~1..HEAD --from main --json
     """
     from backport.cli._output import StderrProgress, finish
-    from backport.model import Report
     from backport.pipeline.audit import audit
+    from backport.pipeline.outcome import conclude, prepare
     from backport.pipeline.workspace import Workspace
 
     with Workspace.open(Path.cwd(), StderrProgress(), read_only=True) as workspace:
-        report = Report(targets=[audit(workspace, range_, sources, source)])
-        if report_dir:
-            from backport.report import folder
-
-            folder.write(workspace.repo, report, report_dir)
+        prepare(report_dir)
+        report = conclude(workspace.repo, [audit(workspace, range_, sources, source)], report_dir)
     finish(report, as_json, report_dir)

@@ -49,13 +49,13 @@ def command(
     """
     from backport.cli._output import StderrProgress, finish
     from backport.pipeline.gather import PublishRequest, publish_folders
+    from backport.pipeline.outcome import conclude, prepare
     from backport.pipeline.request import PickRequest
     from backport.pipeline.workspace import Workspace
-    from backport.report import folder
 
     flags = PickRequest(draft=draft, labels=labels, reviewers=reviewers, assignees=assignees)
     with Workspace.open(Path.cwd(), StderrProgress()) as workspace:
-        report = publish_folders(workspace, PublishRequest(folders, expected, flags))
-        if report_dir:
-            folder.write(workspace.repo, report, report_dir)
+        prepare(report_dir, folders)
+        published = publish_folders(workspace, PublishRequest(folders, expected, flags))
+        report = conclude(workspace.repo, published.targets, report_dir)
     finish(report, as_json, report_dir)

@@ -6,6 +6,8 @@ import re
 import zlib
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from backport.errors import UsageError
 from backport.forge.base import LONGEST_BODY
 from backport.model import Finding, PickedCommit, Report, Target, to_json
@@ -90,6 +92,7 @@ def _verdict_only(target: Target) -> Target:
     said = [f"An earlier run found: {reason[:300]}" for reason in target.reasons[:10]]
     kept = Target(target.branch, head=target.head, tree=target.tree, base=target.base)
     kept.head_branch, kept.evidence = target.head_branch, target.evidence
+    kept.builds = [replace(build, detail="", log=None) for build in target.builds]
     kept.commits = [PickedCommit(commit.source, commit.outcome) for commit in target.commits]
     if target.status == "failed":
         kept.findings = [Finding("earlier-run", "error", "an earlier run", None, " ".join(said))]

@@ -14,7 +14,7 @@ from backport.forge.base import Published
 from backport.git.remote import Remote
 from backport.model import Report, Target
 from backport.pipeline.existing import ExistingBranch
-from backport.pipeline.pick import recording_errors
+from backport.pipeline.outcome import recording_errors
 from backport.pipeline.publish import publish_target
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace

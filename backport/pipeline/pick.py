@@ -1,19 +1,15 @@
 """`backport pick`: plan, apply, check, build, parity and publish, for each target."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 from backport.config import Config
-from backport.errors import BackportError, UsageError, explained
+from backport.errors import UsageError
 from backport.model import Report, Target
 from backport.pipeline.carry import Job, carry
+from backport.pipeline.outcome import conclude, prepare, recording_errors
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Branch, Workspace
 from backport.plan import Selection, make_plan
-from backport.report.verdict import decide
-from backport.secrets import redact
 
 __all__ = ["PickRequest", "pick"]
 
@@ -37,7 +33,7 @@ def pick(workspace: Workspace, request: PickRequest) -> Report:
         with recording_errors(target):
             _pick_onto(workspace, request, selection, source, target)
         targets.append(target)
-    return conclude(workspace, targets, request.report_dir)
+    return conclude(workspace.repo, targets, request.report_dir)
 
 
 def _selection(workspace: Workspace, request: PickRequest) -> Selection:
@@ -88,45 +84,3 @@ def require_publishable(workspace: Workspace, branch: Branch, config: Config) ->
     from backport.forge import open_forge
 
     open_forge(workspace.repo, workspace.remote, config.pr).check_access()
-
-
-@contextmanager
-def recording_errors(target: Target) -> Iterator[None]:
-    """Put an error in the target's report. One while publishing leaves the verdict as it is."""
-    try:
-        yield
-    except (BackportError, OSError) as raised:
-        _record(target, explained(raised))
-
-
-def _record(target: Target, error: BackportError) -> None:
-    target.error = redact(f"{error.cause} {error.next_step}".strip())
-    target.error_code = error.exit_code
-    if target.status == "failed":
-        decide(target)
-
-
-def prepare(report_dir: str | None) -> None:
-    """Find a bad folder before the work, and let no earlier report speak for a run that dies."""
-    if report_dir:
-        from backport.report import folder
-
-        Path(report_dir).mkdir(parents=True, exist_ok=True)
-        Path(report_dir, folder.REPORT).unlink(missing_ok=True)
-
-
-def conclude(workspace: Workspace, targets: list[Target], report_dir: str | None) -> Report:
-    report = Report(targets=targets)
-    if report_dir:
-        from backport.report import folder
-
-        try:
-            folder.write(workspace.repo, report, Path(report_dir))
-        except (BackportError, OSError) as raised:
-            # The result is still printed: it may name a pull request that was opened.
-            error = explained(raised)
-            cause = f"The report was not written to {report_dir}: {error.cause}"
-            for target in targets:
-                if not target.error:
-                    _record(target, BackportError(cause, error.next_step))
-    return report

@@ -82,6 +82,8 @@ def prove(
     target.logs = [
         str(log) for log in sorted(logs.glob("*.log")) if not log.name.startswith("build")
     ]
+    for build in target.builds:
+        build.devices = present if build.result == "failed" else []
     if proof.tested:
         target.evidence.append(Evidence(scope.tree.id, present, interpreter.summary, cached))
     for device in set(devices) - set(present):

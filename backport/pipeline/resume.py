@@ -12,7 +12,8 @@ from backport.errors import BackportError, UsageError
 from backport.model import Report, Target
 from backport.pipeline import paused
 from backport.pipeline.carry import Job, carry, findings_of
-from backport.pipeline.pick import conclude, prepare, recording_errors, require_publishable
+from backport.pipeline.outcome import conclude, prepare, recording_errors
+from backport.pipeline.pick import require_publishable
 from backport.pipeline.resolution import unmerged_paths
 from backport.pipeline.workspace import Workspace
 from backport.report.wording import some
@@ -103,7 +104,7 @@ def _resume(workspace: Workspace, state: paused.PausedPick, changes: dict[str, A
         series = apply_series(repo, picks, state.base, config.resolve, resolved)
         job = Job(workspace, request, config, target, state.base, picks, state, resolved)
         carry(job, series, findings_of(job, series, state.base))
-    return conclude(workspace, [target], request.report_dir)
+    return conclude(workspace.repo, [target], request.report_dir)
 
 
 def _is_checkout(workspace: Workspace, folder: Path) -> bool:

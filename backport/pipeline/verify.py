@@ -7,7 +7,7 @@ from msgspec import structs
 from backport.errors import UsageError
 from backport.model import Report, Target
 from backport.pipeline.audit import audit
-from backport.pipeline.pick import conclude, prepare, recording_errors
+from backport.pipeline.outcome import conclude, prepare, recording_errors
 from backport.pipeline.prove import prove
 from backport.pipeline.request import VerifyRequest
 from backport.pipeline.workspace import Workspace
@@ -18,9 +18,7 @@ __all__ = ["VerifyRequest", "verify"]
 
 
 def verify(workspace: Workspace, request: VerifyRequest) -> Report:
-    folders = [Path(name).resolve() for name in (request.picked, request.report_dir) if name]
-    if len(set(folders)) == len(folders):  # A report that is our input has to stay.
-        prepare(request.report_dir)
+    prepare(request.report_dir, filter(None, [request.picked]))
     targets = _picked(workspace, request) if request.picked else [_audited(workspace, request)]
     for target in targets:
         if target.head in (None, target.base) or target.conflict:
@@ -43,7 +41,7 @@ def verify(workspace: Workspace, request: VerifyRequest) -> Report:
                 fresh=request.fresh,
             )
             decide(target)
-    return conclude(workspace, targets, request.report_dir)
+    return conclude(workspace.repo, targets, request.report_dir)
 
 
 def _audited(workspace: Workspace, request: VerifyRequest) -> Target:
@@ -52,10 +50,7 @@ def _audited(workspace: Workspace, request: VerifyRequest) -> Target:
         target = audit(workspace, f"{start}..{end}", request.sources, request.source)
         target.branch = target.branch.removeprefix(f"{workspace.remote}/")
         return target
-    names = [request.branch] if request.branch else workspace.target_names()
-    if len(names) > 1:
-        raise UsageError("The config names several release branches.", "Choose one with -b.")
-    branch = workspace.branch(names[0])
+    branch = workspace.target(request.branch)
     target = audit(workspace, f"{start or branch.tip}..{end}", request.sources, request.source)
     target.branch = branch.name
     return target

@@ -63,7 +63,8 @@ def is_superseded(earlier: Target, runs: Iterable[Run]) -> bool:
     accounts = [_credible(run) for run in runs]
     if earlier.builds and not any(account.builds for account in accounts):
         return False
-    return _devices(earlier) <= {device for account in accounts for device in _devices(account)}
+    owed = _devices(earlier) | {device for build in earlier.builds for device in build.devices}
+    return owed <= {device for account in accounts for device in _devices(account)}
 
 
 def _devices(target: Target) -> set[str]:
@@ -137,7 +138,7 @@ def _settle(target: Target) -> None:
     target.coverage = _coverage(target.coverage)
     target.concerns = [concern for concern in _unique(target.concerns) if concern not in answered]
     target.notes, target.findings = _unique(target.notes), _unique(target.findings)
-    target.builds = _unique(target.builds, lambda b: (b.side, b.result, b.detail))
+    target.builds = _unique(target.builds, lambda b: (b.side, b.result, b.detail, b.devices))
     target.evidence = _unique(target.evidence, lambda e: (e.devices, e.environment))
 
 

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from backport.model import Conflict, Hunk, Report, Target
+from backport.model import Conflict, Hunk, OpResult, Report, Target
 from backport.report import wording
 from backport.report.wording import Tone, one_line, place, printable, short
 
@@ -175,16 +175,21 @@ def _ops(target: Target) -> Iterator[str]:
     rows = sorted(target.ops, key=lambda row: (row.op, order.index(row.device)))
     op_width = max((len(row.op) for row in rows), default=0)
     device_width = max(map(len, order), default=0)
-    for row in rows:
-        tone, words = wording.op_result(row)
-        if row.required and row.result not in ("passed", "failed"):
-            words += " (required)"
+    results = [_op_result(row) for row in rows]
+    result_width = max((len(words) for words, _ in results), default=0)
+    for row, result in zip(rows, results, strict=True):
         name = f"{one_line(row.op):{op_width}}  {one_line(row.device):{device_width}}  "
-        detail = f"  {_continued(row.detail, 3)}" if row.detail else ""
-        yield _line(1, name, (words, _STYLES[tone]), detail)
+        gap = " " * (result_width - len(result[0]) + 2)
+        yield _line(1, name, result, f"{gap}{_continued(row.detail, 3)}" if row.detail else "")
     for purpose, script in wording.commands(target):
         yield _line(1, f"{one_line(purpose)}:")
         yield from map(_command, script.split("\n"))
+
+
+def _op_result(row: OpResult) -> tuple[str, str]:
+    tone, words = wording.op_result(row)
+    is_owed = row.required and row.result not in ("passed", "failed")
+    return words + " (required)" * is_owed, _STYLES[tone]
 
 
 def _uncovered(target: Target) -> list[str]:

@@ -90,3 +90,10 @@ def test_a_kernel_that_no_rule_of_the_target_builds_needs_review(project):
     target = project.backport("audit", "2.x~1..2.x", source, "--json").target
     assert target["status"] == "needs-review"
     assert [(f["kind"], f["path"]) for f in target["findings"]] == [("not-built", "csrc/npu/b.cpp")]
+
+
+@pytest.mark.parametrize("command", [("audit", "2.x..nowhere"), ("publish", "nowhere")])
+def test_an_earlier_report_does_not_speak_for_a_run_that_stopped(project, tmp_path, command):
+    (earlier := tmp_path / "report.json").write_text('{"schema": 1, "targets": []}')
+    assert project.backport(*command, "--report-dir", tmp_path).code == 2
+    assert not earlier.exists()

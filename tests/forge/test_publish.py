@@ -99,6 +99,17 @@ def test_a_pick_that_builds_nothing_does_not_erase_a_failed_build(project, prove
     assert publish(project, proven[0]).targets[0].reasons == ["The backport does not build."]
 
 
+def test_a_build_that_failed_on_one_device_is_cleared_only_there(project, proven, tmp_path):
+    [first] = publish(project, *proven).targets
+    npu = verified(project, proven[0], tmp_path / "npu", "npu")
+    broken = {"side": "backport", "commit": first.head, "result": "failed", "devices": ["npu"]}
+    edit(npu, builds=[broken], ops=[], evidence=[], stages=[*first.stages[:3], "build"])
+    publish(project, npu)
+    assert publish(project, *proven).targets[0].reasons == ["The backport does not build."]
+    mended = verified(project, proven[0], tmp_path / "mended", "npu")
+    assert publish(project, *proven, mended).targets[0].status == "ready"
+
+
 def test_a_failure_outlasts_a_report_that_is_too_long_to_store(project, proven, tmp_path):
     publish(project, *proven)
     npu = verified(project, proven[0], tmp_path / "npu", "npu", npu="failed")

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from backport import cache
+from backport.report import folder
 from tests.building.damage import HARMS
 from tests.parity import toy
 
@@ -119,9 +120,11 @@ def test_a_source_that_does_not_build_needs_review(library):
     assert "the source commit does not build: csrc/cpu/other.c:6" in run.target["reasons"][0]
 
 
-def test_a_backport_that_does_not_build_shows_the_first_error_and_the_log(library):
-    run = library.backport("pick", library.commit("Slip", toy.kernel("twice", "y[i] = x;")))
+def test_a_backport_that_does_not_build_shows_the_first_error_and_the_log(library, tmp_path):
+    sha = library.commit("Slip", toy.kernel("twice", "y[i] = x;"))
+    run = library.backport("pick", sha, "--report-dir", tmp_path / "report")
     assert run.code == 1
+    assert "cpu" in folder.load(tmp_path / "report").targets[0].builds[0].devices
     assert "csrc/cpu/twice.c:6:12: error: incompatible types" in run.out
     assert "build-backport.log" in run.out
 
