@@ -143,6 +143,8 @@ class Trial:
         self._strike(victim.process, filler)
         code = victim.end()
         stopped = code < 0 or code in (BackportError.exit_code, 128 + signal.SIGINT)
+        # Python exits with 1 if it is interrupted while it starts, before any code of ours runs.
+        stopped |= "".join(victim.said).startswith("Fatal Python error: init_")
         broken = []
         if not stopped and not self._is_right(victim, site, is_second=bool(rival)):
             broken.append(f"it ended with another result: {victim}")
