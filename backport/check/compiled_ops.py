@@ -14,15 +14,16 @@ from backport.model import Finding
 
 # `torch.ops.namespace.name`, or an attribute of what is named like an extension module.
 _CALL = re.compile(
-    rb"(?m)^[^#\n]*?(?:\bops\.(\w+)|\b(?:\w*_)?(?:C|ext|ext_module|extension|cuda|lib))\.(\w+)"
+    rb"(?m)^(?![ \t]*(?:from|import) )[^#\n]*?"
+    rb"(?:\bops\.(\w+)|\b(?:\w*_)?(?:C|ext|ext_module|extension|cuda|lib))\.(\w+)"
 )
 
 
 def findings(change: Change) -> Iterator[Finding]:
     removed = _registered(change.before, change.old_paths(CPP_LIKE_SUFFIXES))
     changed = [file.path for file in change.files if file.path.endswith(CPP_LIKE_SUFFIXES)]
-    for name in _registered(change.after, changed):
-        removed.pop(name, None)
+    added = _registered(change.after, changed)
+    removed = {name: entry for name, entry in removed.items() if name not in added}
     for path in files_with(change.after, _absent(change.after, set(removed)), [".py"]):
         cause = "the pick removed its registration"
         yield from _report(change.after, path, removed, "removed-symbol", cause)
@@ -32,7 +33,7 @@ def findings(change: Change) -> Iterator[Finding]:
         if file.path.endswith(".py") and change.sources:
             old = _called(file.earlier.content) if file.earlier else set()
             called[file.path] = _called(file.content) - old - removed.keys()
-    absent = _absent(change.after, set().union(*called.values()))
+    absent = _absent(change.after, set().union(*called.values()) - added.keys())
     unpicked: dict[str, Registration] = {}
     for tree in change.sources:
         unpicked |= _registered(tree, files_with(tree, absent, CPP_LIKE_SUFFIXES))

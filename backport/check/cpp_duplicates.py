@@ -12,7 +12,6 @@ from backport.code import cpp
 from backport.code.cpp import Source
 from backport.code.cpp_registrations import registrations
 from backport.code.files import CPP_SUFFIXES, HEADER_SUFFIXES, stem
-from backport.code.search import files_with
 from backport.model import Finding
 
 
@@ -57,11 +56,13 @@ def findings(change: Change) -> Iterator[Finding]:
             for entry in _entries(source):
                 if entry.shared and entry.key not in old and not source.conditions_at(entry.line):
                     added[posixpath.dirname(file.path), entry.key] = (file.path, entry)
-    names = {entry.name for _, entry in added.values()}
-    folders = {posixpath.dirname(path) for path, _ in added.values()}
-    for other in files_with(change.after, names, CPP_SUFFIXES):
+    names = {entry.name.encode() for _, entry in added.values()}
+    folders = sorted({posixpath.dirname(path) for path, _ in added.values()})
+    beside = [posixpath.join(f, name) for f in folders for name in change.after.listdir(f)]
+    for other in (path for path in beside if path.endswith(CPP_SUFFIXES)):
         folder = posixpath.dirname(other)
-        twin_source = cpp.load(change.after, other) if folder in folders else None
+        content = change.after.read(other) or b""
+        twin_source = cpp.parse(content) if any(name in content for name in names) else None
         for twin in _entries(twin_source) if twin_source else ():
             path, entry = added.get((folder, twin.key), (other, twin))
             if (
