@@ -186,3 +186,8 @@ def test_a_python_call_needs_its_registration(trees, head, entry, call):
     assert trees.summary(has | {"op.py": call}, lacks) == ["error removed-symbol op.py:2"]
     assert trees.summary(lacks, {"op.py": call}, source=has) == ["error undefined-name op.py:2"]
     assert trees.summary(has, {"op.py": call}, source={}) == []
+
+
+def test_an_import_from_a_module_named_like_a_compiled_function_is_no_call(trees):
+    has, lacks = {"bind.cpp": bind('m.def("f", &f);')}, {"bind.cpp": bind()}
+    assert trees.summary(lacks, {"op.py": "from other_lib.f import g\n"}, source=has) == []
