@@ -25,6 +25,7 @@ from backport_ops.samples.bezier_align import bands
 from torch import Tensor
 
 Function = Callable[..., Any]
+_FEW_REGIONS = 8
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def workloads(draw: Draw) -> Iterator[tuple[str, str, tuple[Any, ...]]]:
     for count in (1000, 10000):
         yield "nms", f"{count} boxes", (proposals(draw, count), draw.uniform(count), 0.7)
     features = draw.variable(2, 256, 50, 76)
-    for count in (512, 8):
+    for count in (512, _FEW_REGIONS):
         arguments = (features, regions(draw, count), 7, 1 / 16)
         yield "roi_pool", f"{count} regions of 2x256x50x76", arguments
     offset, weight = draw.variable(2, 18, 50, 76), draw.variable(256, 256, 3, 3, scale=0.02)
@@ -132,6 +133,10 @@ def measure(ops: list[str], thread_counts: list[int]) -> Iterator[Row]:
     peers = torchvision_peers()
     for op, description, arguments in workloads(Draw(0)):
         if op not in ops:
+            continue
+        # The reference makes a gradient of the whole image for each bin, which takes minutes.
+        if op == "roi_pool" and op not in peers and len(arguments[1]) > _FEW_REGIONS:
+            print(f"{op} on {description} is left out: it needs torchvision", file=sys.stderr)
             continue
         args = Sample(description, arguments).to("cpu", torch.float32).args
         ours, peer = getattr(backport_ops, op), peers.get(op, getattr(reference, op))
