@@ -13,7 +13,7 @@ from backport.apply.encoding import plain
 from backport.apply.markers import Sides
 from backport.apply.values import Pick
 from backport.git import Repo, Tree
-from backport.git.diff import changed_files
+from backport.git.diff import PATCH_FLAGS, changed_files
 
 MOST_COMMITS = 500
 """How far back the history of one file is read."""
@@ -84,7 +84,7 @@ class Lineage:
     def _log(self, tip: str, path: str) -> list[Change]:
         if (tip, path) not in self._logs:
             span = f"{self._fork_commit}..{tip}" if self._fork_commit else tip
-            flags = ["-p", "-U0", "--no-merges", "--no-ext-diff", "--no-textconv", "--no-color"]
+            flags = [*PATCH_FLAGS, "--no-merges", "--no-color"]
             flags += ["--no-show-signature", "--no-follow", "--encoding=UTF-8", f"-{MOST_COMMITS}"]
             top = ["-C", str(self.repo.root)] if self.repo.root else []
             # A partial clone may lack old blobs; what git printed until then still holds.

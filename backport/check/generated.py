@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from backport.code.files import CPP_SUFFIXES, stem
-from backport.code.headers import headers_of
 from backport.code.search import files_with
 from backport.git import Tree
 
@@ -49,11 +48,10 @@ def builds_module(tree: Tree, path: str) -> bool:
 def builds_header(tree: Tree, included: str) -> bool:
     """Whether the tree holds a template of the header, or build files name it."""
     name = posixpath.basename(included)
-    named = headers_of(tree).tree.named
     schema = stem(name).removesuffix("_generated").removesuffix("_api")
     return (
-        any(named(name + ending) or named(stem(name) + ending) for ending in _TEMPLATE_ENDINGS)
-        or any(named(schema + ending) for ending in _SCHEMA_ENDINGS)
+        any(tree.named(base + end) for base in (name, stem(name)) for end in _TEMPLATE_ENDINGS)
+        or any(tree.named(schema + ending) for ending in _SCHEMA_ENDINGS)
         or any(_names_path(text, name) for _, text in _texts_with(tree, name))
     )
 

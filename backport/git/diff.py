@@ -70,7 +70,7 @@ def with_hunks(files: list[FileDiff], patch: bytes) -> list[FileDiff]:
             next(patches)  # git shows a change of type as a removal and an addition.
             result.append(file)
         else:
-            result.append(replace(file, hunks=parse_hunks(text)))
+            result.append(replace(file, hunks=_parse_hunks(text)))
     return result
 
 
@@ -98,7 +98,7 @@ def parse_listing(raw: bytes) -> tuple[list[FileDiff], bytes]:
     return files, raw[position + 1 :]
 
 
-def parse_hunks(patch: bytes) -> tuple[DiffHunk, ...]:
+def _parse_hunks(patch: bytes) -> tuple[DiffHunk, ...]:
     hunks = []
     for text in re.split(rb"(?m)^(?=@@ -)", patch)[1:]:
         header, *lines = text.split(b"\n")
