@@ -16,7 +16,7 @@ from backport.progress import Progress
 DEFAULT_LIMIT_GB = 20
 _FORMAT = "v1"
 
-Kind = Literal["builds", "recordings", "evidence"]
+CacheKind = Literal["builds", "recordings", "evidence"]
 
 
 def root() -> Path:
@@ -37,7 +37,7 @@ def _lock_of(folder: Path) -> Path:
 
 
 @contextmanager
-def entry(kind: Kind, name: str, what: str, progress: Progress) -> Iterator[Path]:
+def entry(kind: CacheKind, name: str, what: str, progress: Progress) -> Iterator[Path]:
     """A folder that is ours until the block ends.
 
     To rule out deadlock, nest them only as evidence, then recording, then one build.

@@ -24,8 +24,8 @@ from backport.apply import Series, apply_series
 from backport.errors import BackportError, GitError, UsageError
 from backport.git import Repo, Tree
 from backport.model import Resolve
-from backport.plan import pick_of
 from backport.plan.originals import find_originals
+from backport.plan.selection import pick_of
 
 TIERS: tuple[Resolve, ...] = ("safe", "all")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from backport.apply.attempt import Attempt
-from backport.apply.ledger import Ledger, Row, Source, rows_of
+from backport.apply.ledger import Ledger, LedgerRow, SourceCommit, rows_of
 from backport.apply.rules.interface import Decision, meet
 from backport.git import Tree
 from backport.git.diff import FileDiff, changed_files
@@ -24,11 +24,9 @@ def account(attempt: Attempt) -> list[Hunk]:
 
 
 def account_by_hand(attempt: Attempt, tree: str) -> tuple[list[Hunk], list[ExtraChange]]:
-    """For the tree that a person made of that one."""
-    sha = attempt.pick.commit.sha
-    ledger = Ledger(
-        [Source(sha, attempt.parent, attempt.changes)], attempt.target, attempt.repo.tree(tree)
-    )
+    """Give each hunk its fate in the tree that a person made of the attempt's."""
+    source = SourceCommit(attempt.pick.commit.sha, attempt.parent, attempt.changes, attempt.lineage)
+    ledger = Ledger([source], attempt.target, attempt.repo.tree(tree))
     edited = {file.path for file in changed_files(attempt.repo, attempt.tree, tree)}
     edited |= {stages.path for stages in attempt.open}
     own_paths = {change.path for change in attempt.changes}
@@ -37,9 +35,7 @@ def account_by_hand(attempt: Attempt, tree: str) -> tuple[list[Hunk], list[Extra
         # The target may know the file by another name, and then any foreign path could be it.
         renamed = row.change.old and row.change.old_path not in attempt.target
         touched = row.change.path in edited or (renamed and edited - own_paths)
-        as_before = row.fate == earlier.fate or (row.fate, earlier.fate) == ("landed", "adapted")
-        still_out = row.fate == "lost" and earlier.fate in ("dropped", "present")
-        if earlier.fate != "conflict" and (not touched or as_before or still_out):
+        if earlier.fate != "conflict" and (not touched or _is_as_before(row, earlier)):
             hunks.append(earlier)
         else:
             _settle_by_hand(row, earlier.fate)
@@ -47,7 +43,16 @@ def account_by_hand(attempt: Attempt, tree: str) -> tuple[list[Hunk], list[Extra
     return hunks, [extra for extra in ledger.extra_changes() if extra.path in edited]
 
 
-def _settle_by_hand(row: Row, earlier: Fate) -> None:
+def _is_as_before(row: LedgerRow, earlier: Hunk) -> bool:
+    """Whether the person left a hunk as git or a rule had made it."""
+    if row.fate == "adapted" and row.review:
+        return earlier.fate == "adapted" and row.result == earlier.result
+    if row.fate == "lost":
+        return earlier.fate in ("dropped", "present")
+    return row.fate == earlier.fate or (row.fate, earlier.fate) == ("landed", "adapted")
+
+
+def _settle_by_hand(row: LedgerRow, earlier: Fate) -> None:
     row.rule = BY_HAND
     if row.fate in ("lost", "dropped"):
         how = "It conflicted, and" if earlier == "conflict" else "It had been applied, but"
@@ -55,14 +60,14 @@ def _settle_by_hand(row: Row, earlier: Fate) -> None:
     elif row.fate == "landed":
         row.settle("adapted", "Resolved by hand, as the source has it.")
     else:
-        row.settle(row.fate, f"Resolved by hand. {row.reason}")
+        row.settle(row.fate, f"Resolved by hand. {row.reason}", review=row.review)
 
 
-def _traced(attempt: Attempt, tree_id: str) -> dict[str, list[Row]]:
+def _traced(attempt: Attempt, tree_id: str) -> dict[str, list[LedgerRow]]:
     """Files that the pick found as its parent left them, or that were dropped, need no reading."""
     sha = attempt.pick.commit.sha
     before, after = attempt.target, Tree(attempt.repo, tree_id)
-    rows: dict[str, list[Row]] = {}
+    rows: dict[str, list[LedgerRow]] = {}
     others = []
     for change in attempt.changes:
         whole = any(d.new is None for d in attempt.decisions.get(change.path, []))
@@ -70,7 +75,10 @@ def _traced(attempt: Attempt, tree_id: str) -> dict[str, list[Row]]:
             rows[change.path] = rows_of(sha, change)
         else:
             others.append(change)
-    for row in Ledger([Source(sha, attempt.parent, others)], before, after).rows(search=False):
+    # Rules keep promise 2 themselves. What rerere or a driver wrote has to be held to it.
+    lineage = attempt.lineage if attempt.replayed else None
+    source = SourceCommit(sha, attempt.parent, others, lineage)
+    for row in Ledger([source], before, after).rows(search=False):
         rows.setdefault(row.change.path, []).append(row)
     return rows
 
@@ -79,7 +87,7 @@ def _went_straight(change: FileDiff, before: Tree, after: Tree) -> bool:
     return before.entry(change.old_path) == change.old and after.entry(change.path) == change.new
 
 
-def _assign(rows: Sequence[Row], decisions: Sequence[Decision]) -> list[list[Decision]]:
+def _assign(rows: Sequence[LedgerRow], decisions: Sequence[Decision]) -> list[list[Decision]]:
     """The decisions that bear on each row."""
     found: list[list[Decision]] = [[] for _ in rows]
     lined = [index for index, row in enumerate(rows) if row.hunk] or list(range(len(rows)))
@@ -96,7 +104,7 @@ def _assign(rows: Sequence[Row], decisions: Sequence[Decision]) -> list[list[Dec
     return found
 
 
-def _covers(old: range, new: range, row: Row) -> bool:
+def _covers(old: range, new: range, row: LedgerRow) -> bool:
     shares_old, shares_new = (
         old and row.old and meet(old, row.old),
         new and row.new and meet(new, row.new),
@@ -104,7 +112,7 @@ def _covers(old: range, new: range, row: Row) -> bool:
     return bool(shares_old or shares_new)
 
 
-def _settle(attempt: Attempt, row: Row, decisions: list[Decision]) -> None:
+def _settle(attempt: Attempt, row: LedgerRow, decisions: list[Decision]) -> None:
     if conflict := next((d for d in decisions if d.fate == "conflict"), None):
         row.settle("conflict", conflict.reason)
         row.result = ""
@@ -113,13 +121,19 @@ def _settle(attempt: Attempt, row: Row, decisions: list[Decision]) -> None:
         fates = {decision.fate for decision in decisions}
         whole = len(fates) == 1 and _spanned(row, decisions)
         reason = " ".join(dict.fromkeys(decision.reason for decision in decisions))
-        row.settle(fates.pop() if whole else "adapted", reason, review=boldest.review)
+        review = boldest.review
+        if boldest.rule and row.change.old_path in attempt.lineage.unread:
+            reason += " Not all of the file's history on the target could be read."
+            review = True
+        row.settle(fates.pop() if whole else "adapted", reason, review=review)
         row.rule = boldest.rule
     elif replayed := attempt.replayed.get(row.change.path):
         if row.fate in ("lost", "dropped"):
             row.settle("dropped", f"{replayed.reason} The result lacks this hunk.", review=True)
+        elif row.review:
+            row.settle("adapted", f"{replayed.reason} {row.reason}", review=True)
         elif row.fate != "present":
-            row.settle("adapted", replayed.reason, review=replayed.review)
+            row.settle("adapted", replayed.reason)
         row.rule = replayed.rule
     elif row.fate != "present":
         # git merged it by lines, so it is there, however hard it is to tell among its like.
@@ -127,7 +141,7 @@ def _settle(attempt: Attempt, row: Row, decisions: list[Decision]) -> None:
         row.settle(*(("present", "The target already has it.") if unchanged else ("landed", None)))
 
 
-def _spanned(row: Row, decisions: list[Decision]) -> bool:
+def _spanned(row: LedgerRow, decisions: list[Decision]) -> bool:
     """Whether the decisions speak for all of its lines but blank ones."""
     if row.hunk is None or any(decision.new is None for decision in decisions):
         return True

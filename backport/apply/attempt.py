@@ -8,9 +8,9 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from backport.apply.lineage import Lineage
-from backport.apply.markers import Region
 from backport.apply.rules.interface import Decision, FileCase
 from backport.apply.values import Pick
+from backport.diff.markers import Region
 from backport.git import Entry, Tree
 from backport.git.diff import FileDiff, changed_files
 from backport.git.merge import Merge, Unmerged
@@ -109,8 +109,8 @@ class Attempt:
     def _settle_text(self, stages: Unmerged, change: FileDiff) -> bool:
         """False if this is no conflict of lines that we can read."""
         from backport.apply import rerere
-        from backport.apply.encoding import is_text
         from backport.apply.text import TextMerge
+        from backport.diff.encoding import is_text
 
         path, label = stages.path, self.merge.label
         entries = (stages.base, stages.target, stages.source)
@@ -124,10 +124,13 @@ class Attempt:
         blobs = [self.repo.blob(each.id) if each else b"" for each in entries]
         if label.encode() not in merged or not all(map(is_text, blobs)):
             return False
-        if self.resolve != "none" and (replay := rerere.replay(self, path, blobs)):
-            self._edits[path] = Entry(entry.mode, self.repo.write_blob(replay[0]))
-            self.replayed[change.path] = replay[1]
-            return True
+        if self.resolve != "none" and rerere.has_resolutions(self.repo):
+            content = rerere.replay(self.repo, path, (self.as_configured, self.merge))
+            if content is not None:
+                self._edits[path] = Entry(entry.mode, self.repo.write_blob(content))
+                reason = "A resolution that git rerere had recorded was replayed."
+                self.replayed[change.path] = Decision("rerere", "adapted", reason)
+                return True
         if max(map(len, blobs)) > LARGEST_PARSED:
             return False
         text = TextMerge(

@@ -8,12 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backport.apply import promise
-from backport.apply.edits import Lines, squeeze
-from backport.apply.markers import Region
 from backport.apply.pieces import split_lines_apart
 from backport.apply.rules import absent_lines, layout, missing_context, only_behind
-from backport.apply.rules.interface import Clash, Decision, LineRule, span
+from backport.apply.rules.interface import Decision, LineRule, RegionCase, span
 from backport.apply.rules.order import PIECE_RULES, REGION_RULES
+from backport.diff.lines import Lines, without_space
+from backport.diff.markers import Region
 from backport.model import Resolve
 
 _MOST_CANDIDATES = 4
@@ -23,12 +23,12 @@ _FOLLOWED_UP_LINES = 150
 _TRAILING_COMMENT = re.compile(rb"(?<=\S)\s+(#|//) .*")
 
 
-class Candidate(Struct, frozen=True):
+class Proposal(Struct, frozen=True):
     lines: Lines
     decisions: tuple[Decision, ...] = ()
 
 
-def candidates(clashes: Sequence[Clash], resolve: Resolve) -> list[list[Candidate]]:
+def candidates(clashes: Sequence[RegionCase], resolve: Resolve) -> list[list[Proposal]]:
     """For each region of one file."""
     ways = [_ways(clash, resolve) for clash in clashes]
     taken = [
@@ -41,25 +41,25 @@ def candidates(clashes: Sequence[Clash], resolve: Resolve) -> list[list[Candidat
     for clash, (whole, pieces), is_taken in zip(clashes, ways, taken, strict=True):
         follows = whole and brought and brought.issuperset(clash.history.lacked(clash.region))
         first = is_taken or (follows and _lacks_only_touch_ups(clash))
-        distinct: dict[Lines, Candidate] = {}
+        distinct: dict[Lines, Proposal] = {}
         for candidate in whole + pieces if first else pieces + whole:
             distinct.setdefault(candidate.lines, candidate)
         ranked.append(list(distinct.values())[:_MOST_CANDIDATES])
     return ranked
 
 
-def _ways(clash: Clash, resolve: Resolve) -> tuple[list[Candidate], list[Candidate]]:
+def _ways(clash: RegionCase, resolve: Resolve) -> tuple[list[Proposal], list[Proposal]]:
     """The candidates that treat the region as a whole, and those that go piece by piece."""
     region = clash.region
     if region.target == region.source:
         # git settles this itself, unless it is asked to show the base.
-        return [], [Candidate(region.target)]
+        return [], [Proposal(region.target)]
     if resolve == "none":
         return [], []
     return list(_answers(REGION_RULES, clash, resolve)), list(_piecewise(clash, resolve))
 
 
-def _prefers_whole(clash: Clash, whole: Candidate, piecewise: Candidate) -> bool:
+def _prefers_whole(clash: RegionCase, whole: Proposal, piecewise: Proposal) -> bool:
     """Whether to take all of the source's side of a region in which the target is only behind.
 
     That brings unpicked lines along, so by default only the pick's own edits are made.
@@ -76,7 +76,9 @@ def _prefers_whole(clash: Clash, whole: Candidate, piecewise: Candidate) -> bool
     if rules <= {absent_lines.RULE.name, missing_context.RULE.name, None}:
         return False  # The pick stands without the lines that the target lacks.
     own = [piece.target for piece in split_lines_apart(region) if not piece.base]
-    if {squeeze(line) for lines in own for line in lines} - set(map(squeeze, region.source)):
+    if {without_space(line) for lines in own for line in lines} - set(
+        map(without_space, region.source)
+    ):
         return False  # It would take lines away for which the pick gives nothing.
     return _lacks_only_touch_ups(clash)
 
@@ -85,7 +87,7 @@ def _without_comments(lines: Lines) -> Lines:
     return tuple(_TRAILING_COMMENT.sub(b"", line) for line in lines)
 
 
-def _lacks_only_touch_ups(clash: Clash) -> bool:
+def _lacks_only_touch_ups(clash: RegionCase) -> bool:
     """A small commit comes along more or less whole. A slice of a large one is half a change."""
     lineage = clash.history.lineage
     lacked = clash.history.lacked(clash.region)
@@ -99,7 +101,7 @@ def _lacks_only_touch_ups(clash: Clash) -> bool:
     return bool(lacked) and all(is_small(change.sha) for change in lacked)
 
 
-def _piecewise(clash: Clash, resolve: Resolve) -> Iterator[Candidate]:
+def _piecewise(clash: RegionCase, resolve: Resolve) -> Iterator[Proposal]:
     """Each piece's first answer, then the same with one piece answered otherwise."""
     options = []
     for piece in split_lines_apart(clash.region):
@@ -114,31 +116,33 @@ def _piecewise(clash: Clash, resolve: Resolve) -> Iterator[Candidate]:
             yield _joined([*first[:index], other, *first[index + 1 :]])
 
 
-def _settle(clash: Clash, resolve: Resolve) -> Iterator[Candidate]:
+def _settle(clash: RegionCase, resolve: Resolve) -> Iterator[Proposal]:
     piece = clash.region
     if piece.source == piece.base:
-        yield Candidate(piece.target)
+        yield Proposal(piece.target)
     elif piece.source == piece.target:
         same = Decision(None, "present", "The target already has it.", False, *_spans(piece))
-        yield Candidate(piece.target, (same,))
+        yield Proposal(piece.target, (same,))
     else:
         yield from _answers(PIECE_RULES, clash, resolve)
 
 
-def _answers(rules: tuple[LineRule, ...], clash: Clash, resolve: Resolve) -> Iterator[Candidate]:
+def _answers(
+    rules: tuple[LineRule, ...], clash: RegionCase, resolve: Resolve
+) -> Iterator[Proposal]:
     for rule in rules:
         holds = promise.keeps_words if rule.edits_lines else promise.keeps_lines
         for answer in rule.answers(clash, resolve):
             if holds(clash, answer.value):
-                yield Candidate(answer.value, (rule.decision(answer, *_spans(clash.region)),))
+                yield Proposal(answer.value, (rule.decision(answer, *_spans(clash.region)),))
 
 
 def _spans(region: Region) -> tuple[range, range]:
     return span(region.base_at, region.base), span(region.source_at, region.source)
 
 
-def _joined(parts: list[Candidate]) -> Candidate:
-    return Candidate(
+def _joined(parts: list[Proposal]) -> Proposal:
+    return Proposal(
         tuple(line for part in parts for line in part.lines),
         tuple(decision for part in parts for decision in part.decisions),
     )

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from backport.apply.attempt import Attempt
-from backport.apply.encoding import is_text
-from backport.apply.lineage import Change, causes
-from backport.apply.markers import Region
+from backport.apply.lineage import FileCommit, causes
+from backport.diff.encoding import is_text
+from backport.diff.markers import Region
 from backport.git.merge import Unmerged
 from backport.limits import LARGEST_PARSED
 from backport.model import Conflict, ConflictedFile
@@ -64,7 +64,7 @@ def _reason(attempt: Attempt, stages: Unmerged, regions: Sequence[Region]) -> st
     return "The two sides disagree on its name, its place or its type."
 
 
-def _causes(changes: list[Change], regions: Sequence[Region]) -> list[str]:
+def _causes(changes: list[FileCommit], regions: Sequence[Region]) -> list[str]:
     return [str(c) for c in (causes(changes, regions) if regions else changes)[:_MOST_COMMITS]]
 
 

@@ -8,10 +8,11 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from backport.apply.edits import Edit, Lines, edits, split_lines, words
-from backport.apply.encoding import plain
-from backport.apply.markers import Sides
 from backport.apply.values import Pick
+from backport.diff.edits import Edit, edits
+from backport.diff.encoding import plain
+from backport.diff.lines import Lines, non_blank, split_lines, words
+from backport.diff.markers import Sides
 from backport.git import Repo, Tree
 from backport.git.diff import PATCH_FLAGS, changed_files
 
@@ -19,7 +20,7 @@ MOST_COMMITS = 500
 """How far back the history of one file is read."""
 
 
-class Change(Struct, frozen=True):
+class FileCommit(Struct, frozen=True):
     """One commit's change to one file. Lines have no endings."""
 
     sha: str
@@ -41,8 +42,11 @@ class Lineage:
         self.pick = pick
         self._parent = pick.parent
         self._picked = picked
-        self._logs: dict[tuple[str, str], list[Change]] = {}
+        self._logs: dict[tuple[str, str], list[FileCommit]] = {}
         self._sizes: dict[str, float] = {}
+        self._cut_short: set[tuple[str, str]] = set()
+        self.unread: set[str] = set()
+        """The source's paths for which promise 2 was checked against only part of the history."""
 
     @cached_property
     def _fork_commit(self) -> str | None:
@@ -63,11 +67,15 @@ class Lineage:
         files = changed_files(self.repo, self.fork.id, self.target, renames=True)
         return {file.path: file.old_path for file in files}
 
-    def on_target(self, path: str) -> list[Change]:
+    def on_target(self, path: str) -> list[FileCommit]:
         """Newest first."""
         return self._log(self.target, path)
 
-    def unpicked(self, path: str) -> list[Change]:
+    def has_read_all(self, path: str) -> bool:
+        """Whether `on_target` gave every commit."""
+        return (self.target, path) not in self._cut_short
+
+    def unpicked(self, path: str) -> list[FileCommit]:
         """The source's commits before the pick that the series does not carry, newest first."""
         changes = self._log(self._parent, path) if self._parent else []
         return [change for change in changes if change.sha not in self._picked]
@@ -81,7 +89,7 @@ class Lineage:
             self._sizes[sha] = math.inf if done.code else lines
         return self._sizes[sha]
 
-    def _log(self, tip: str, path: str) -> list[Change]:
+    def _log(self, tip: str, path: str) -> list[FileCommit]:
         if (tip, path) not in self._logs:
             span = f"{self._fork_commit}..{tip}" if self._fork_commit else tip
             flags = [*PATCH_FLAGS, "--no-merges", "--no-color"]
@@ -93,25 +101,24 @@ class Lineage:
             )
             records = re.split(rb"(?m)^\0", done.out)[1:]
             self._logs[tip, path] = [_parse_change(record) for record in records]
+            if done.code or len(records) == MOST_COMMITS:
+                self._cut_short.add((tip, path))
         return self._logs[tip, path]
 
 
-def _parse_change(record: bytes) -> Change:
+def _parse_change(record: bytes) -> FileCommit:
     title, _, patch = record.partition(b"\n")
     sha, _, subject = title.decode(errors="replace").partition(" ")
     rows = patch.partition(b"\n@@ ")[2].split(b"\n")
-    added, removed = (bare(row[1:] for row in rows if row[:1] == sign) for sign in (b"+", b"-"))
-    return Change(sha, subject, added - removed, removed - added)
+    added, removed = (
+        frozenset(non_blank(row[1:] for row in rows if row[:1] == sign)) for sign in (b"+", b"-")
+    )
+    return FileCommit(sha, subject, added - removed, removed - added)
 
 
-def bare(lines: Iterable[bytes]) -> frozenset[bytes]:
-    """The lines that are not blank, without their endings."""
-    return frozenset(line.rstrip(b"\r\n") for line in lines if line.strip())
-
-
-def causes(changes: Iterable[Change], regions: Sequence[Sides]) -> list[Change]:
+def causes(changes: Iterable[FileCommit], regions: Sequence[Sides]) -> list[FileCommit]:
     """Those that wrote or removed the lines in which the target and the pick's parent differ."""
-    differing = frozenset().union(*(bare(r.base) ^ bare(r.target) for r in regions))
+    differing = {line for r in regions for line in {*non_blank(r.base)} ^ {*non_blank(r.target)}}
     # A line such as `}` is touched by many commits that have nothing to do with it.
     telling = {line for line in differing if len(line.strip()) > len("else:")} or differing
     return [change for change in changes if telling & (change.added | change.removed)]
@@ -126,7 +133,7 @@ class FileHistory:
         self._source_path = source_path
         self._target = target
 
-    def lacked(self, region: Sides) -> list[Change]:
+    def lacked(self, region: Sides) -> list[FileCommit]:
         """The unpicked commits that changed these lines."""
         return causes(self.lineage.unpicked(self._source_path), [region])
 
@@ -160,10 +167,13 @@ class FileHistory:
 
         A line that it still has elsewhere, such as `else:`, goes by its place: see `changed`.
         """
-        wanted = bare(line for line in lines if words([line]))
-        wanted = wanted and wanted - bare(self._target)
+        wanted = set(non_blank(line for line in lines if words([line])))
+        wanted = wanted and wanted.difference(non_blank(self._target))
         if not wanted:
             return False
-        if any(wanted & bare(self._fork[edit.start : edit.end]) for edit in self._edits):
+        if any(wanted.intersection(non_blank(self._fork[e.start : e.end])) for e in self._edits):
             return True
-        return any(wanted & change.removed for change in self.lineage.on_target(self._path))
+        changes = self.lineage.on_target(self._path)
+        if not self.lineage.has_read_all(self._path):
+            self.lineage.unread.add(self._source_path)
+        return any(wanted & change.removed for change in changes)

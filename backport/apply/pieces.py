@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from backport.apply.edits import Edit, Lines, edits, likeness
-from backport.apply.markers import Region
+from backport.diff.edits import Edit, edits
+from backport.diff.lines import Lines, likeness
+from backport.diff.markers import Region
 
 _SAME_LINE = 0.5
 """The likeness at which a new line counts as an edit of an old one."""

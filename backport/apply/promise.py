@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from backport.apply.edits import Lines, words
-from backport.apply.rules.interface import Clash
+from backport.apply.rules.interface import RegionCase
+from backport.diff.lines import Lines, words
 
 
-def keeps_lines(clash: Clash, result: Lines) -> bool:
+def keeps_lines(clash: RegionCase, result: Lines) -> bool:
     """Whether `result` removes no line that the target added and restores none that it deleted."""
     region = clash.region
     base, target, source, made = (Counter(side) for side in (*region, result))
@@ -17,7 +17,7 @@ def keeps_lines(clash: Clash, result: Lines) -> bool:
     return not clash.history.deleted_any((made - target) - (source - base))
 
 
-def keeps_words(clash: Clash, result: Lines) -> bool:
+def keeps_words(clash: RegionCase, result: Lines) -> bool:
     """Whether `result` differs from the target only in words that the pick adds or removes."""
     base, target, source, made = (Counter(words(side)) for side in (*clash.region, result))
     return target - made <= base - source and made - target <= source - base

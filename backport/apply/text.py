@@ -7,14 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backport.apply import markers
-from backport.apply.candidates import Candidate, candidates
-from backport.apply.edits import Lines, split_lines
-from backport.apply.encoding import Form, plain
+from backport.apply.candidates import Proposal, candidates
 from backport.apply.lineage import FileHistory, Lineage
-from backport.apply.markers import Chunk, Region, Sides
-from backport.apply.rules.interface import Clash, Decision, Rewrite, StructureRule, TextCase, span
+from backport.apply.rules.interface import (
+    Decision,
+    RegionCase,
+    Rewrite,
+    StructureRule,
+    TextCase,
+    span,
+)
 from backport.apply.rules.order import STRUCTURE_RULES
+from backport.diff import markers
+from backport.diff.encoding import Form, plain
+from backport.diff.lines import Lines, split_lines
+from backport.diff.markers import Chunk, Region, Sides
 from backport.git.merge import merge_texts
 from backport.model import Finding, Resolve
 
@@ -48,7 +55,7 @@ class Draft(Struct, frozen=True):
         )
         return replace(self, decisions=(*self.decisions, *moved))
 
-    def settled(self, choices: Sequence[Candidate | None]) -> Draft:
+    def settled(self, choices: Sequence[Proposal | None]) -> Draft:
         waiting = iter(choices)
         chunks = [
             choice.lines if isinstance(chunk, Region) and (choice := next(waiting)) else chunk
@@ -157,7 +164,7 @@ class TextMerge:
     def _by_lines(self, draft: Draft, resolve: Resolve) -> Draft:
         """Take each region's first candidate, then any other that leaves fewer errors."""
         history = FileHistory(self._lineage, self._path, self._source_path, draft.files.target)
-        options = candidates([Clash(draft.files, r, history) for r in draft.regions], resolve)
+        options = candidates([RegionCase(draft.files, r, history) for r in draft.regions], resolve)
         choices = [found[0] if found else None for found in options]
         others = [(index, other) for index, found in enumerate(options) for other in found[1:]]
         for index, other in others[:_MOST_CHECKS]:

@@ -18,7 +18,6 @@ from backport.build.diagnostics import first_error
 from backport.build.disk import require_space
 from backport.build.interpreter import Interpreter
 from backport.build.recipe import Recipe, detect, import_roots, unpack_wheel
-from backport.build.sources import is_library, is_unit
 from backport.config.verify import BuildConfig
 from backport.errors import BackportError, GitError
 from backport.git import Repo, Tree
@@ -27,6 +26,7 @@ from backport.git.worktree import Worktree
 from backport.locks import digest, file_name
 from backport.model import Build, Side
 from backport.progress import Progress
+from backport.source.file_types import is_library, is_unit
 
 _STAMP = "stamp.json"
 _COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -10,16 +11,18 @@ from backport import cache, process
 from backport.build.builder import Builder, check_out
 from backport.build.diagnostics import compiler_errors, first_error
 from backport.build.disk import require_space
+from backport.build.interpreter import Interpreter
 from backport.build.symbols import Linker
-from backport.code.graph import included_files
 from backport.git import Tree
 from backport.git.worktree import Worktree
 from backport.locks import file_name
+from backport.source import cpp
+from backport.source.file_types import suffixes
+from backport.source.graph import included_files
+from backport.source.search import files_with
 
-DEVICES = frozenset({"cuda", "npu"})
 _SECONDS_PER_FILE = 1800
-_BUILD_FILES = ("*.py", "*CMakeLists.txt", "*.cmake", "*Makefile", "*.toml", "*meson.build")
-_DEVICE_WORDS = {"cuda": "CUDA", "npu": "NPU|ASCEND"}
+_BUILD_FILES = (".py", "CMakeLists.txt", "Makefile", ".toml", "meson.build", *suffixes("build"))
 # What torch's own extension builder passes to nvcc.
 _NVCC_FLAGS = (
     "--expt-relaxed-constexpr",
@@ -34,8 +37,51 @@ _NVCC_FLAGS = (
 )
 
 
+def _cuda_command(python: Interpreter) -> list[str] | None:
+    if not python.nvcc:
+        return None
+    command = [python.nvcc, *_NVCC_FLAGS]
+    torch = Path(str(python.torch_dir))
+    if not (torch / "include/c10/cuda/impl/cuda_cmake_macros.h").exists():
+        command.append("-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")
+    # pip's CUDA packages hold the headers of cuBLAS and its kin.
+    wheels = sorted(torch.parent.glob("nvidia/*/include"))
+    return command + [f"-Xcompiler=-idirafter,{folder}" for folder in wheels]
+
+
+def _npu_command(python: Interpreter) -> list[str] | None:
+    if not python.torch_npu:
+        return None
+    include = Path(python.torch_npu, "include")
+    folders = [include, *sorted(include.glob("third_party/*/inc"))]
+    return ["c++", "-fPIC", "-D__FILENAME__=__FILE__", *(f"-isystem{each}" for each in folders)]
+
+
 @dataclass(frozen=True)
-class Error:
+class Toolchain:
+    """How one device's sources are compiled on a machine without it."""
+
+    name: str
+    command: Callable[[Interpreter], list[str] | None]
+    """Gives None if the toolchain is not installed."""
+    macro_words: str
+    """How the macros end with which a build turns on the device's code."""
+    libraries: Callable[[Interpreter], list[Path]] = lambda _: []
+
+
+TOOLCHAINS = {
+    "cuda": Toolchain("nvcc", _cuda_command, "CUDA"),
+    "npu": Toolchain(
+        "torch_npu",
+        _npu_command,
+        "NPU|ASCEND",
+        lambda python: [Path(f"{python.torch_npu}/lib/libtorch_npu.so")],
+    ),
+}
+
+
+@dataclass(frozen=True)
+class CompileError:
     """Two errors are equal when they say the same, on whichever line."""
 
     gist: str
@@ -46,16 +92,18 @@ class DeviceCompiler:
     def __init__(self, builder: Builder, device: str) -> None:
         self._builder, self._device = builder, device
         self._python = python = builder.interpreter
+        self._toolchain = TOOLCHAINS[device]
+        self._compiler = self._toolchain.command(python) or []
         needs = {
             "torch": python.torch_dir,
             "a C++ compiler": python.program("c++"),
             "nm": python.program("nm"),
-            **({"nvcc": python.nvcc} if device == "cuda" else {"torch_npu": python.torch_npu}),
+            self._toolchain.name: self._compiler,
         }
         missing = [name for name, found in needs.items() if not found]
         self.lacks = f"not compiled either, for lack of {missing[0]}" if missing else None
 
-    def errors(self, commit: str, paths: list[str]) -> dict[str, list[Error]]:
+    def errors(self, commit: str, paths: list[str]) -> dict[str, list[CompileError]]:
         """For each file, its compile errors, or else the symbols that nothing would define."""
         builder = self._builder
         tree = builder.repo.tree(commit)
@@ -68,7 +116,7 @@ class DeviceCompiler:
         ):
             worktree = Worktree(builder.repo, slot / "tree")
             check_out(worktree, commit)
-            linker = Linker(tree, self._python, with_npu=self._device == "npu")
+            linker = Linker(tree, self._python, self._toolchain.libraries(self._python))
             objects = {path: slot / f"{number}.o" for number, path in enumerate(paths)}
             jobs = {
                 path: pool.submit(self._compile, self._command(tree, path), worktree, objects[path])
@@ -82,7 +130,7 @@ class DeviceCompiler:
                     with (builder.logs / f"compile-{self._device}.log").open("a") as log:
                         log.write(f"# {path} at {commit}\n{output}")
                     results[path] = errors or [
-                        Error(symbol, f"{path}: undefined symbol {symbol}")
+                        CompileError(symbol, f"{path}: undefined symbol {symbol}")
                         for symbol in linker.undefined(objects[path])
                     ]
                     objects[path].unlink(missing_ok=True)
@@ -92,7 +140,7 @@ class DeviceCompiler:
 
     def _compile(
         self, command: list[str], worktree: Worktree, target: Path
-    ) -> tuple[list[Error], str]:
+    ) -> tuple[list[CompileError], str]:
         log = target.with_suffix(".log")
         log.unlink(missing_ok=True)
         env = self._python.env | {"LC_ALL": "C", "CCACHE_NODIRECT": "1"}
@@ -102,7 +150,7 @@ class DeviceCompiler:
         log.unlink()
         require_space(log.parent, "" if ended.ok else output)
         lines = [] if ended.ok else compiler_errors(output) or [f"{ended}: {first_error(output)}"]
-        return [Error(re.sub(r":\d+|\(\d+\)", "", line), line) for line in lines], output
+        return [CompileError(re.sub(r":\d+|\(\d+\)", "", line), line) for line in lines], output
 
     def _command(self, tree: Tree, path: str) -> list[str]:
         python = self._python
@@ -114,38 +162,22 @@ class DeviceCompiler:
             f"-D_GLIBCXX_USE_CXX11_ABI={int(python.cxx11_abi)}",
             "-DTORCH_API_INCLUDE_EXTENSION_H",
             "-DTORCH_EXTENSION_NAME=extension",
-            *(f"-D{macro}" for macro in _device_macros(tree, path, self._device)),
+            *(f"-D{macro}" for macro in _device_macros(tree, path, self._toolchain.macro_words)),
             *(f"-I{folder}" for folder in _include_folders(tree, path)),
         ]
-        if self._device == "cuda":
-            compiler = [str(python.nvcc), *_NVCC_FLAGS]
-            if not Path(torch, "c10/cuda/impl/cuda_cmake_macros.h").exists():
-                flags.append("-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")
-            # pip's CUDA packages hold the headers of cuBLAS and its kin.
-            wheels = Path(str(python.torch_dir)).parent.glob("nvidia/*/include")
-            flags += [f"-Xcompiler=-idirafter,{folder}" for folder in sorted(wheels)]
-        else:
-            compiler = ["c++", "-fPIC", "-D__FILENAME__=__FILE__"]
-            include = Path(str(python.torch_npu), "include")
-            system += map(str, [include, *sorted(include.glob("third_party/*/inc"))])
         flags += [word for folder in system for word in ("-isystem", folder)]
         configured = self._builder.config.device_flags.get(self._device, [])
         launcher = ["ccache"] if python.program("ccache") else []
-        return [*launcher, *compiler, *flags, *configured, "-c", f"./{path}"]
+        return [*launcher, *self._compiler, *flags, *configured, "-c", f"./{path}"]
 
 
-def _device_macros(tree: Tree, path: str, device: str) -> list[str]:
-    """Macros such as WITH_CUDA: the code tests them, and only the project's build defines them."""
-    files = (path, *included_files(tree, path))
-    text = b"\n".join(tree.read(file) or b"" for file in files).decode(errors="replace")
-    conditions = " ".join(re.findall(r"(?m)^\s*#\s*(?:el)?if.*", text))
-    tested = set(re.findall(rf"\b[A-Z][A-Z0-9_]*_(?:{_DEVICE_WORDS[device]})\b", conditions))
-    macros = []
-    for macro in sorted(tested - set(re.findall(r"#\s*define\s+(\w+)", text))):
-        grep = ("grep", "-q", "-F", "-e", macro, tree.id, "--", *_BUILD_FILES)
-        if tree.repo.attempt(*grep).code == 0:
-            macros.append(macro)
-    return macros
+def _device_macros(tree: Tree, path: str, words: str) -> list[str]:
+    """List macros such as WITH_CUDA, which the code tests and only the project's build defines."""
+    files = [f for name in (path, *included_files(tree, path)) if (f := cpp.load(tree, name))]
+    conditions = " ".join(test.text for file in files for test in file.conditions.values())
+    tested = set(re.findall(rf"\b[A-Z][A-Z0-9_]*_(?:{words})\b", conditions))
+    undefined = sorted(tested.difference(*(file.macros for file in files)))
+    return [name for name in undefined if files_with(tree, [name], _BUILD_FILES, whole_words=False)]
 
 
 def _include_folders(tree: Tree, path: str) -> list[str]:

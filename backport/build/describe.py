@@ -26,10 +26,11 @@ def _torch() -> dict[str, Any]:
             importlib.import_module("torch_npu")
         except Exception as error:  # Its headers still serve where CANN is absent.
             print(f"torch_npu does not load: {error}")
-    for name in ("cuda", "npu", "mlu", "xpu", "musa"):
+    for name in sys.argv[2:]:
         backend = getattr(torch, name, None)
         if backend and backend.is_available():
-            devices[name] = backend.get_device_name(0)
+            is_rocm = name == "cuda" and torch.version.hip
+            devices["rocm" if is_rocm else name] = backend.get_device_name(0)
     return {
         "torch": str(torch.__version__),
         "torch_dir": torch.__path__[0],

@@ -15,6 +15,7 @@ from backport import process
 from backport.build.disk import require_space
 from backport.errors import BackportError, UsageError
 from backport.secrets import environment_without_tokens
+from backport.source.devices import DEVICES
 
 # These change from shell to shell and from job to job, and never change a build.
 _VOLATILE = re.compile(
@@ -94,6 +95,7 @@ def find_interpreter(
     with tempfile.TemporaryDirectory() as scratch:
         answer, log = Path(scratch, "answer.json"), Path(scratch, "log")
         command = [path, str(Path(__file__).with_name("describe.py")), str(answer)]
+        command += sorted({device.torch_type for device in DEVICES.values() if device.torch_type})
         ended = process.run(command, cwd=log.parent, env=env, log=log, timeout=_SECONDS_TO_DESCRIBE)
         if not ended.ok or not answer.exists():
             last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]

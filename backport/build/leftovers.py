@@ -4,10 +4,11 @@ import os
 from pathlib import Path, PurePosixPath
 
 from backport.build.sealed import checksum
-from backport.build.sources import is_library, is_native, is_unit
 from backport.git import Tree
 from backport.git.diff import FileDiff
 from backport.git.worktree import Worktree
+from backport.source.file_types import CPP_LIKE_SUFFIXES, is_library, is_native, is_unit
+from backport.source.search import files_with
 
 _NINJA_FILES = {".ninja_log", "build.ninja"}
 
@@ -56,10 +57,8 @@ def _shadows_a_header(tree: Tree, changes: list[FileDiff]) -> bool:
 
 
 def _only_edits_units(tree: Tree, changes: list[FileDiff]) -> bool:
+    """Whether only units changed, and no other file includes one of them."""
     if not all(change.old and change.new and is_unit(change.path) for change in changes):
         return False
-    names = [word for c in changes for word in ("-e", f'{os.path.basename(c.path)}"')]
-    found = tree.repo.attempt(
-        "grep", "-q", "-F", "-e", "include", "--and", "(", *names, ")", tree.id
-    )
-    return not changes or found.code == 1
+    names = (f'{os.path.basename(change.path)}"' for change in changes)
+    return not files_with(tree, names, CPP_LIKE_SUFFIXES, whole_words=False)

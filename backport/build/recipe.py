@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from backport.build.sources import is_unit
 from backport.git import Tree
+from backport.source.file_types import is_unit
 
 _MAKE_TARGETS = ("kernels", "extension", "extensions", "ext", "build_ext", "ops", "build", "all")
 _PACKAGE_FOLDERS = ("src", "python", "lib")

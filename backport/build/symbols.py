@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 from backport.build.interpreter import Interpreter
-from backport.build.sources import is_native
-from backport.code import cpp
-from backport.code.cpp_syntax import outline
 from backport.errors import BackportError
 from backport.git import Tree
+from backport.source import cpp
+from backport.source.file_types import CPP_LIKE_SUFFIXES
+from backport.source.search import files_with
 
 _RUNTIME = ("libstdc++.so.6", "libc.so.6", "libm.so.6", "libgcc_s.so.1", "libgomp.so.1")
 # Provided by the interpreter, the linker, or the device's own toolkit, which is not here.
@@ -22,10 +22,10 @@ _IN_TORCH_CUDA = re.compile(r"\bcuda::|CUDA|_cuda_")
 
 
 class Linker:
-    def __init__(self, tree: Tree, python: Interpreter, *, with_npu: bool) -> None:
+    def __init__(self, tree: Tree, python: Interpreter, device_libraries: list[Path]) -> None:
         self._tree, self._python = tree, python
         self._torch = Path(str(python.torch_dir), "lib")
-        self._torch_npu = [Path(f"{python.torch_npu}/lib/libtorch_npu.so")] if with_npu else []
+        self._device_libraries = device_libraries
 
     def undefined(self, object_file: Path) -> list[str]:
         listing = ("nm", "--undefined-only", "--no-sort", str(object_file))
@@ -51,7 +51,9 @@ class Linker:
     def _exports(self) -> set[str]:
         runtime = (Path(self._lines("c++", f"-print-file-name={name}")[0]) for name in _RUNTIME)
         own = (*self._torch.glob("libc10*.so"), *self._torch.glob("libtorch*.so"))
-        libraries = [str(path) for path in (*own, *self._torch_npu, *runtime) if path.is_file()]
+        libraries = [
+            str(path) for path in (*own, *self._device_libraries, *runtime) if path.is_file()
+        ]
         rows = self._lines("nm", "--dynamic", "--defined-only", "--no-sort", *libraries)
         return {row.rpartition(" ")[2].partition("@")[0] for row in rows}
 
@@ -61,11 +63,9 @@ class Linker:
         while (plain := re.sub(r"<[^<>]*>|\[abi:\w+\]", "", head)) != head:
             head = plain
         *scope, word = head.rpartition(" ")[2].split("::")
-        grep = ("grep", "-l", "-z", "-w", "-F", "-e", word, self._tree.id)
-        found = self._tree.repo.attempt(*grep).out.decode(errors="replace").split("\0")
-        for path in filter(is_native, (row.partition(":")[2] for row in found)):
+        for path in files_with(self._tree, [word], CPP_LIKE_SUFFIXES):
             source = cpp.load(self._tree, path)
-            for definition in outline(source).definitions if source else ():
+            for definition in source.outline.definitions if source else ():
                 *qualifier, own = definition.name.split("::")
                 if own == word and {*scope} <= {*definition.scope, *qualifier}:
                     return True

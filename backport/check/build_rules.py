@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 
 from backport.check.change import Change
-from backport.code.files import folders_above
-from backport.layout.paths import facts_of
 from backport.model import UNBUILT, Finding
+from backport.source.files import folders_above
+from backport.source.ops.paths import facts_of
 
 _BUILD_FILES = ("setup.py", "CMakeLists.txt", "meson.build", "build.py")
 
@@ -28,7 +28,7 @@ def findings(change: Change) -> Iterator[Finding]:
     """Such a pick builds without an error, and its kernel is never compiled."""
     for file in change.files if change.sources else ():
         # Where the folder is not new, the target builds it in some way of its own.
-        if posixpath.dirname(file.path) in change.before or facts_of(file.path).sort != "source":
+        if posixpath.dirname(file.path) in change.before or facts_of(file.path).kind != "source":
             continue
         pattern, places = rule_pattern(file.path), build_files(file.path)
         on_source, here = (

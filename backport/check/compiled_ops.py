@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from backport.check.change import Change
 from backport.check.problem import Problem, error_if, finding
-from backport.code import cpp
-from backport.code.cpp_registrations import Registration, registrations
-from backport.code.files import CPP_LIKE_SUFFIXES
-from backport.code.search import files_with
 from backport.git import Tree
 from backport.model import Finding
+from backport.source import cpp
+from backport.source.cpp_registrations import Registration, registrations
+from backport.source.file_types import CPP_LIKE_SUFFIXES
+from backport.source.search import files_with
 
 # `torch.ops.namespace.name`, or an attribute of what is named like an extension module.
 _CALL = re.compile(

@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from backport.check.change import Change
 from backport.check.problem import File, Problem, error_if, finding
-from backport.code import cpp
-from backport.code.cpp import Source
-from backport.code.cpp_registrations import registrations
-from backport.code.files import CPP_SUFFIXES, HEADER_SUFFIXES, stem
 from backport.model import Finding
+from backport.source import cpp
+from backport.source.cpp import CppFile
+from backport.source.cpp_registrations import registrations
+from backport.source.file_types import CPP_SUFFIXES, HEADER_SUFFIXES
+from backport.source.files import stem
 
 
 class _Entry(Struct, frozen=True):
@@ -78,7 +79,7 @@ def findings(change: Change) -> Iterator[Finding]:
                 yield finding(path, problem)
 
 
-def _entries(source: Source) -> Iterator[_Entry]:
+def _entries(source: CppFile) -> Iterator[_Entry]:
     for found in source.outline.definitions:
         is_call = found.name.isupper() and found.kind == "function"
         if found.kind == "alias" or (is_call and not found.name.startswith("TEST")):
@@ -107,7 +108,7 @@ def _entries(source: Source) -> Iterator[_Entry]:
             yield _Entry(("define", name), name, "defined", directive.line, certain=False)
 
 
-def _both_compile(source: Source, first: _Entry, second: _Entry) -> bool:
+def _both_compile(source: CppFile, first: _Entry, second: _Entry) -> bool:
     """Whenever one of them is compiled, the other is too, and with the same macros."""
     one, other = source.conditions_at(first.line), source.conditions_at(second.line)
     if not (one == other or (first.certain and (one < other or other < one))):

@@ -9,14 +9,15 @@ import msgspec
 from backport.check import generated
 from backport.check.change import Change
 from backport.check.problem import File, Problem, Severity, error_if, introduced
-from backport.code import cpp
-from backport.code.cpp import Include
-from backport.code.files import CPP_LIKE_SUFFIXES, folders_above
-from backport.code.headers import headers_of
-from backport.code.search import files_with
 from backport.git import Tree
 from backport.git.objects import SUBMODULE_MODE
 from backport.model import Finding
+from backport.source import cpp
+from backport.source.cpp import Include
+from backport.source.file_types import CPP_LIKE_SUFFIXES
+from backport.source.files import folders_above
+from backport.source.headers import headers_of
+from backport.source.search import files_with
 
 # A copy there stands in for a header that is otherwise installed.
 _STAND_IN = re.compile(r"(^|/)(\w*(stub|mock|fake)\w*|third_?party|3rdparty|vendor\w*|extern\w*)/")

@@ -7,15 +7,15 @@ from msgspec import Struct
 
 from backport.check.change import Change
 from backport.check.problem import File, Problem, error_if, finding
-from backport.code import cpp
-from backport.code.cpp import Source
-from backport.code.cpp_mentions import Mention, mentions
-from backport.code.files import CPP_LIKE_SUFFIXES, CPP_SUFFIXES, HEADER_SUFFIXES
-from backport.code.graph import included_files
-from backport.code.headers import headers_of
-from backport.code.search import files_with
 from backport.git import Tree
 from backport.model import Finding
+from backport.source import cpp
+from backport.source.cpp import CppFile
+from backport.source.cpp_mentions import Mention, mentions
+from backport.source.file_types import CPP_LIKE_SUFFIXES, CPP_SUFFIXES, HEADER_SUFFIXES, is_unit
+from backport.source.graph import included_files
+from backport.source.headers import headers_of
+from backport.source.search import files_with
 
 _STATEMENT = re.compile(rb"[^;{}]+[;{}]?")
 _PROSE = (".md", ".rst", ".txt", ".patch")
@@ -95,8 +95,8 @@ def _could_see(before: Tree, path: str, symbol: _Symbol, found: list[Mention]) -
     )
 
 
-def _symbols(path: str, source: Source, names: set[str] | frozenset[str]) -> Iterator[_Symbol]:
-    in_header = not path.endswith(CPP_SUFFIXES) or path.endswith(HEADER_SUFFIXES)
+def _symbols(path: str, source: CppFile, names: set[str] | frozenset[str]) -> Iterator[_Symbol]:
+    in_header = not path.endswith(CPP_SUFFIXES) or not is_unit(path)
     for name in names & source.macros.keys():
         yield _Symbol(
             name, path, (), not in_header, bool(source.conditions_at(source.macros[name]))
@@ -153,7 +153,7 @@ def _unpicked(file: File) -> list[_Symbol]:
     return list(symbols.values())
 
 
-def _words_of_own_statements(theirs: Source, here: Source | None) -> set[str]:
+def _words_of_own_statements(theirs: CppFile, here: CppFile | None) -> set[str]:
     """Only these can the source's file define and ours not. It spares parsing both."""
     ours = _STATEMENT.findall(here.code) if here else []
     own = set(_STATEMENT.findall(theirs.code)).difference(ours)

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import Literal
 
 from backport.check.problem import File, Problem, error_if
-from backport.code import cpp
-from backport.code.cpp import Branches, Directive, Source, blank
-from backport.code.graph import included_files
+from backport.source import cpp
+from backport.source.cpp import Branches, CppFile, Directive, blank
+from backport.source.graph import included_files
 
 # Which branches are read: with every macro set, with none, or each group's first `#elif`.
 Setting = Literal["set", "unset", "elif"]
@@ -57,7 +57,7 @@ def problems(file: File) -> Iterator[Problem]:
     yield from rejected
 
 
-def _unpaired_condition(source: Source) -> Directive | None:
+def _unpaired_condition(source: CppFile) -> Directive | None:
     opened: list[Directive] = []
     for directive in source.directives:
         if directive.name.startswith("if"):
@@ -69,12 +69,12 @@ def _unpaired_condition(source: Source) -> Directive | None:
     return opened[-1] if opened else None
 
 
-def _settings(source: Source) -> list[bytes]:
+def _settings(source: CppFile) -> list[bytes]:
     settings: tuple[Setting, ...] = ("set", "unset", "elif")
     return list(dict.fromkeys(_preprocessed(source, setting) for setting in settings))
 
 
-def _preprocessed(source: Source, setting: Setting) -> bytes:
+def _preprocessed(source: CppFile, setting: Setting) -> bytes:
     """The file with one branch of each `#if` group, and no directives, comments or literals."""
     chosen: dict[int, int] = {}
     refused = {d.branches[-1] for d in source.directives if d.name == "error" and d.branches}
@@ -98,7 +98,7 @@ def _preprocessed(source: Source, setting: Setting) -> bytes:
     return bytes(text)
 
 
-def _has_elif(source: Source, group: int) -> bool:
+def _has_elif(source: CppFile, group: int) -> bool:
     return (group, 1) in source.conditions and source.conditions[group, 1].name != "else"
 
 
@@ -114,7 +114,7 @@ def _unpaired_bracket(text: bytes) -> int | None:
     return opened[-1].start() if opened else None
 
 
-def _may_pair_otherwise(source: Source) -> bool:
+def _may_pair_otherwise(source: CppFile) -> bool:
     """Macros, or `#if` groups that depend on each other, may supply the missing bracket."""
     depths: Counter[Branches] = Counter()
     for directive, following in zip(
@@ -140,8 +140,8 @@ def _depth(text: bytes) -> int:
     return sum(-1 if bracket in _CLOSES else 1 for bracket in _BRACKET.findall(text))
 
 
-def _rejected(source: Source, texts: list[bytes]) -> Iterator[Problem]:
-    from backport.code.cpp_syntax import faults, syntax_tree
+def _rejected(source: CppFile, texts: list[bytes]) -> Iterator[Problem]:
+    from backport.source.cpp_syntax import faults, syntax_tree
 
     for text in texts:
         lines = text.split(b"\n")

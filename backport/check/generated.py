@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from backport.code.files import CPP_SUFFIXES, stem
-from backport.code.search import files_with
 from backport.git import Tree
+from backport.source.file_types import CPP_SUFFIXES
+from backport.source.files import stem
+from backport.source.search import files_with
 
 _BUILD_FILE = re.compile(
     r"(^|/)(setup\.(py|cfg)|pyproject\.toml|CMakeLists\.txt|meson\.build|Makefile[^/]*|Cargo\.toml"

@@ -1,15 +1,14 @@
 """Conflict markers left in a file."""
 
 import codecs
-import re
 from collections import Counter
 from collections.abc import Iterator
 
 from backport.check.problem import File, Problem, error_if
-from backport.code import cpp
-from backport.code.files import CPP_LIKE_SUFFIXES
+from backport.diff.markers import marker_lines
+from backport.source import cpp
+from backport.source.file_types import CPP_LIKE_SUFFIXES
 
-_MARKER = re.compile(rb"^(?:(<{7,}|>{7,}|\|{7,})(?: .*)?|(={7,}))\r?$", re.MULTILINE)
 _MAY_QUOTE_THEM = (".md", ".rst", ".txt", ".py", ".sh", ".patch", ".diff")
 
 
@@ -21,8 +20,7 @@ def problems(file: File) -> Iterator[Problem]:
     lines = marker_lines(file.content)
     if not lines and file.path.endswith(CPP_LIKE_SUFFIXES) and b"\n=======" in file.content:
         # Outside comments, no C++ has such a row. Other languages' parsers reject it anyway.
-        code = cpp.parse(file.content).bare.split(b"\n")
-        lines = [number for number, row in enumerate(code, 1) if row == b"======="]
+        lines = marker_lines(cpp.parse(file.content).bare, lone_dividers=True)
     if not lines:
         return
     quoted: Counter[bytes] = Counter()
@@ -47,31 +45,3 @@ def _is_example(file: File, rows: list[bytes], line: int) -> bool:
     above = b"\n".join(rows[: line - 1])
     fenced = any(above.count(quote) % 2 for quote in (b"```", b'"""', b"'''"))
     return fenced or file.path.endswith((".sh", ".patch", ".diff"))
-
-
-def marker_lines(content: bytes) -> list[int]:
-    """The lines, from 1, that are conflict markers.
-
-    A row of `=` also underlines headings, and longer rows are rulers. So only git's usual
-    seven `<`, `|` or `>` count alone; the rest count as part of a whole conflict.
-    """
-    if b"<<<<<<<" not in content and b">>>>>>>" not in content and b"|||||||" not in content:
-        return []
-    content = content.removeprefix(codecs.BOM_UTF8)
-    lines: set[int] = set()
-    opened: dict[int, list[tuple[bytes, int]]] = {}
-    line, counted = 1, 0
-    for match in _MARKER.finditer(content):
-        line += content.count(b"\n", counted, match.start())
-        counted = match.start()
-        row = match[1] or match[2]
-        sign, size = row[:1], len(row)
-        if sign == b"<":
-            opened[size] = []
-        if size in opened:
-            opened[size].append((sign, line))
-        if size == 7 and (sign != b"=" or size in opened):
-            lines.add(line)
-        if sign == b">" and b"=" in dict(conflict := opened.pop(size, [])):
-            lines.update(number for _, number in conflict)
-    return sorted(lines)

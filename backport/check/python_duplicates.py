@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from backport.check.problem import File, Problem, Severity, error_if
-from backport.code import python
+from backport.source import python
 
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+DefinitionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _PLAIN_DECORATORS = {"staticmethod", "classmethod", "property", "dataclass", "fixture", "jit"}
 _PLAIN_DECORATORS |= {"parametrize", "skip", "skipif", "xfail", "patch", "no_grad", "lru_cache"}
 
@@ -79,7 +79,7 @@ def _judge(owner: ast.AST, first: ast.stmt, second: ast.stmt) -> Severity | None
     return None
 
 
-def _judge_definitions(first: Definition, second: Definition) -> Severity | None:
+def _judge_definitions(first: DefinitionNode, second: DefinitionNode) -> Severity | None:
     names = {python.last_name(decorator) for decorator in first.decorator_list}
     if "overload" in names:
         return None

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from backport.check import generated
 from backport.check.problem import File, Problem, Severity, error_if
-from backport.code import python
-from backport.code.modules import Answer, Modules, modules_of
-from backport.code.python import Guard, Import, Use
-from backport.code.search import files_with
+from backport.source import python
+from backport.source.modules import Lookup, Modules, modules_of
+from backport.source.python import Guard, Import, Use
+from backport.source.python_uses import find_uses
+from backport.source.search import files_with
 
 # What compiled and generated modules are commonly called.
 _BUILT_NAME = re.compile(r"^_C|^_*(version|build_info|config__)|(^|_)(C|ext|cuda|lib|pb2)$")
@@ -21,7 +22,7 @@ _EXCUSES: dict[Guard | None, str] = {
     "typing": " Only type checkers see this.",
 }
 
-Lookup = Callable[[Modules, str], Answer]
+Resolver = Callable[[Modules, str], Lookup]
 
 
 def problems(file: File) -> Iterator[Problem]:
@@ -35,12 +36,12 @@ def _problems(file: File) -> Iterator[Problem]:
     module = python.parse(file.content)
     for statement in module.imports:
         yield from _import_problems(file, statement)
-    for use in module.uses(modules_of(file.tree).module_names(file.path, module)):
+    for use in find_uses(module, modules_of(file.tree).module_names(file.path, module)):
         yield from _use_problems(file, use)
 
 
 def _import_problems(file: File, statement: Import) -> Iterator[Problem]:
-    def lookup(modules: Modules, path: str) -> Answer:
+    def lookup(modules: Modules, path: str) -> Lookup:
         return modules.resolve(path, statement)
 
     answer = lookup(modules_of(file.tree), file.path)
@@ -59,7 +60,7 @@ def _import_problems(file: File, statement: Import) -> Iterator[Problem]:
 
 
 def _use_problems(file: File, use: Use) -> Iterator[Problem]:
-    def lookup(modules: Modules, path: str) -> Answer:
+    def lookup(modules: Modules, path: str) -> Lookup:
         return modules.follow(path, use)
 
     modules = modules_of(file.tree)
@@ -75,7 +76,7 @@ def _use_problems(file: File, use: Use) -> Iterator[Problem]:
         yield Problem("undefined-name", severity, use.line, message, answer.missing or shown)
 
 
-def _judge(file: File, answer: Answer, lookup: Lookup, guard: Guard | None) -> Severity | None:
+def _judge(file: File, answer: Lookup, lookup: Resolver, guard: Guard | None) -> Severity | None:
     if answer.state == "found" or guard == "expected":
         return None
     if answer.state == "opaque" and not answer.missing:
@@ -104,7 +105,7 @@ def _judge(file: File, answer: Answer, lookup: Lookup, guard: Guard | None) -> S
     return error_if(runs and (ours or not looks_built))
 
 
-def _is_in_stub(file: File, answer: Answer) -> bool:
+def _is_in_stub(file: File, answer: Lookup) -> bool:
     """The module's `.pyi` has the name, and it was never in the module itself."""
     stub = python.load(file.tree, f"{answer.file}i") if answer.state == "no-name" else None
     name = posixpath.basename(answer.missing)
@@ -113,7 +114,7 @@ def _is_in_stub(file: File, answer: Answer) -> bool:
     return in_stub and not any(module and module.mentions(name) for module in versions)
 
 
-def _is_declared_requirement(file: File, gone: Answer) -> bool:
+def _is_declared_requirement(file: File, gone: Lookup) -> bool:
     """A package that left the tree may now be installed instead."""
     top_level = {part.removesuffix(".py") for part in (gone.file or "").split("/")}
     imported = {i.module.partition(".")[0] for i in python.parse(file.content).imports}
@@ -130,7 +131,7 @@ def _is_set_from_outside(file: File, name: str) -> bool:
     return any(sets.search(file.tree.read(path) or b"") for path in holders)
 
 
-def _cause(answer: Answer) -> str:
+def _cause(answer: Lookup) -> str:
     name = posixpath.basename(answer.missing)
     if answer.state == "external":
         return "this branch has no such module"

@@ -10,9 +10,9 @@ from pyflakes import checker, messages
 
 from backport.check import generated
 from backport.check.problem import File, Problem, Severity, error_if
-from backport.code import python
-from backport.code.modules import modules_of
-from backport.code.search import files_with
+from backport.source import python
+from backport.source.modules import modules_of
+from backport.source.search import files_with
 
 _LATER_BUILTINS = ("ExceptionGroup", "BaseExceptionGroup", "PythonFinalizationError", "frozendict")
 _WAIVED = re.compile(rb"#\s*noqa(?!:)|#.*(F82[123]|F405|undefined-variable|name-defined)")

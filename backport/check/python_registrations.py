@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from backport.check.change import Change
 from backport.check.problem import File, Problem, error_if, finding
-from backport.code import python
-from backport.code.modules import modules_of
-from backport.code.search import files_with
 from backport.git import Tree
 from backport.model import Finding
+from backport.source import python
+from backport.source.modules import modules_of
+from backport.source.search import files_with
 
 # These hold one entry per name. Other registries, such as lists of hooks, may take several.
 _BY_NAME = {"register_module", "register_model", "register_op", "register_custom_op"}

@@ -12,12 +12,12 @@ from msgspec import Struct
 from backport.check import python_imports, python_names
 from backport.check.change import Change
 from backport.check.problem import Problem, error_if, finding, introduced
-from backport.code import python
-from backport.code.files import stem
-from backport.code.modules import SOURCE_FOLDERS, modules_of
-from backport.code.search import files_with
 from backport.git import Tree
 from backport.model import Finding
+from backport.source import python
+from backport.source.files import stem
+from backport.source.modules import SOURCE_FOLDERS, modules_of
+from backport.source.search import files_with
 
 _IMPORT = re.compile(rb"(?:\bfrom\s+([\w.]+)\s+)?\bimport\b\s*(\([^)]*|(?:\\\r?\n|[^\n])*)")
 

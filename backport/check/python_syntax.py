@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 
 from backport.check.problem import File, Problem
-from backport.code import python
+from backport.source import python
 
 # Lines that only a later Python accepts, with the version that began to.
 _NEWER = (

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from backport.check import build_rules, markers
 from backport.check.change import Change
 from backport.check.problem import File, introduced
-from backport.code import python
-from backport.code.files import CPP_LIKE_SUFFIXES, CPP_SUFFIXES, PYTHON_SUFFIXES
 from backport.git import Tree
 from backport.limits import LARGEST_PARSED
 from backport.model import Finding
+from backport.source import python
+from backport.source.file_types import CPP_LIKE_SUFFIXES, CPP_SUFFIXES, PYTHON_SUFFIXES
 
 _YAML_SUFFIXES = (".yaml", ".yml")
 _PARSED_SUFFIXES = (*PYTHON_SUFFIXES, *CPP_LIKE_SUFFIXES, *_YAML_SUFFIXES, ".toml")

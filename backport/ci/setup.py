@@ -16,9 +16,9 @@ from backport.errors import UsageError
 from backport.forge import remote_url
 from backport.forge.address import locate
 from backport.git import Tree
-from backport.layout import Layout
 from backport.pipeline.workspace import RELEASE_BRANCH, Workspace
 from backport.report.wording import count
+from backport.source.ops.roles import Layout
 
 _REQUIREMENTS = re.compile(r"requirements([-_/](build|runtime|tests?))?\.txt")
 _SWITCH = re.compile(rb"""(?:getenv|environ\.get)\(\s*["']([A-Z][A-Z0-9_]+)["']""")

@@ -32,7 +32,7 @@ PUBLISHED = "published"
 _VERIFIED = "verified-"
 
 
-class Plan(Struct):
+class JobPlan(Struct):
     """What `pick` tells `publish`. It travels as a job output, which no other job can change."""
 
     kind: Literal["backport", "check", "reply"]
@@ -47,9 +47,9 @@ class Plan(Struct):
         return msgspec.json.encode(self).decode()
 
     @staticmethod
-    def decode(text: str) -> "Plan":
+    def decode(text: str) -> "JobPlan":
         try:
-            return msgspec.json.decode(text, type=Plan)
+            return msgspec.json.decode(text, type=JobPlan)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise UsageError(
                 f"--plan is not a plan: {error}.", "Pass on the `plan` output of the pick step."
@@ -62,19 +62,19 @@ class Steps:
     forge: HostedForge
     reports: Path
 
-    def pick(self) -> tuple[Plan, Report] | Nothing:
+    def pick(self) -> tuple[JobPlan, Report] | Nothing:
         task = task_of(read_event(), self.forge, self.workspace.config)
         if isinstance(task, Nothing):
             return task
         if task.kind == "reply":
-            return Plan("reply", task.pull.number, reply=task.reply), Report(targets=[])
+            return JobPlan("reply", task.pull.number, reply=task.reply), Report(targets=[])
         # A runner that is used again still has the folders of its last job.
         for old in self._verified_folders():
             shutil.rmtree(old)
         report = Report(targets=self._backport(task) if task.branches else [self._audit(task)])
         folder.write(self.workspace.repo, report, self.reports / PICKED)
         verify = task.may_run and any(map(is_publishable, report.targets))
-        return Plan(task.kind, task.pull.number, self._digest(), verify), report
+        return JobPlan(task.kind, task.pull.number, self._digest(), verify), report
 
     def _backport(self, task: Task) -> list[Target]:
         workspace, pull = self.workspace, task.pull
@@ -130,7 +130,7 @@ class Steps:
             return None
         return shutil.which("python3")
 
-    def publish(self, plan: Plan, devices: Sequence[str]) -> Report:
+    def publish(self, plan: JobPlan, devices: Sequence[str]) -> Report:
         if plan.kind == "reply":
             self.forge.set_comment(plan.number, "reply", lambda _: plan.reply)
             return Report(targets=[])
@@ -157,7 +157,7 @@ class Steps:
             )
         return report
 
-    def _gather(self, plan: Plan, expected: Sequence[str]) -> Report:
+    def _gather(self, plan: JobPlan, expected: Sequence[str]) -> Report:
         from backport.pipeline.gather import PublishRequest, publish_folders
 
         picked = folder.load(self.reports / PICKED)

@@ -4,7 +4,7 @@ import questionary
 
 from backport.pipeline.missing import missing
 from backport.pipeline.workspace import Branch, Workspace
-from backport.plan.survey import Row
+from backport.plan.survey import SurveyRow
 from backport.report.wording import one_line
 
 
@@ -25,6 +25,6 @@ def choose_commits(workspace: Workspace, source: Branch, target: Branch) -> list
     return [row.sha for row in rows if row.sha in chosen]
 
 
-def _label(row: Row) -> str:
+def _label(row: SurveyRow) -> str:
     tags = [*row.ops[:3], *row.devices, *(["partial"] if row.state == "partial" else [])]
     return one_line(f"{row.sha[:9]} {row.subject}" + (f" ({', '.join(tags)})" if tags else ""))

@@ -28,7 +28,7 @@ def _be_quiet(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 
 def _be_verbose(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted:
-        from backport.cli._output import commands_shown
+        from backport.cli._verbose import commands_shown
 
         ctx.with_resource(commands_shown())
 
@@ -48,7 +48,7 @@ def complete_branch(_: click.Context, __: click.Parameter, start: str) -> list[s
 
 
 def complete_device(_: click.Context, __: click.Parameter, start: str) -> list[str]:
-    from backport.layout.names import DEVICE_OF_WORD
+    from backport.source.devices import DEVICE_OF_WORD
 
     return sorted({name for name in DEVICE_OF_WORD.values() if name.startswith(start)})
 

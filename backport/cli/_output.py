@@ -1,6 +1,5 @@
 """Results go to stdout; progress and errors go to stderr."""
 
-import logging
 import sys
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from backport.cli._options import JSON_KEY, QUIET_KEY
+from backport.cli._verbose import PRINTER
 from backport.command_log import COMMANDS
 from backport.model import SCHEMA, Report, to_json
 from backport.progress import Progress, Update
@@ -59,25 +59,6 @@ def _remark(text: str) -> None:
         _say(text)
 
 
-class _CommandPrinter(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        _say(f"+ {record.getMessage()}")
-
-
-_PRINTER = _CommandPrinter()
-
-
-@contextmanager
-def commands_shown() -> Iterator[None]:
-    COMMANDS.addHandler(_PRINTER)
-    COMMANDS.setLevel(logging.DEBUG)
-    try:
-        yield
-    finally:
-        COMMANDS.setLevel(logging.NOTSET)
-        COMMANDS.removeHandler(_PRINTER)
-
-
 class StderrProgress(Progress):
     """A spinner on a terminal, and occasional plain lines in a pipe."""
 
@@ -88,7 +69,7 @@ class StderrProgress(Progress):
     def step(self, title: str) -> Iterator[Update]:
         started = time.monotonic()
         # A spinner would draw over the commands that are shown.
-        spins = sys.stderr.isatty() and not (_is_quiet() or _PRINTER in COMMANDS.handlers)
+        spins = sys.stderr.isatty() and not (_is_quiet() or PRINTER in COMMANDS.handlers)
         with _spinner(title) if spins else _lines(title) as update:
             yield update
         if (seconds := time.monotonic() - started) >= 1:

@@ -76,11 +76,11 @@ def command(step: str, reports: Path, devices: str, plan: str, python: str | Non
 def _run(steps: "Steps", step: str, devices: list[str], plan: str, python: str | None) -> "Report":
     from backport.ci import runner
     from backport.ci.event import Nothing
-    from backport.ci.steps import Plan
+    from backport.ci.steps import JobPlan
     from backport.model import Report
 
     if step == "publish":
-        return steps.publish(Plan.decode(plan), devices)
+        return steps.publish(JobPlan.decode(plan), devices)
     if step == "verify":
         if len(devices) > 1:
             raise UsageError("A verify job is for one device.", "Give each its own job.")

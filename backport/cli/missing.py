@@ -10,7 +10,7 @@ import click
 from backport.cli import _options
 
 if TYPE_CHECKING:
-    from backport.plan.survey import Row
+    from backport.plan.survey import SurveyRow
 
 _COLOURS = {"missing": "red", "partial": "yellow", "present": "green"}
 _NO_OP = "No op"
@@ -72,7 +72,7 @@ def command(
     click.echo("\n".join(lines).encode(errors="replace").decode())
 
 
-def _listing(rows: list["Row"], everything: bool) -> list[str]:
+def _listing(rows: list["SurveyRow"], everything: bool) -> list[str]:
     groups = defaultdict(list)
     for row in rows:
         if everything or row.state != "present":
@@ -89,7 +89,7 @@ def _listing(rows: list["Row"], everything: bool) -> list[str]:
     return lines
 
 
-def _row(row: "Row") -> str:
+def _row(row: "SurveyRow") -> str:
     from backport.plan.presence import NO_TRACE
     from backport.report.wording import one_line
 

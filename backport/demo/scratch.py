@@ -15,7 +15,7 @@ _FILES = {
     ".gitignore": "/build/\n__pycache__/\n",
 }
 
-Edit = tuple[str, str, str]
+Replacement = tuple[str, str, str]
 """A path within the package, text that it holds, and what replaces the first of that."""
 
 
@@ -59,7 +59,7 @@ class Scratch:
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             (self.root / name).write_text(content)
 
-    def commit(self, message: str, edits: Sequence[Edit] = ()) -> str:
+    def commit(self, message: str, edits: Sequence[Replacement] = ()) -> str:
         for name, old, new in edits:
             path = self.root / PACKAGE / name
             text = path.read_text()

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from backport.errors import GitError
-from backport.git.objects import Entry, Tree
-from backport.git.repo import Finished, Repo
+from backport.git.objects import Entry
+from backport.git.repo import Finished, Repo, Tree
 
 # Fixed, so that scratch commits need no identity and repeat from run to run.
 _SCRATCH_IDENTITY = {

@@ -7,7 +7,7 @@ import re
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,7 +16,7 @@ from backport import secrets
 from backport.command_log import log_command
 from backport.errors import GitError, UsageError
 from backport.git.batch import Batch
-from backport.git.objects import TREE_MODE, Commit, Entry, Tree, parse_commit, parse_tree
+from backport.git.objects import TREE_MODE, Commit, Entry, parse_commit, parse_tree
 
 try:
     from git.cmd import Git
@@ -248,3 +248,58 @@ class Repo:
                 "Fetch it; a shallow clone may need `git fetch --unshallow`.",
             )
         return found[1].decode(), int(found[2])
+
+
+class Tree:
+    """The files of one commit. Looking up a path costs its depth, not the tree's size."""
+
+    def __init__(self, repo: Repo, tree_id: str) -> None:
+        self.repo = repo
+        self.id = tree_id
+
+    def entry(self, path: str) -> Entry | None:
+        found: Entry | None = Entry(TREE_MODE, self.id)
+        for name in filter(None, path.split("/")):
+            if found is None or not found.is_folder:
+                return None
+            found = self.repo.folder(found.id).get(name)
+        return found
+
+    def __contains__(self, path: str) -> bool:
+        return self.entry(path) is not None
+
+    def read(self, path: str) -> bytes | None:
+        """The content of a regular file, or None."""
+        entry = self.entry(path)
+        return self.repo.blob(entry.id) if entry and entry.is_file else None
+
+    def listdir(self, path: str = "") -> dict[str, Entry]:
+        entry = self.entry(path)
+        return self.repo.folder(entry.id) if entry and entry.is_folder else {}
+
+    def named(self, name: str) -> list[str]:
+        """The paths of the files with this name, in any folder. Far cheaper than `files`."""
+        names, ending = self._names, os.fsencode(f"{name}\0")
+        paths, at = [], -1
+        while name and (at := names.find(ending, at + 1)) >= 0:
+            if names[at - 1] in b"/\0":
+                start = names.rfind(b"\0", 0, at) + 1
+                paths.append(os.fsdecode(names[start:at]) + name)
+        return paths
+
+    @cached_property
+    def _names(self) -> bytes:
+        return b"\0" + self.repo.recall(
+            "ls-tree", "-r", "-z", "--name-only", "--full-tree", self.id
+        )
+
+    @cached_property
+    def files(self) -> dict[str, Entry]:
+        """Everything but folders, by path."""
+        files = {}
+        listing = self.repo.recall("ls-tree", "-r", "-z", "--full-tree", self.id)
+        for row in os.fsdecode(listing).split("\0")[:-1]:
+            about, _, path = row.partition("\t")
+            mode, _, object_id = about.split()
+            files[path] = Entry(mode, object_id)
+        return files

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from backport.build import Builder
-from backport.build.compile_only import DEVICES, DeviceCompiler
-from backport.build.sources import is_native, is_unit
-from backport.code.graph import included_files
+from backport.build.compile_only import TOOLCHAINS, DeviceCompiler
 from backport.model import Result
 from backport.parity.commits import Commits
 from backport.parity.scope import Scope
+from backport.source.file_types import file_type, is_native, is_unit
+from backport.source.graph import included_files
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,13 @@ def compile_for_absent_devices(
 ) -> dict[str, Compiled]:
     """The result for each file, by path."""
     results: dict[str, Compiled] = {}
-    for device in sorted(DEVICES - set(builder.interpreter.devices)):
-        if not (paths := _affected_units(scope, device)):
+    for device in sorted(TOOLCHAINS.keys() - builder.interpreter.devices.keys()):
+        units = _affected_units(scope, device)
+        paths = [path for path in units if file_type(path).language == "cpp"]
+        for path in sorted({*units} - {*paths}):
+            detail = f"not compiled either: {path} needs the device's own compiler"
+            results[path] = Compiled(device, "unavailable", detail)
+        if not paths:
             continue
         compiler = DeviceCompiler(builder, device)
         if compiler.lacks:

@@ -6,14 +6,14 @@ import shutil
 import subprocess
 
 from backport.build import Builder, Built
-from backport.build.sources import is_native
-from backport.layout.names import ACCELERATOR
-from backport.layout.python_lines import read_python
 from backport.model import FileCoverage
 from backport.parity.commits import Commits
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.parity.supervisor import Journal
+from backport.source.file_types import is_native
+from backport.source.ops.names import ACCELERATOR
+from backport.source.ops.python_lines import read_python
 
 
 def _ran(tests: Journal, path: str) -> set[int]:

@@ -23,7 +23,7 @@ SOURCE_LINEAGE = "source"
 _SECONDS_PER_RESIZED_CALL = 30
 
 
-class Source(msgspec.Struct):
+class SourceRun(msgspec.Struct):
     build: Build
     tests: Journal = msgspec.field(default_factory=Journal)
     cases: list[Case] = []
@@ -40,7 +40,7 @@ class Source(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Recording:
-    source: Source
+    source: SourceRun
     calls: Path
     expected: Path
 
@@ -49,7 +49,7 @@ class Recording:
 def own_version() -> str:
     """Changes whenever the code that makes evidence does."""
     package = Path(__file__).parent.parent
-    parts = ("parity", "build", "layout", "code")
+    parts = ("parity", "build", "source")
     files = sorted(file for part in parts for file in (package / part).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
@@ -71,7 +71,7 @@ def recorded(
     with cache.entry("recordings", key, "the source's recording", runner.progress) as folder:
         calls, expected, logs = folder / "calls", folder / "expected", folder / "logs"
         file = folder / "source.json"
-        source = None if fresh else sealed.read(file, Source, calls, expected, logs)
+        source = None if fresh else sealed.read(file, SourceRun, calls, expected, logs)
         if source:
             source.build.seconds, source.build.log = 0, None
             shutil.copytree(logs, runner.logs, dirs_exist_ok=True)
@@ -96,9 +96,9 @@ def is_repeatable(*journals: Journal) -> bool:
 
 def _record(
     builder: Builder, runner: Runner, scope: Scope, commit: str, calls: Path, expected: Path
-) -> Source:
+) -> SourceRun:
     with builder.built("source", commit, SOURCE_LINEAGE) as built:
-        source = Source(built.record)
+        source = SourceRun(built.record)
         if built.ok:
             source.tests = runner.tests(built, scope, recording=calls)
         if source.trouble:

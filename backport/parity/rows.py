@@ -6,18 +6,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from backport.build.builder import SIDE_NAMES
-from backport.build.sources import is_native
-from backport.code import cpp
-from backport.code.cpp_syntax import outline
 from backport.config import Config
-from backport.layout.names import key
 from backport.model import Build, OpResult
 from backport.parity.absent import Compiled
 from backport.parity.cases import Case
-from backport.parity.recording import Source
+from backport.parity.recording import SourceRun
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.parity.supervisor import Call, End, Journal
+from backport.source import cpp
+from backport.source.file_types import is_native
+from backport.source.ops.names import key
 
 SHARED = "(shared code)"
 
@@ -29,7 +28,7 @@ class Observed:
     """Everything that one session saw."""
 
     builds: list[Build] = field(default_factory=list)
-    source: Source | None = None
+    source: SourceRun | None = None
     tests: Journal = field(default_factory=Journal)
     cases: list[Case] = field(default_factory=list)
     """Those that the source accepted."""
@@ -214,7 +213,7 @@ class _Table:
     def _changed_kernels(self, path: str) -> Iterator[str]:
         """The kernels that the changed functions of a file are named after."""
         source, lines = cpp.load(self._scope.tree, path), self._scope.changed_lines.get(path, [])
-        for found in outline(source).definitions if source else ():
+        for found in source.outline.definitions if source else ():
             if found.kind == "function" and any(found.line <= n <= found.end_line for n in lines):
                 named = [word for word in self._kernels if word in key(found.name)]
                 if named:

@@ -2,16 +2,18 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable
 from functools import cache, cached_property
 
 from backport.build.recipe import import_roots
-from backport.build.sources import is_native
-from backport.code.graph import python_dependencies
 from backport.config import Config
 from backport.git import Repo
 from backport.git.diff import diff
-from backport.layout import Layout, Touched, touched
+from backport.source.file_types import CODE_SUFFIXES, is_native
+from backport.source.graph import python_dependencies
+from backport.source.ops.changes import Touched, touched
+from backport.source.ops.paths import facts_of
+from backport.source.ops.roles import Layout
+from backport.source.search import matches_in
 
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
 _NAMESPACE = r"(torch\.ops\.|TORCH_LIBRARY[A-Z_]*\( *|Library\( *[\"'])WORD|[\"']WORD::"
@@ -146,12 +148,10 @@ class Scope:
     @cached_property
     def namespaces(self) -> list[str]:
         """The namespaces of `torch.ops` that the project defines or calls."""
-        patterns = ("-e", f"{_NAMESPACE}|{_NAMED_NAMESPACE}".replace("WORD", "[A-Za-z0-9_]+"))
-        files = ("*.py", "*.cpp", "*.cc", "*.cu", "*.h", "*.mm", ":!*test*/*", ":!test_*")
-        command = ("grep", "-h", "-o", "-I", "-E", *patterns, self.tree.id, "--", *files)
-        found = self.tree.repo.attempt(*command).out.decode(errors="replace").splitlines()
-        return sorted(set(_last_words(found)) - _TORCH_NAMESPACES)
-
-
-def _last_words(matches: Iterable[str]) -> Iterable[str]:
-    return (re.findall(r"\w+", match.partition("::")[0])[-1] for match in matches)
+        pattern = f"{_NAMESPACE}|{_NAMED_NAMESPACE}".replace("WORD", "[A-Za-z0-9_]+")
+        found = {
+            re.findall(r"\w+", text.partition("::")[0])[-1]
+            for path, text in matches_in(self.tree, pattern, CODE_SUFFIXES)
+            if facts_of(path).kind != "test"
+        }
+        return sorted(found - _TORCH_NAMESPACES)

@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 
 from backport.build import Builder, Built
-from backport.build.sources import is_native
 from backport.config import Config
 from backport.model import Build, FileCoverage, OpResult, TestResult
 from backport.parity import coverage
@@ -20,6 +19,7 @@ from backport.parity.rows import Observed, op_rows
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.parity.supervisor import Journal
+from backport.source.file_types import is_native
 
 # A call that takes this many times as long as on the source, and this many seconds, has hung.
 _SLOWDOWN, _LEAST_SECONDS = 20, 30

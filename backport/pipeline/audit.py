@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from backport.apply import Pick
-from backport.apply.ledger import Ledger, Source
+from backport.apply.ledger import Ledger, SourceCommit
+from backport.apply.lineage import Lineage
 from backport.apply.series import outcome_of
 from backport.check import check
 from backport.errors import UsageError
@@ -14,9 +15,9 @@ from backport.git.history import log
 from backport.limits import refuse_long_series
 from backport.model import PickedCommit, Target
 from backport.pipeline.workspace import Workspace
-from backport.plan import pick_of
 from backport.plan.order import HistoryOrder
 from backport.plan.originals import Originals, find_originals
+from backport.plan.selection import pick_of
 from backport.report.verdict import decide
 
 
@@ -81,7 +82,9 @@ def audit_commits(repo: Repo, base: str, head: str, picks: Sequence[Pick]) -> Ta
     for pick in picks:
         parent = repo.tree(pick.parent_tree(repo))
         changes = diff(repo, parent.id, pick.commit.tree, renames=True)
-        sources.append(Source(pick.commit.sha, parent, changes))
+        sources.append(
+            SourceCommit(pick.commit.sha, parent, changes, Lineage(repo, base, pick, ()))
+        )
     ledger = Ledger(sources, before, after)
     target = Target(base[:9], base=base, head=head, tree=after.id, stages=["apply", "check"])
     target.hunks = [row.to_hunk() for row in ledger.rows()]

@@ -17,17 +17,16 @@ from backport.git.commits import CommitWriter
 from backport.git.remote import Remote
 from backport.pipeline.workspace import Workspace
 from backport.secrets import redact
+from backport.source.devices import DEVICES
 
-State = Literal["ok", "optional", "problem"]
+Health = Literal["ok", "optional", "problem"]
 _OTHER_INTERPRETER = "Install it there, or give --python the interpreter that builds the project."
-_DRIVER_TOOLS = {"cuda": "nvidia-smi", "npu": "npu-smi"}
-_DEVICE_NEEDS = {"cuda": "a CUDA build of torch", "npu": "torch_npu, with CANN's set_env.sh"}
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     topic: str
-    state: State
+    state: Health
     finding: str
     remedy: str = ""
 
@@ -52,7 +51,7 @@ def examine(workspace: Workspace, python: str | None) -> Iterator[Diagnosis]:
         yield from _devices(found, config.parity.require_devices)
 
 
-def _attempt(topic: str, look: Callable[[], str], otherwise: State = "problem") -> Diagnosis:
+def _attempt(topic: str, look: Callable[[], str], otherwise: Health = "problem") -> Diagnosis:
     try:
         return Diagnosis(topic, "ok", look())
     except BackportError as error:
@@ -101,7 +100,7 @@ def _cache() -> str:
 
 
 def _toolchain(python: Interpreter) -> Iterator[Diagnosis]:
-    def need(topic: str, found: str | None, state: State, remedy: str, why: str = "") -> Diagnosis:
+    def need(topic: str, found: str | None, state: Health, remedy: str, why: str = "") -> Diagnosis:
         if found:
             return Diagnosis(topic, "ok", found)
         return Diagnosis(topic, state, why or "missing", remedy)
@@ -152,12 +151,13 @@ def _toolchain(python: Interpreter) -> Iterator[Diagnosis]:
 def _devices(python: Interpreter, required: list[str]) -> Iterator[Diagnosis]:
     present = (f"{name} ({model})" if model else name for name, model in python.devices.items())
     yield Diagnosis("devices", "ok", ", ".join(present))
-    for device in dict.fromkeys([*_DRIVER_TOOLS, *required]):
+    for device in dict.fromkeys([*DEVICES, *required]):
         if device in python.devices:
             continue
-        if device in _DRIVER_TOOLS and python.program(_DRIVER_TOOLS[device]):
-            finding = f"{_DRIVER_TOOLS[device]} is installed, but torch sees no {device} device"
-            yield Diagnosis(device, "optional", finding, f"Use {_DEVICE_NEEDS[device]}.")
+        known = DEVICES.get(device)
+        if known and known.driver_tool and python.program(known.driver_tool):
+            finding = f"{known.driver_tool} is installed, but torch sees no {device} device"
+            yield Diagnosis(device, "optional", finding, f"Use {known.needs}.")
         elif device in required:
             finding = "absent, but the config requires it, so every backport here needs review"
             remedy = f"Run `backport verify --on {device}` on a machine that has it."

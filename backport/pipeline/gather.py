@@ -18,7 +18,7 @@ from backport.pipeline.outcome import recording_errors
 from backport.pipeline.publish import publish_target
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace
-from backport.plan import pick_of
+from backport.plan.selection import pick_of
 from backport.report import folder, merge
 from backport.report.merge import Run
 from backport.report.verdict import is_publishable

@@ -9,7 +9,8 @@ from backport.pipeline.carry import Job, carry
 from backport.pipeline.outcome import conclude, prepare, recording_errors
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Branch, Workspace
-from backport.plan import Selection, make_plan
+from backport.plan.planner import make_plan
+from backport.plan.selection import Selection
 
 __all__ = ["PickRequest", "pick"]
 

@@ -6,18 +6,18 @@ import shlex
 import shutil
 from collections.abc import Sequence
 
+from backport.diff.markers import marker_lines
 from backport.errors import UnresolvedError
 from backport.git import Tree
 from backport.git.diff import changed_files
 from backport.git.worktree import Worktree
+from backport.source.file_types import file_type
 
 _BUILD_PRODUCT = re.compile(
     r"(.*/)?(__pycache__|\.pytest_cache|[^/]*\.egg-info|build/(temp|lib|bdist)[^/]*)/.*"
     r"|(.*/)?\.ninja_(log|deps)|.*\.(o|obj|a|so|pyd|dylib|pyc|gcda|gcno|orig|rej)",
     re.DOTALL,
 )
-_DIVIDER = re.compile(rb"=======\r?")
-_UNDERLINES_HEADINGS = (".md", ".rst")
 
 
 def unmerged_paths(worktree: Worktree) -> list[str]:
@@ -130,21 +130,15 @@ def resolved_tree(
     if others := [path for path in unstaged if path not in conflicted]:
         raise UnresolvedError(
             f"{', '.join(others)} changed, but had no conflict and is not staged.",
-            f"To carry the change: {_on_paths(worktree, 'add', others)}\n"
+            f"To keep the change: {_on_paths(worktree, 'add', others)}\n"
             f"To drop it: {_on_paths(worktree, 'restore', others)}",
         )
     return _without_products(tree, stop, source)
 
 
 def _markers(path: str, tree: Tree) -> list[int]:
-    from backport.check.markers import marker_lines
-
-    content = tree.read(path) or b""
-    lines = set(marker_lines(content))
-    if not path.endswith(_UNDERLINES_HEADINGS):
-        rows = enumerate(content.split(b"\n"), start=1)
-        lines.update(number for number, row in rows if _DIVIDER.fullmatch(row))
-    return sorted(lines)
+    underlines_headings = file_type(path).kind == "docs"
+    return marker_lines(tree.read(path) or b"", lone_dividers=not underlines_headings)
 
 
 def _git(worktree: Worktree, *args: str) -> str:

@@ -11,7 +11,7 @@ from backport.pipeline.outcome import conclude, prepare, recording_errors
 from backport.pipeline.prove import prove
 from backport.pipeline.request import VerifyRequest
 from backport.pipeline.workspace import Workspace
-from backport.plan import pick_of
+from backport.plan.selection import pick_of
 from backport.report.verdict import decide
 
 __all__ = ["VerifyRequest", "verify"]

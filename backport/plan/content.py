@@ -1,7 +1,6 @@
 """Whether a hunk's change is in the target's files, whichever commit put it there."""
 
 import posixpath
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
@@ -9,21 +8,16 @@ from typing import Literal
 
 from msgspec import Struct
 
+from backport.diff.lines import non_blank, with_words
 from backport.git import Entry, Repo
 from backport.git.diff import DiffHunk, FileDiff, changed_files
 
-Place = Literal["after", "before", "unknown"]
+HunkState = Literal["after", "before", "unknown"]
 """Whether the target reads as the source did after a hunk, or before it."""
 
 _CONTEXT_LINES = 2
 # A run of this many new lines is recognised even among different neighbours.
 _DISTINCT_RUN = 3
-_HAS_WORD = re.compile(rb"[\w\x80-\xff]").search
-
-
-def telling(lines: Iterable[bytes]) -> list[bytes]:
-    """The lines that hold a word, without their indentation."""
-    return [line.strip() for line in lines if _HAS_WORD(line)]
 
 
 class Part(Struct):
@@ -43,7 +37,7 @@ def parts_of(files: Iterable[FileDiff]) -> list[Part]:
     parts = []
     for file in files:
         for hunk in file.hunks:
-            added, removed = telling(hunk.added), telling(hunk.removed)
+            added, removed = with_words(hunk.added), with_words(hunk.removed)
             if added and removed and (kept := set(added).intersection(removed)):
                 added = [line for line in added if line not in kept]
                 removed = [line for line in removed if line not in kept]
@@ -102,7 +96,7 @@ class TargetContent:
         gained, lost = self._changes(part.file.path)
         return gained.issuperset(part.added) if part.added else lost.issuperset(part.removed)
 
-    def place(self, part: Part) -> Place:
+    def place(self, part: Part) -> HunkState:
         """Looks at the hunk's own place, since the same line may stand elsewhere in the file."""
         file, hunk = part.file, part.hunk
         entry = self.entry(file.path)
@@ -114,9 +108,9 @@ class TargetContent:
             return "unknown"
         lines, text = self._lines(file.new.id), self._text(entry.id)
         start, end = hunk.new_start - 1, hunk.new_start - 1 + len(hunk.added)
-        above = _filled(lines[max(start - 20, 0) : start])[-_CONTEXT_LINES:]
-        below = _filled(lines[end : end + 20])[:_CONTEXT_LINES]
-        added, removed = _filled(hunk.added), _filled(hunk.removed)
+        above = non_blank(lines[max(start - 20, 0) : start])[-_CONTEXT_LINES:]
+        below = non_blank(lines[end : end + 20])[:_CONTEXT_LINES]
+        added, removed = non_blank(hunk.added), non_blank(hunk.removed)
         if added == removed:
             return "unknown"
         old_run = _run(above + removed + below)
@@ -146,11 +140,7 @@ class TargetContent:
         return self.repo.blob(blob).split(b"\n")
 
     def _read_text(self, blob: str) -> bytes:
-        return _run(_filled(self._lines(blob)))
-
-
-def _filled(lines: Iterable[bytes]) -> list[bytes]:
-    return list(filter(None, map(bytes.rstrip, lines)))
+        return _run(non_blank(self._lines(blob)))
 
 
 def _run(lines: list[bytes]) -> bytes:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from backport.apply import Pick
+from backport.diff.lines import with_words, without_space
 from backport.git import Repo
 from backport.git.diff import DiffHunk, FileDiff, changed_files, diff
 from backport.git.history import Logged, blame, changes, log, logged
-from backport.layout.paths import facts_of
 from backport.model import RelatedCommit
 from backport.plan import messages
-from backport.plan.content import telling
 from backport.plan.intent import Intent, intent_of, keeps_meaning, only_reformats
+from backport.source.ops.paths import facts_of
 
 MAX_LATER_COMMITS = 500
 """Of those that change a picked file, the nearest are read."""
@@ -127,7 +127,7 @@ class _Search:
             (file, hunk, self.edits[file.path].get(_edit(hunk.removed, hunk.added)))
             for file in files
             for hunk in file.hunks
-            if telling(hunk.added + hunk.removed) and not keeps_meaning(file.path, hunk)
+            if with_words(hunk.added + hunk.removed) and not keeps_meaning(file.path, hunk)
         ]
         is_whole = all(origin for _, _, origin in undone)
         for file, hunk, origin in undone:
@@ -156,7 +156,7 @@ class _Search:
         return [file.path for file in files if _is_code(file.path)]
 
     def _rewrites(self, file: FileDiff, hunk: DiffHunk) -> bool:
-        return not self.lines[file.path].isdisjoint(telling(hunk.removed))
+        return not self.lines[file.path].isdisjoint(with_words(hunk.removed))
 
     def _is_cosmetic(self, file: FileDiff, hits: list[DiffHunk]) -> bool:
         if all(keeps_meaning(file.path, hunk) for hunk in hits):
@@ -165,7 +165,7 @@ class _Search:
 
     def _beside_insertions(self, file: FileDiff) -> list[range]:
         """The picked lines that a fix puts new ones among, or in code, next to."""
-        insertions = [h for h in file.hunks if not h.removed and telling(h.added)]
+        insertions = [h for h in file.hunks if not h.removed and with_words(h.added)]
         if not (insertions and file.old and file.old.is_file):
             return []
         old, ours = self.repo.blob(file.old.id).split(b"\n"), self.lines[file.path]
@@ -174,7 +174,7 @@ class _Search:
             beside = [n for n in (hunk.old_start - 1, hunk.old_start) if 0 < n <= len(old)]
             picked = [n for n in beside if old[n - 1].strip() in ours]
             if len(picked) == 2 or _is_code(file.path):
-                spans += [range(n, n + 1) for n in picked if telling([old[n - 1]])]
+                spans += [range(n, n + 1) for n in picked if with_words([old[n - 1]])]
         return [] if spans and only_reformats(self.repo, file) else spans
 
     def _origin(self, commit: Logged, file: FileDiff, spans: list[range]) -> str | None:
@@ -237,21 +237,21 @@ _VERBS: dict[Intent, str] = {"fix": "fixes", "unknown": "makes a small change to
 
 
 def _edit(added: Sequence[bytes], removed: Sequence[bytes]) -> _Edit:
-    return _Edit(tuple(telling(added)), tuple(telling(removed)))
+    return _Edit(tuple(with_words(added)), tuple(with_words(removed)))
 
 
 def _is_code(path: str) -> bool:
-    return facts_of(path).sort not in ("test", "docs")
+    return facts_of(path).kind not in ("test", "docs")
 
 
 def _is_code_or_test(file: FileDiff) -> bool:
-    return facts_of(file.path).sort != "docs"
+    return facts_of(file.path).kind != "docs"
 
 
 def _may_be_cosmetic(file: FileDiff) -> bool:
     """Spares the parse of a file that plainly gained or lost code."""
     sizes = [
-        sum(len(b"".join(line.split())) for hunk in file.hunks for line in getattr(hunk, side))
+        sum(len(without_space(line)) for hunk in file.hunks for line in getattr(hunk, side))
         for side in ("added", "removed")
     ]
     return min(sizes) * 2 >= max(sizes) or max(sizes) < 400

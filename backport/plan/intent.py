@@ -2,13 +2,13 @@
 
 import ast
 import re
-import warnings
 from typing import Literal
 
+from backport.diff.lines import tokens
 from backport.git import Repo
 from backport.git.diff import DiffHunk, FileDiff
-from backport.layout.paths import facts_of
-from backport.layout.symbols import strip_comments
+from backport.source import cpp, python
+from backport.source.file_types import CPP_LIKE_SUFFIXES
 
 Intent = Literal["fix", "feature", "format", "unknown"]
 
@@ -36,7 +36,6 @@ _FEATURE_VERB = re.compile(
     r"|deprecate|migrate|extend|expose|document|release)",
     re.I,
 )
-_TOKEN = re.compile(rb'"(?:\\.|[^"\\\n])*"|\w+|\S')
 _LISTING = re.compile(rb"\s*(from \S+ import|import |__all__)")
 
 
@@ -64,7 +63,7 @@ def keeps_meaning(path: str, hunk: DiffHunk) -> bool:
     """Whether a hunk only wraps lines anew, or lengthens a list of imports."""
     if not (hunk.added and hunk.removed):
         return False
-    old, new = (_TOKEN.findall(b"".join(lines)) for lines in (hunk.removed, hunk.added))
+    old, new = tokens(hunk.removed), tokens(hunk.added)
     if _LISTING.match(hunk.removed[0]):
         return set(old) <= set(new)
     indents = {len(line) - len(line.lstrip()) for line in (hunk.removed[0], hunk.added[0])}
@@ -72,17 +71,18 @@ def keeps_meaning(path: str, hunk: DiffHunk) -> bool:
 
 
 def _meaning(path: str, content: bytes) -> object:
-    if facts_of(path).is_native:
-        return _TOKEN.findall(strip_comments(content.decode("latin-1")).encode("latin-1"))
+    if path.endswith(CPP_LIKE_SUFFIXES):
+        return tokens([cpp.parse(content).code or content])
     if not path.endswith(".py"):
         return content.split()
+    # A tree of its own, since the docstrings are taken out of it.
+    module = python.Module(content).syntax
+    if module is None:
+        return content
+    for node in ast.walk(module):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = None
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            module = ast.parse(content)
-        for node in ast.walk(module):
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-                node.value.value = None
         return ast.dump(module)
-    except (SyntaxError, ValueError, RecursionError):
+    except RecursionError:
         return content

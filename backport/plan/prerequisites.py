@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec import Struct
 
 from backport.apply import Pick
-from backport.layout.paths import facts_of
 from backport.model import Finding, RelatedCommit
 from backport.plan.order import HistoryOrder
 from backport.plan.presence import Ports
 from backport.plan.selection import pick_of
 from backport.plan.suspects import Suspect, Suspects
-from backport.plan.trials import Bounds, Clash, OutOfTrials, Trials, is_trouble
+from backport.plan.trials import Bounds, FileConflict, OutOfTrials, Trials, is_trouble
+from backport.source.ops.paths import facts_of
 
 MAX_PER_FILE = 8
 """A conflict that takes more commits than this is quicker to resolve by hand."""
@@ -91,7 +91,7 @@ class PrerequisiteSearch:
 
     def _mend_conflicts(self) -> bool:
         count = len(self.needs)
-        by_pick: dict[str, list[Clash]] = {}
+        by_pick: dict[str, list[FileConflict]] = {}
         for clash in self.trials.push_through(self._picks()).clashes:
             by_pick.setdefault(clash.pick.commit.sha, []).append(clash)
         self.stuck = {sha: clashes[0].file.path for sha, clashes in by_pick.items()}
@@ -112,11 +112,11 @@ class PrerequisiteSearch:
                 self._accept(found, path, sha in self.needs and self.needs[sha].docs_only)
         return len(self.needs) > count
 
-    def _cure(self, clash: Clash, assumed: list[str]) -> list[Suspect] | None:
+    def _cure(self, clash: FileConflict, assumed: list[str]) -> list[Suspect] | None:
         """The fewest commits with which the file merges, or None if there are none."""
         goal = clash.pick.commit.sha
 
-        def trial(suspects: Sequence[Suspect]) -> Clash | None:
+        def trial(suspects: Sequence[Suspect]) -> FileConflict | None:
             picks = self._picks([*assumed, *(suspect.sha for suspect in suspects)])
             end = [pick.commit.sha for pick in picks].index(goal)
             return self.trials.first_clash(picks[: end + 1], clash.path)
@@ -212,4 +212,4 @@ def _key(finding: Finding) -> tuple[str, str, str]:
 
 
 def _is_docs(path: str) -> bool:
-    return facts_of(path).sort == "docs"
+    return facts_of(path).kind == "docs"

@@ -8,15 +8,16 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backport.diff.lines import with_words
 from backport.errors import UsageError
 from backport.git import Repo, Tree
 from backport.git.history import Logged, changes, log, patch_ids
-from backport.layout.paths import facts_of
 from backport.plan import messages
-from backport.plan.content import Part, TargetContent, parts_of, telling
+from backport.plan.content import Part, TargetContent, parts_of
 from backport.plan.links import MAX_LINKS, Clue, Link, LinkIndex
+from backport.source.ops.paths import facts_of
 
-State = Literal["missing", "partial", "present"]
+PresenceState = Literal["missing", "partial", "present"]
 
 # A port may adapt some lines of a hunk, and a few of the commit, and still be whole.
 _SHARE_OF_HUNK = 0.5
@@ -37,7 +38,7 @@ _WORDING: dict[Clue, str] = {
 
 
 class Presence(Struct, frozen=True):
-    state: State
+    state: PresenceState
     evidence: str
     clue: Clue | None = None
     ports: tuple[str, ...] = ()
@@ -145,7 +146,7 @@ class Ports:
             return True
         if not any(map(self.content.has_changed, paths)):
             return False
-        code = [path for path in paths if facts_of(path).sort not in ("docs", "test")] or paths
+        code = [path for path in paths if facts_of(path).kind not in ("docs", "test")] or paths
         if not all(map(self.content.has_changed, code)):
             return False
         # A commit that brings a reverted change back equals the copy of its first try.
@@ -250,7 +251,7 @@ class Ports:
         """False where the source itself took the lines out again, and the target followed."""
         if part.hunk is None or part.file.new is None:
             return self._source_tree.entry(part.file.path) == part.file.new
-        lines = set(telling((self._source_tree.read(part.file.path) or b"").split(b"\n")))
+        lines = set(with_words((self._source_tree.read(part.file.path) or b"").split(b"\n")))
         return lines.issuperset(part.added) if part.added else not lines.issuperset(part.removed)
 
     @cached_property
@@ -315,7 +316,9 @@ def _marks(part: Part, added: bool) -> Sequence[bytes]:
 
 def _has_words(part: Part) -> bool:
     return bool(
-        part.added or part.removed or (part.hunk and telling(part.hunk.added + part.hunk.removed))
+        part.added
+        or part.removed
+        or (part.hunk and with_words(part.hunk.added + part.hunk.removed))
     )
 
 

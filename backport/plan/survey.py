@@ -10,15 +10,15 @@ from backport.errors import UsageError
 from backport.git import Repo
 from backport.git.diff import FileDiff
 from backport.git.history import Logged, changes, log
-from backport.layout import Layout, Touched
-from backport.layout.changes import ChangeReader
-from backport.layout.names import DEVICE_OF_WORD
-from backport.layout.paths import facts_of
 from backport.model import SCHEMA
 from backport.plan import messages
 from backport.plan.links import Clue
-from backport.plan.presence import Ports, State
+from backport.plan.presence import Ports, PresenceState
 from backport.progress import SILENT, Progress
+from backport.source.devices import DEVICE_OF_WORD
+from backport.source.ops.changes import ChangeReader, Touched
+from backport.source.ops.paths import facts_of
+from backport.source.ops.roles import Layout
 
 PARSED_BYTES = 10_000_000
 """How much code is parsed to find the device branches that commits change."""
@@ -26,10 +26,10 @@ DEVICE_FACTOR = 10
 """So many times more, when the devices decide which commits are chosen."""
 
 
-class Row(Struct):
+class SurveyRow(Struct):
     sha: str
     subject: str
-    state: State
+    state: PresenceState
     evidence: str
     ops: list[str]
     devices: list[str]
@@ -42,7 +42,7 @@ class Row(Struct):
 
 class Survey(Struct, kw_only=True):
     schema: int = SCHEMA
-    commits: list[Row]
+    commits: list[SurveyRow]
     """Oldest first."""
     notes: list[str] = []
 
@@ -76,7 +76,7 @@ def survey(
         found, touched = states[commit.sha], reach.get(commit.sha) or Touched()
         where = sorted(touched.ops), sorted(touched.devices)
         rows.append(
-            Row(
+            SurveyRow(
                 commit.sha,
                 commit.subject,
                 found.state,
@@ -125,8 +125,8 @@ def _may_concern(layout: Layout, commits: list[Logged], ops: set[str]) -> list[L
 def _reach_of(reader: ChangeReader, files: list[FileDiff], may_parse: bool) -> Touched:
     """Whose code a commit is. Unlike `touched`, a helper that all ops share is no op's."""
     touched = Touched()
-    tests = [file for file in files if facts_of(file.path).sort == "test"]
-    code = [file for file in files if facts_of(file.path).sort not in ("test", "docs")]
+    tests = [file for file in files if facts_of(file.path).kind == "test"]
+    code = [file for file in files if facts_of(file.path).kind not in ("test", "docs")]
     for file in code:
         role = reader.layout.role(file.path)
         if not may_parse or (role.kind == "other" and not role.ops):

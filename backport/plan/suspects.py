@@ -2,29 +2,30 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec import Struct
 
 from backport.apply import Pick
 from backport.check.build_rules import build_files, rule_pattern
-from backport.code.files import CPP_LIKE_SUFFIXES, stem
-from backport.code.search import files_with
+from backport.diff.lines import non_blank
 from backport.git import Repo, Tree
 from backport.git.diff import FileDiff, diff
 from backport.git.history import Logged, changes, log
-from backport.layout.paths import facts_of
 from backport.model import UNBUILT, Finding
 from backport.plan.presence import Ports
-from backport.plan.trials import Clash
+from backport.plan.trials import FileConflict
+from backport.source.file_types import CODE_SUFFIXES
+from backport.source.files import stem
+from backport.source.ops.paths import facts_of
+from backport.source.search import files_with
 
 MAX_HISTORY = 300
 """The newest commits that are read for one conflict or finding."""
 _MAX_FILES = 30
 _QUOTED = re.compile(r"`([^`]+)`")
 _BRINGS_IN = re.compile(rb"^\s*(#\s*include|import|from \S+ import)\b", re.M)
-_CODE_SUFFIXES = (".py", ".pyi", *CPP_LIKE_SUFFIXES)
 
 History = list[tuple[Logged, list[FileDiff]]]
 
@@ -43,15 +44,15 @@ class Suspects:
         self.notes = notes
         self._histories: dict[tuple[object, ...], History] = {}
 
-    def of_clash(self, clash: Clash, picked: set[str]) -> list[Suspect]:
+    def of_clash(self, clash: FileConflict, picked: set[str]) -> list[Suspect]:
         """The commits that made the conflicting lines differ from the target's, likeliest first."""
         if not clash.pick.parent:
             return []
-        expected, actual = _bare(clash.base_lines), _bare(clash.target_lines)
+        expected, actual = set(non_blank(clash.base_lines)), set(non_blank(clash.target_lines))
         found, weights = [], {}
         for commit, files in self._history([clash.pick.parent], [clash.path]):
             file = files[0]
-            added, removed = _bare(_added(file)), _bare(_removed(file))
+            added, removed = set(non_blank(_added(file))), set(non_blank(_removed(file)))
             shared = (added - removed) & (expected - actual)
             shared |= (removed - added) & (actual - expected)
             weights[commit.sha] = len(shared)
@@ -85,7 +86,7 @@ class Suspects:
         target = self.repo.tree(self.ports.target)
         for pick in self.tips:
             for file in diff(self.repo, pick.parent_tree(self.repo), pick.commit.tree):
-                if not file.path.endswith(_CODE_SUFFIXES):
+                if not file.path.endswith(CODE_SUFFIXES):
                     continue
                 added = b"".join(_added(file))
                 if _BRINGS_IN.search(added) or (file.new and not file.old):
@@ -138,11 +139,11 @@ class Suspects:
         source = self._source_tree(finding.path)
         holders = [
             path
-            for path in files_with(source, [name], _CODE_SUFFIXES)
+            for path in files_with(source, [name], CODE_SUFFIXES)
             if not word.search(tree.read(path) or b"")
         ]
         near = self._dependencies(finding.path)
-        holders.sort(key=lambda path: (path not in near, facts_of(path).sort == "test"))
+        holders.sort(key=lambda path: (path not in near, facts_of(path).kind == "test"))
         if len(holders) > _MAX_FILES:
             self.notes.append(
                 f"The search for prerequisites read only {_MAX_FILES} of the files with `{name}`."
@@ -162,7 +163,7 @@ class Suspects:
         return [(commit, reason) for _, commit, reason in sorted(ranked, key=lambda row: row[0])]
 
     def _dependencies(self, path: str) -> set[str]:
-        from backport.code.graph import include_dependencies, python_dependencies
+        from backport.source.graph import include_dependencies, python_dependencies
 
         find = python_dependencies if path.endswith(".py") else include_dependencies
         return find(self._source_tree(path), path)
@@ -213,7 +214,3 @@ def _added(file: FileDiff) -> list[bytes]:
 
 def _removed(file: FileDiff) -> list[bytes]:
     return [line for hunk in file.hunks for line in hunk.removed]
-
-
-def _bare(lines: Iterable[bytes]) -> set[bytes]:
-    return {line.rstrip(b"\r\n") for line in lines if line.strip()}

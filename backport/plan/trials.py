@@ -1,6 +1,5 @@
 """Trial picks, which say whether a guess about a prerequisite is right."""
 
-import re
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -8,18 +7,16 @@ from msgspec.structs import replace
 
 from backport.apply import Pick, Series, Stop, apply_series
 from backport.check import check
-from backport.code.files import CPP_LIKE_SUFFIXES
+from backport.diff import markers
+from backport.diff.lines import Lines
+from backport.diff.markers import Sides
 from backport.git import Entry, Repo
 from backport.git.diff import FileDiff, changed_files
 from backport.git.merge import Unmerged
 from backport.model import UNBUILT, Finding, Resolve
+from backport.source.file_types import CODE_SUFFIXES
 
 _BEYOND_HELP = ("conflict-marker", "syntax", "duplicate")
-_REGION = re.compile(
-    rb"^<{7,} [^\n]*\n(?P<target>.*?)^\|{7,}[^\n]*\n(?P<base>.*?)^={7,}\r?\n"
-    rb"(?P<source>.*?)^>{7,} [^\n]*\n",
-    re.M | re.S,
-)
 
 
 def is_trouble(finding: Finding) -> bool:
@@ -42,7 +39,7 @@ class Bounds(Struct):
     merged: int = 0
 
 
-class Clash(Struct, frozen=True):
+class FileConflict(Struct, frozen=True):
     """One pick's conflict in one file."""
 
     pick: Pick
@@ -54,8 +51,8 @@ class Clash(Struct, frozen=True):
     """The conflicting lines as the pick expects them."""
 
 
-class Outcome(Struct, frozen=True):
-    clashes: list[Clash]
+class TrialResult(Struct, frozen=True):
+    clashes: list[FileConflict]
     tree: str
     """With the source's side of each conflict, so that the checks can still run."""
 
@@ -104,23 +101,23 @@ class Trials:
 
     def code_size(self, tree: str) -> int:
         files = changed_files(self.repo, self.base, tree)
-        code = (f.new for f in files if f.path.endswith((".py", *CPP_LIKE_SUFFIXES)))
+        code = (f.new for f in files if f.path.endswith(CODE_SUFFIXES))
         return sum(len(self.repo.blob(entry.id)) for entry in code if entry and entry.is_file)
 
-    def push_through(self, picks: Sequence[Pick]) -> Outcome:
+    def push_through(self, picks: Sequence[Pick]) -> TrialResult:
         """Apply every pick, noting conflicts and going on."""
-        clashes: list[Clash] = []
+        clashes: list[FileConflict] = []
         forced: dict[str, str] = {}
         while stop := (series := self.series(picks, forced)).stop:
             clashes += self._clashes(stop)
             edits = {file.path: self._source_side(stop, file) for file in stop.unmerged}
             tree = self.repo.edit_tree(stop.tree, edits)
             if stop.pick == picks[-1] or stop.pick.commit.sha in forced:
-                return Outcome(clashes, tree)
+                return TrialResult(clashes, tree)
             forced = forced | {stop.pick.commit.sha: tree}
-        return Outcome(clashes, series.tree)
+        return TrialResult(clashes, series.tree)
 
-    def first_clash(self, picks: Sequence[Pick], path: str) -> Clash | None:
+    def first_clash(self, picks: Sequence[Pick], path: str) -> FileConflict | None:
         """A quick trial of only what the picks do to one file."""
         narrowed = {}
         for pick in picks:
@@ -131,7 +128,9 @@ class Trials:
         if not stop:
             return None
         whole = next(pick for pick in picks if pick.commit.sha == stop.pick.commit.sha)
-        clashes = self._clashes(stop) or [Clash(whole, Unmerged(path, *[None] * 3), path, (), ())]
+        clashes = self._clashes(stop) or [
+            FileConflict(whole, Unmerged(path, *[None] * 3), path, (), ())
+        ]
         return replace(clashes[0], pick=whole)
 
     def files(self, pick: Pick) -> list[FileDiff]:
@@ -149,24 +148,27 @@ class Trials:
             self._narrowed[key] = replace(pick, commit=replace(pick.commit, tree=tree))
         return self._narrowed[key]
 
-    def _clashes(self, stop: Stop) -> list[Clash]:
+    def _clashes(self, stop: Stop) -> list[FileConflict]:
         clashes = []
         files = self.files(stop.pick)
         for file in stop.unmerged:
             named = [f for f in files if file.path in (f.path, f.old_path)]
             named = named or [f for f in files if (f.old, f.new) == (file.base, file.source)]
-            regions = list(_REGION.finditer(self.repo.tree(stop.tree).read(file.path) or b""))
-            target, base = (
-                tuple(line for region in regions for line in region[side].split(b"\n"))
-                for side in ("target", "base")
-            )
+            conflicts = [part for part in self._parts(stop, file) if isinstance(part, Sides)]
+            target = tuple(line for conflict in conflicts for line in conflict.target)
+            base = tuple(line for conflict in conflicts for line in conflict.base)
             path = named[0].old_path if named else file.path
-            clashes.append(Clash(stop.pick, file, path, target, base))
+            clashes.append(FileConflict(stop.pick, file, path, target, base))
         return clashes
 
     def _source_side(self, stop: Stop, file: Unmerged) -> Entry | None:
         if not (file.target and file.source):
             return None
-        merged = self.repo.tree(stop.tree).read(file.path) or b""
-        content, count = _REGION.subn(rb"\g<source>", merged)
-        return Entry(file.source.mode, self.repo.write_blob(content)) if count else file.source
+        parts = self._parts(stop, file)
+        if len(parts) == 1:
+            return file.source
+        lines = (line for p in parts for line in (p.source if isinstance(p, Sides) else p))
+        return Entry(file.source.mode, self.repo.write_blob(b"".join(lines)))
+
+    def _parts(self, stop: Stop, file: Unmerged) -> list[Lines | Sides]:
+        return markers.split(self.repo.tree(stop.tree).read(file.path) or b"")

@@ -16,7 +16,7 @@ from backport.build import Interpreter, find_interpreter
 from backport.model import Target
 from backport.pipeline.prove import prove
 from backport.pipeline.workspace import Workspace
-from backport.plan import pick_of
+from backport.plan.selection import pick_of
 from backport.report.verdict import decide
 from benchmarks.faults.project import OPS, Library
 

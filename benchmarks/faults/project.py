@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from backport.demo.scratch import PACKAGE, Edit, Scratch
+from backport.demo.scratch import PACKAGE, Replacement, Scratch
 
 _TESTS = {
     "nms": """
@@ -59,7 +59,7 @@ class Library:
             scratch.write({kernel: sources[op], f"tests/test_{op}.py": header + test})
             self.sources[op] = scratch.commit(f"Add the {op} kernel")
 
-    def backport(self, op: str, edits: list[Edit]) -> str:
+    def backport(self, op: str, edits: list[Replacement]) -> str:
         """The op's commit as someone carried it by hand, with these differences."""
         self.scratch.git("switch", "--quiet", "--detach", self.sources[op])
         tree = self.scratch.commit("Carry it", edits) + "^{tree}"

@@ -3,6 +3,7 @@
 import pytest
 
 from backport.git import Entry
+from backport.pipeline.audit import audit_commits
 from tests.apply.histories import History, text
 
 
@@ -76,3 +77,50 @@ def test_other_edits_by_hand_are_listed(history):
         ("f.py", "-size = 0"),
         ("h.py", "+extra = 1"),
     ]
+
+
+def by_hand(repo, base, target, source, result, path="k.c"):
+    """The hunks of a resolution, which an audit of the same tree must judge alike."""
+    history = History(repo, {path: base})
+    history.release({path: target})
+    history.master({path: source})
+    hunks = resolved(history, {path: result}).hunks
+    head = history.commit(history.tips["release"], {path: result}, "Port")
+    audited = audit_commits(repo, history.tips["release"], head, history.picks()).hunks
+    assert [hunk.review for hunk in audited] == [hunk.review for hunk in hunks]
+    return hunks
+
+
+@pytest.mark.parametrize(
+    ("target", "source", "result", "reason"),
+    [
+        ("y = x * 1.0;", "y = min(x, top);", "y = max(x * 1.0, top);", "in its own words"),
+        ("y = clamp(x);", "long y = x;", "long y = x;", 'branch added: "y = clamp(x);"'),
+        ("check(x);\ny = x;", "y = x + 1;", "y = x + 1;", 'branch added: "check(x);"'),
+        ("", "y = x;\nz = y;", "y = x;\nz = y;", 'branch deleted: "y = x;"'),
+    ],
+)
+def test_other_words_or_the_loss_of_the_releases_change_need_review(
+    repo, target, source, result, reason
+):
+    sides = (
+        text("void f() {", *filter(None, [body]), "}")
+        for body in ("y = x;", target, source, result)
+    )
+    [hunk] = by_hand(repo, *sides)
+    assert (hunk.fate, hunk.review) == ("adapted", True) and reason in hunk.reason
+
+
+def test_keeping_both_sides_as_they_are_needs_no_review(repo):
+    sides = (text("a();", *more) for more in ([], ["b();"], ["c();"], ["b();", "c();"]))
+    assert [hunk.review for hunk in by_hand(repo, *sides)] == [False]
+
+
+def test_replacing_the_releases_own_binary_file_needs_review(repo):
+    [hunk] = by_hand(repo, "\0old", "\0ours", "\0theirs", "\0theirs", path="weights.bin")
+    assert hunk.review and "own version" in hunk.reason
+
+
+def test_rewording_what_a_rule_had_merged_needs_review(history):
+    picked = resolved(history, {"f.py": file("a, c, d", 3, "new")})
+    assert (picked.hunks[0].rule, picked.hunks[0].review) == ("by-hand", True)

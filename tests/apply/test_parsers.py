@@ -3,11 +3,12 @@
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from backport.apply import markers
-from backport.apply.edits import edits, split_lines
-from backport.apply.markers import Region, Sides
 from backport.apply.pieces import split_lines_apart
 from backport.apply.rules import name_lists
+from backport.diff import markers
+from backport.diff.edits import edits
+from backport.diff.lines import split_lines
+from backport.diff.markers import Region, Sides
 from backport.git.merge import merge_texts
 
 LABEL = "0123456789abcdef0123456789abcdef01234567"

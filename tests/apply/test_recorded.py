@@ -108,3 +108,18 @@ def test_a_driver_that_keeps_the_targets_side_loses_nothing_in_silence(project, 
 def test_a_driver_that_fails_leaves_a_conflict_that_names_it(project, repo):
     project.git("config", "merge.strict.driver", "false")
     assert "strict" in driven(repo, "strict").pick(resolve="all").stop.conflict.files[0].reason
+
+
+def test_a_driver_that_takes_the_sources_side_needs_review(project, repo):
+    project.git("config", "merge.theirs.driver", "cp %B %A")
+    [hunk] = driven(repo, "theirs").pick().hunks
+    assert hunk.review and 'the release branch added: "ours"' in hunk.reason
+
+
+def test_a_recorded_resolution_in_other_words_needs_review(project, repo):
+    history = History(repo, {"f.txt": "start\n"})
+    history.release({"f.txt": "start\nours\n"})
+    history.master({"f.txt": "start\ny = min(x, top)\n"})
+    record(project, history, "start\nours\ny = max(x, top)\n")
+    picked = history.pick()
+    assert (picked.fates, picked.review) == ([("adapted", "rerere")], True)

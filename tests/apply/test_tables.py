@@ -1,10 +1,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backport.apply.edits import split_lines
-from backport.apply.markers import Region, Sides
 from backport.apply.rules import markdown_table, tables
 from backport.apply.rules.interface import TextCase
+from backport.diff.lines import split_lines
+from backport.diff.markers import Region, Sides
 from tests.apply.histories import text, three_way
 
 BASE = text(

@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from backport.check import check_file
-from backport.check.markers import marker_lines
+from backport.diff.markers import marker_lines
 
 CONFLICT = "<<<<<<< ours\na\n||||||| base\n=======\nb\n>>>>>>> theirs\n"
 

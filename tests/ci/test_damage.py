@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 
 from backport.ci import outcomes
 from backport.ci.event import Task, read_event, task_of
-from backport.ci.steps import Plan
+from backport.ci.steps import JobPlan
 from backport.errors import BackportError, UsageError
 from backport.forge import open_forge
 from backport.pipeline.workspace import Workspace
@@ -66,14 +66,14 @@ def test_what_is_no_event_and_no_plan_is_named(read, content):
     with pytest.raises(UsageError, match=r"event\.json is not an event"):
         read(content)
     with pytest.raises(UsageError, match="--plan is not a plan"):
-        Plan.decode(content.decode(errors="surrogateescape"))
+        JobPlan.decode(content.decode(errors="surrogateescape"))
 
 
-@given(damaged_json(Plan("backport", 1, "digest").encode().encode()))
+@given(damaged_json(JobPlan("backport", 1, "digest").encode().encode()))
 def test_a_damaged_plan_is_refused_or_is_a_plan(content):
     with suppress(UsageError):
-        plan = Plan.decode(content.decode(errors="surrogateescape"))
-        assert Plan.decode(plan.encode()) == plan
+        plan = JobPlan.decode(content.decode(errors="surrogateescape"))
+        assert JobPlan.decode(plan.encode()) == plan
 
 
 FAILED = [target(branch=name, error="It broke.") for name in ("1.x", "2.x")]

@@ -100,8 +100,8 @@ def test_build_products_are_not_committed(me, add_all):
     assert me.is_tidy()
 
 
-@pytest.mark.parametrize(("choice", "status"), [("carry", "needs-review"), ("drop", "ready")])
-def test_an_unstaged_change_elsewhere_needs_a_decision(me, choice, status):
+@pytest.mark.parametrize("choice", ["keep", "drop"])
+def test_an_unstaged_change_elsewhere_needs_a_decision(me, choice):
     worktree = me.pause(me.clash())
     me.git("checkout", "-q", "--theirs", "notes.txt", cwd=worktree)
     edit(worktree / "other.txt", 1, "generated")
@@ -111,8 +111,10 @@ def test_an_unstaged_change_elsewhere_needs_a_decision(me, choice, status):
         me.paste(run.err.partition(f"To {choice}")[2].split("\n")[0].partition(": ")[2]).code == 0
     )
     target = me.resume().target
-    assert target["status"] == status
-    assert ("generated" in me.read(target["head"], "other.txt")) == (choice == "carry")
+    assert [extra["path"] for extra in target["extra_changes"]] == ["other.txt"] * (
+        choice == "keep"
+    )
+    assert ("generated" in me.read(target["head"], "other.txt")) == (choice == "keep")
 
 
 def test_a_resolution_that_was_committed_in_the_worktree_counts(me):

@@ -1,7 +1,8 @@
 import pytest
 
 from backport.config import Config
-from backport.plan import Selection, make_plan
+from backport.plan.planner import make_plan
+from backport.plan.selection import Selection
 
 
 @pytest.fixture

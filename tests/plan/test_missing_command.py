@@ -91,7 +91,7 @@ def test_a_partial_port_is_left_out_and_named(project, plan, shas):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--op", "nmz"], "Did you mean nms?"), (["--device", "abacus"], "cpu, cuda, npu")],
+    [(["--op", "nmz"], "Did you mean nms?"), (["--device", "abacus"], "cpu, cuda, rocm, npu")],
 )
 def test_an_unknown_op_or_device_is_a_usage_error(project, shas, flags, message):
     run = project.backport("missing", *flags)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,29 +9,18 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from backport.apply.edits import Edit, Lines, as_diff, edits, matches, split_lines
-from backport.apply.encoding import plain
+from backport.diff.edits import Edit, as_diff, edits, matches
+from backport.diff.encoding import plain
+from backport.diff.lines import Lines, split_lines, trimmed, without_layout
 from backport.git.diff import DiffHunk
 from backport.model import ExtraChange
-
-_LAYOUT = re.compile(rb"\\$|,(?=\s*[)\]}])|\s+", re.MULTILINE)
-
-
-def keys(lines: Iterable[bytes]) -> Lines:
-    """Lines as the ledger compares them: without endings, trailing space or byte-order mark."""
-    return tuple(line.rstrip().removeprefix(b"\xef\xbb\xbf") for line in lines)
-
-
-def flat(lines: Iterable[bytes]) -> bytes:
-    """The text without what formatters change: space, trailing commas and the kind of quote."""
-    return _LAYOUT.sub(b"", b"\n".join(lines)).replace(b"'", b'"').removesuffix(b",")
 
 
 class Delta:
     def __init__(self, path: str, before: bytes, after: bytes) -> None:
         self.path = path
-        self.before = keys(split_lines(plain(before)))
-        self.after = keys(split_lines(plain(after)))
+        self.before = trimmed(split_lines(plain(before)))
+        self.after = trimmed(split_lines(plain(after)))
         self.edits = edits(self.before, self.after)
         self.gone = {i for edit in self.edits for i in range(edit.start, edit.end)}
         """The lines of `before` that it removed, and that no hunk has claimed."""
@@ -156,7 +144,7 @@ class Window(Struct, eq=False, dict=True):
     @cached_property
     def flattened(self) -> tuple[bytes, ...]:
         """The parent, the pick, the target and the backport."""
-        return tuple(map(flat, (self.base, self.source, self.before, self.after)))
+        return tuple(map(without_layout, (self.base, self.source, self.before, self.after)))
 
     @cached_property
     def had(self) -> frozenset[bytes]:

@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
-from backport.apply.edits import as_diff
+from backport.diff.edits import as_diff
 from backport.git.diff import DiffHunk, FileDiff
 from backport.model import Fate, Hunk
 
 
-class Row(Struct):
+class LedgerRow(Struct):
     source: str
     change: FileDiff
     hunk: DiffHunk | None
@@ -63,9 +63,9 @@ class Row(Struct):
         return "\n".join(parts)
 
 
-def rows_of(source: str, change: FileDiff) -> list[Row]:
+def rows_of(source: str, change: FileDiff) -> list[LedgerRow]:
     """A row for each hunk, and one for whatever else happens to the file."""
     old, new = change.old, change.new
     reshaped = old and new and (old.mode != new.mode or change.old_path != change.path)
-    itself = [Row(source, change, None)] if reshaped or not change.hunks else []
-    return itself + [Row(source, change, hunk) for hunk in change.hunks]
+    itself = [LedgerRow(source, change, None)] if reshaped or not change.hunks else []
+    return itself + [LedgerRow(source, change, hunk) for hunk in change.hunks]

@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from backport.apply.edits import Edit, Lines, likeness, words
-from backport.apply.ledger.delta import Delta, Window, flat, keys
-from backport.apply.ledger.row import Row
+from backport.apply.ledger.delta import Delta, Window
+from backport.apply.ledger.row import LedgerRow
+from backport.diff.edits import Edit
+from backport.diff.lines import Lines, likeness, tokens, trimmed, without_layout, words
 
 PRESENT = "The target already has it."
 _INDENTATION_MATTERS = (".py", ".pyi", ".yaml", ".yml")
@@ -20,16 +21,18 @@ _MOST_COMPARED = 100_000
 class Trace:
     """All hunks first claim their exact lines. Only then does each look among what is left."""
 
-    def __init__(self, row: Row, window: Window) -> None:
+    def __init__(self, row: LedgerRow, window: Window) -> None:
         assert row.hunk
         self.row = row
         self.window = window
         self.delta = window.delta
-        self.removed, self.added = keys(row.hunk.removed), keys(row.hunk.added)
+        self.removed, self.added = trimmed(row.hunk.removed), trimmed(row.hunk.added)
         self.missing: list[bytes] = []
         """Lines that it adds and the backport lacks."""
         self.remaining: list[bytes] = []
         """Lines that it removes and the backport keeps."""
+        self.edits: list[Edit] = []
+        """The backport's edits that stand for it."""
         self._claimed = False
         self._rewritten_by: str | None = None
 
@@ -61,8 +64,7 @@ class Trace:
         if window.is_as_picked:
             self.missing, self.remaining = [], []
             self._claimed |= window.before == window.base != window.source
-            for edit in window.edits:
-                self.delta.claim(edit)
+            self._claim_edits(window.edits)
 
     def _is_unmoved(self, line: bytes) -> bool:
         return line in self.window.only_moved and not self.window.edits
@@ -93,7 +95,8 @@ class Trace:
             self._reordered()
         else:
             row.settle("present", PRESENT)
-        row.result = row.result or self.delta.show(self._own_edits())
+        self.edits = self.edits or self._own_edits()
+        row.result = self.delta.show(self.edits[:_MOST_EDITS_SHOWN])
 
     def _own_edits(self) -> list[Edit]:
         """The backport's edits here, but those that belong to other hunks alone."""
@@ -121,7 +124,7 @@ class Trace:
             self.row.settle("present", PRESENT)
 
     def _reformatted(self) -> bool:
-        old, new = flat(self.removed), flat(self.added)
+        old, new = without_layout(self.removed), without_layout(self.added)
         if old == new:
             reindented = [line.strip() for line in self.removed if line] == [
                 line.strip() for line in self.added if line
@@ -147,8 +150,8 @@ class Trace:
 
     def _is_extended(self, line: bytes) -> bool:
         """`return y.double()` holds the text of `return y`, but is no other layout of it."""
-        text, source = flat([line]), self.window.flattened[1]
-        own = (flat([other]) for other, count in self.window.surplus.items() if count > 0)
+        text, source = without_layout([line]), self.window.flattened[1]
+        own = (without_layout([other]) for other, count in self.window.surplus.items() if count > 0)
         return bool(text) and any(text in other and other not in source for other in own)
 
     def _indented_otherwise(self) -> bool:
@@ -160,14 +163,17 @@ class Trace:
     def _explains(self, edit: Edit) -> bool:
         removed, added = self.delta.unclaimed(edit)
         base, source, _, _ = self.window.flattened
-        return flat(added) in source and flat(removed) in base
+        return without_layout(added) in source and without_layout(removed) in base
 
     def _elsewhere(self, deltas: Sequence[Delta]) -> bool:
         return not self.remaining and find_elsewhere(self.row, self.missing, [self.delta, *deltas])
 
     def _reworded(self) -> bool:
         """Whether the backport makes a change here in much the same words."""
-        old, new = Counter(_tokens(self.removed)), Counter(_tokens(self.added))
+        old, new = (
+            Counter(_words_and_operators(self.removed)),
+            Counter(_words_and_operators(self.added)),
+        )
         wanted = _signed(new - old, old - new)
         related, made = [], set[tuple[bool, bytes]]()
         # Once some of its lines are found, the rest may have been reworded anywhere in the file.
@@ -187,11 +193,13 @@ class Trace:
         return bool(related)
 
     def _change_in(self, edit: Edit) -> set[tuple[bool, bytes]]:
-        removed, added = (Counter(_tokens(lines)) for lines in self.delta.unclaimed(edit))
+        removed, added = (
+            Counter(_words_and_operators(lines)) for lines in self.delta.unclaimed(edit)
+        )
         return _signed(added - removed, removed - added)
 
     def _claim_edits(self, claimed: list[Edit]) -> None:
-        self.row.result = self.delta.show(claimed)
+        self.edits = claimed
         for edit in claimed:
             self.delta.claim(edit)
 
@@ -224,11 +232,11 @@ class Trace:
             row.settle("lost", "The target has this code, and the backport does not change it.")
 
     def _made_in(self, variants: list[bytes]) -> bool:
-        old, new, ours = (Counter(_pieces(lines)) for lines in (self.removed, self.added, variants))
+        old, new, ours = (Counter(tokens(lines)) for lines in (self.removed, self.added, variants))
         return old != new and all(ours[piece] == new[piece] for piece in (old - new) + (new - old))
 
 
-def find_elsewhere(row: Row, missing: Sequence[bytes], deltas: Iterable[Delta]) -> bool:
+def find_elsewhere(row: LedgerRow, missing: Sequence[bytes], deltas: Iterable[Delta]) -> bool:
     """Settle a hunk whose lines the backport adds in another place or file."""
     wanted = [line for line in missing if words([line])]
     for delta in deltas if wanted else ():
@@ -245,11 +253,7 @@ def _holds(lines: Lines, run: Lines) -> bool:
     return b"\n".join((b"", *run, b"")) in b"\n".join((b"", *lines, b""))
 
 
-def _pieces(lines: Sequence[bytes]) -> list[bytes]:
-    return re.findall(rb"[\w\x80-\xff]+|\S", b"\n".join(lines))
-
-
-def _tokens(lines: Sequence[bytes]) -> list[bytes]:
+def _words_and_operators(lines: Sequence[bytes]) -> list[bytes]:
     """Words and operators. Brackets and commas are too common to show that edits are related."""
     return re.findall(rb"[\w\x80-\xff]+|[<>=!+*/&|%^~-]+", b"\n".join(lines))
 

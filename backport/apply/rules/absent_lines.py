@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from backport.apply.edits import Lines, matches
-from backport.apply.rules.interface import Answer, Clash, LineRule, Rule
+from backport.apply.rules.interface import Answer, LineRule, RegionCase, Rule
+from backport.diff.edits import matches
+from backport.diff.lines import Lines
 
 _FEW_LINES = 6
 _SMALL_SHARE = 0.25
 
 
-def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
+def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
     base, target, source = clash.region
     if target or not base:
         return

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from backport.apply.edits import Lines
-from backport.apply.rules.interface import Answer, Clash, LineRule, Rule
+from backport.apply.rules.interface import Answer, LineRule, RegionCase, Rule
+from backport.diff.lines import Lines
 
 
-def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
+def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
     if clash.region.target == clash.region.base:
         yield Answer(clash.region.source, "The lines beside it differ on the target.")
 

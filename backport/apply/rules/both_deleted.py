@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from backport.apply.edits import Lines, matches
-from backport.apply.rules.interface import Answer, Clash, LineRule, Rule
+from backport.apply.rules.interface import Answer, LineRule, RegionCase, Rule
+from backport.diff.edits import matches
+from backport.diff.lines import Lines
 
 
-def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
+def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
     base, target, source = clash.region
     ours, theirs = matches(base, target), matches(base, source)
     if len(ours) < len(target) or len(theirs) < len(source):

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from backport.apply.edits import Lines, likeness, matches
-from backport.apply.rules.interface import Answer, Clash, LineRule, Rule
+from backport.apply.rules.interface import Answer, LineRule, RegionCase, Rule
+from backport.diff.edits import matches
+from backport.diff.lines import Lines, likeness
 
 _TWO_VERSIONS = 0.9
 """Blocks this alike are two versions of one change, and keeping both would double it."""
 
 
-def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
+def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
     base, target, source = clash.region
     if base or not target or not source:
         return

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 
 from backport.apply.rules.interface import Answer, FileCase, FileRule, Rule
-from backport.code.files import CPP_LIKE_SUFFIXES, PYTHON_SUFFIXES
-from backport.code.search import files_with
 from backport.git import Entry
+from backport.source.file_types import CODE_SUFFIXES
+from backport.source.search import files_with
 
 _NOT_SHIPPED = re.compile(
     r"(^|/)(tests?|docs?|examples?|benchmarks?)/|(^|/)test_[^/]*$|_test\.\w+$"
@@ -20,7 +20,7 @@ def _propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
     stages, path = case.stages, case.change.old_path
     if stages.target or not stages.base or not stages.source:
         return
-    is_code = path.endswith(PYTHON_SUFFIXES + CPP_LIKE_SUFFIXES) and not _NOT_SHIPPED.search(path)
+    is_code = path.endswith(CODE_SUFFIXES) and not _NOT_SHIPPED.search(path)
     if path not in case.lineage.fork:
         # Code that the pick builds on, or all that it changes, calls for a prerequisite instead.
         rest_lands = any(not c.old or c.old_path in case.target for c in case.changes)
@@ -43,8 +43,7 @@ def _new_home(case: FileCase) -> str | None:
         lines = {line.strip() for line in near if len(line.strip()) >= _TELLING_LENGTH}
         spots.append({line for line in lines if not line.startswith((b"import ", b"from ", b"#"))})
     texts = {os.fsdecode(max(spot, key=lambda line: (len(line), line))) for spot in spots if spot}
-    suffixes = PYTHON_SUFFIXES + CPP_LIKE_SUFFIXES
-    for path in files_with(case.target, texts, suffixes, whole_words=False):
+    for path in files_with(case.target, texts, CODE_SUFFIXES, whole_words=False):
         now, then = (tree.read(path) or b"" for tree in (case.target, case.lineage.fork))
         if any(2 * sum(line in now and line not in then for line in s) > len(s) for s in spots):
             return path

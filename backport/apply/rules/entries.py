@@ -6,11 +6,13 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from backport.apply.edits import Edit, Lines, edits, squeeze
 from backport.apply.rules.interface import Answer, Rewrite, TextCase
+from backport.diff.edits import Edit, edits
+from backport.diff.lines import Lines, without_space
+from backport.source.cpp import CppFile
 
 
-class Entry(Struct, frozen=True):
+class ListEntry(Struct, frozen=True):
     start: int
     lines: Lines
     context: tuple[bytes, ...]
@@ -28,10 +30,10 @@ class Entry(Struct, frozen=True):
 
     @property
     def text(self) -> bytes:
-        return squeeze(b"".join(self.lines))
+        return without_space(b"".join(self.lines))
 
 
-AnyEntry = TypeVar("AnyEntry", bound=Entry)
+AnyEntry = TypeVar("AnyEntry", bound=ListEntry)
 
 
 class ListChange(Struct, Generic[AnyEntry], frozen=True):
@@ -80,7 +82,7 @@ def _touched(entries: Sequence[AnyEntry], start: int, end: int) -> list[AnyEntry
     return [entry for entry in entries if entry.start < end and start < entry.end]
 
 
-def place(entry: Entry, source: Sequence[Entry], target: Sequence[Entry]) -> int | None:
+def place(entry: ListEntry, source: Sequence[ListEntry], target: Sequence[ListEntry]) -> int | None:
     """The target's line before which a new entry goes. None if none of its neighbours is there."""
     siblings = [other for other in source if other.context == entry.context]
     peers = [other for other in target if other.context == entry.context]
@@ -103,7 +105,9 @@ def place(entry: Entry, source: Sequence[Entry], target: Sequence[Entry]) -> int
     return position
 
 
-def _belongs_with(entry: Entry, below: Entry, above: Entry, siblings: Sequence[Entry]) -> bool:
+def _belongs_with(
+    entry: ListEntry, below: ListEntry, above: ListEntry, siblings: Sequence[ListEntry]
+) -> bool:
     """Whether the neighbour below is the better guide, where the two are not side by side."""
     paragraph = next(run for run in _paragraphs(siblings) if entry in run)
     near_below, near_above = (any(e.key == peer.key for e in paragraph) for peer in (below, above))
@@ -113,8 +117,8 @@ def _belongs_with(entry: Entry, below: Entry, above: Entry, siblings: Sequence[E
     return below.start < above.start and alike[0] > alike[1]
 
 
-def _paragraphs(entries: Sequence[Entry]) -> list[list[Entry]]:
-    runs: list[list[Entry]] = []
+def _paragraphs(entries: Sequence[ListEntry]) -> list[list[ListEntry]]:
+    runs: list[list[ListEntry]] = []
     for entry in entries:
         if not runs or runs[-1][-1].end != entry.start:
             runs.append([])
@@ -122,12 +126,12 @@ def _paragraphs(entries: Sequence[Entry]) -> list[list[Entry]]:
     return runs
 
 
-def _first_peer(siblings: Sequence[Entry], peers: Sequence[Entry]) -> Entry | None:
+def _first_peer(siblings: Sequence[ListEntry], peers: Sequence[ListEntry]) -> ListEntry | None:
     by_key = {peer.key: peer for peer in reversed(peers)}
     return next((by_key[entry.key] for entry in siblings if entry.key in by_key), None)
 
 
-def _sorted_around(entries: Sequence[Entry], index: int) -> bool:
+def _sorted_around(entries: Sequence[ListEntry], index: int) -> bool:
     texts = [entry.text for entry in entries[max(index - 2, 0) : index + 3]]
     return len(texts) > 2 and texts == sorted(texts)
 
@@ -143,7 +147,7 @@ def spliced(lines: Lines, splices: Sequence[tuple[int, int, Lines]]) -> Lines:
 
 
 def merge_entries(
-    case: TextCase, read: Callable[[Lines], list[Entry]], what: str
+    case: TextCase, read: Callable[[Lines], list[ListEntry]], what: str
 ) -> Iterator[Answer[Rewrite]]:
     """Add, remove and replace whole entries in the target as the pick does."""
     base, target, source = map(read, case.files)
@@ -177,3 +181,8 @@ def merge_entries(
         yield Answer(rewrite, f"It was merged into the target's own list of {what}.")
     else:
         yield Answer(rewrite, f"The target's {what} already have this change.", "present")
+
+
+def conditions(source: CppFile, index: int) -> tuple[bytes, ...]:
+    """Return the `#if` branches around a line, as the context of an entry there."""
+    return tuple(ascii(condition).encode() for condition in sorted(source.conditions_at(index + 1)))

@@ -3,18 +3,19 @@
 import re
 from collections.abc import Iterator
 
-from backport.apply.edits import Lines
-from backport.apply.rules.entries import Entry, merge_entries
+from backport.apply.rules.entries import ListEntry, conditions, merge_entries
 from backport.apply.rules.interface import Answer, Rewrite, Rule, StructureRule, TextCase
-from backport.apply.rules.preprocessor import with_conditions
+from backport.diff.lines import Lines
+from backport.source import cpp
 
 _INCLUDE = re.compile(rb'\s*#\s*include\s*(<[^>]+>|"[^"]+")')
 
 
-def _read(lines: Lines) -> list[Entry]:
+def _read(lines: Lines) -> list[ListEntry]:
+    source = cpp.parse(b"".join(lines))
     return [
-        Entry(index, (line,), conditions, found[1])
-        for index, line, conditions in with_conditions(lines)
+        ListEntry(index, (line,), conditions(source, index), found[1])
+        for index, line in enumerate(lines)
         if (found := _INCLUDE.match(line))
     ]
 

@@ -9,9 +9,9 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from backport.apply.edits import Lines
 from backport.apply.lineage import FileHistory, Lineage
-from backport.apply.markers import Region, Sides
+from backport.diff.lines import Lines
+from backport.diff.markers import Region, Sides
 from backport.git import Entry, Tree
 from backport.git.diff import FileDiff
 from backport.git.merge import Unmerged
@@ -107,7 +107,7 @@ class Rewrite(Struct, frozen=True):
 StructureRule = Rule[TextCase, Rewrite]
 
 
-class Clash(Struct, frozen=True):
+class RegionCase(Struct, frozen=True):
     """A region, or a piece of one. The answer is the lines that replace it."""
 
     files: Sides
@@ -115,7 +115,7 @@ class Clash(Struct, frozen=True):
     history: FileHistory
 
 
-LineRule = Rule[Clash, Lines]
+LineRule = Rule[RegionCase, Lines]
 
 
 def span(start: int, lines: Lines) -> range:

@@ -1,21 +1,18 @@
 """The target is behind only in how these lines are spaced or wrapped."""
 
-import re
 from collections.abc import Iterator
 
-from backport.apply.edits import Lines, edits
-from backport.apply.rules.interface import Answer, Clash, LineRule, Rule
-
-# Space within a string is no layout.
-_TOKEN = re.compile(rb""""[^"\n]*"|'[^'\n]*'|[\w\x80-\xff]+|\S""")
+from backport.apply.rules.interface import Answer, LineRule, RegionCase, Rule
+from backport.diff.edits import edits
+from backport.diff.lines import Lines, tokens
 
 
-def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
+def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
     region = clash.region
     base, target = (
         [line for line in side if line.strip()] for side in (region.base, region.target)
     )
-    if _TOKEN.findall(b"".join(base)) != _TOKEN.findall(b"".join(target)):
+    if tokens(base) != tokens(target):
         return
     only_inserts = all(edit.start == edit.end for edit in edits(region.base, region.source))
     if (only_inserts and base != target) or _indents(base, target) != _indents(target, base):
@@ -28,8 +25,8 @@ def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
 
 def _indents(lines: list[bytes], others: list[bytes]) -> list[int]:
     """Of the first line and of those that both sides have, since indentation can carry meaning."""
-    shared = {tuple(_TOKEN.findall(line)) for line in others}
-    chosen = lines[:1] + [line for line in lines if tuple(_TOKEN.findall(line)) in shared]
+    shared = {tuple(tokens([line])) for line in others}
+    chosen = lines[:1] + [line for line in lines if tuple(tokens([line])) in shared]
     return [len(line) - len(line.lstrip()) for line in chosen]
 
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TypeVar
 
-from backport.apply.edits import edits
 from backport.apply.rules import tables
 from backport.apply.rules.entries import spliced
 from backport.apply.rules.interface import Answer, Rewrite, Rule, StructureRule, TextCase
-from backport.apply.rules.tables import Row, Table
+from backport.apply.rules.tables import Table, TableRow
+from backport.diff.edits import edits
 
 _SUFFIXES = (".md", ".markdown", ".mdx")
 _HEADER, _DELIMITER = "header", "delimiter"
@@ -72,7 +72,7 @@ def _counterpart(table: Table, peers: list[Table], others: list[Table]) -> Table
     return found if found and best(found, peers) is table else None
 
 
-def _merge(base: Table, target: Table, source: Table) -> tuple[list[Row], list[int | None]]:
+def _merge(base: Table, target: Table, source: Table) -> tuple[list[TableRow], list[int | None]]:
     sides = (base, target, source)
     columns = [_column_keys(base, side) for side in sides]
     old, ours, theirs = (_grid(side, keys, base) for side, keys in zip(sides, columns, strict=True))

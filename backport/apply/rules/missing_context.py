@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from backport.apply.edits import Lines, edits
-from backport.apply.rules.interface import Answer, Clash, LineRule, Rule
+from backport.apply.rules.interface import Answer, LineRule, RegionCase, Rule
+from backport.diff.edits import edits
+from backport.diff.lines import Lines
 
 
-def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
+def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
     base, target, source = clash.region
     changes = edits(base, source)
     if target or not base or any(edit.start < edit.end for edit in changes):

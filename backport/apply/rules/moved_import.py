@@ -7,18 +7,18 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from backport.apply.edits import Lines, split_lines
-from backport.apply.encoding import Form, plain
 from backport.apply.rules import name_lists
 from backport.apply.rules.entries import spliced
 from backport.apply.rules.interface import Decision
 from backport.apply.rules.name_lists import NameList
-from backport.code import python
-from backport.code.modules import modules_of
-from backport.code.python import Import
-from backport.code.search import files_with
+from backport.diff.encoding import Form, plain
+from backport.diff.lines import Lines, split_lines
 from backport.git import Tree
 from backport.git.diff import FileDiff
+from backport.source import python
+from backport.source.modules import modules_of
+from backport.source.python import Import
+from backport.source.search import files_with
 
 NAME = "moved-import"
 _MOST_FILES_ASKED = 200

@@ -6,8 +6,8 @@ import re
 import tokenize
 from collections.abc import Iterator, Sequence
 
-from backport.apply.edits import Lines
-from backport.apply.rules.entries import Entry
+from backport.apply.rules.entries import ListEntry
+from backport.diff.lines import Lines
 
 _NOT_CODE = (tokenize.NL, tokenize.COMMENT, tokenize.ENCODING)
 _OPENING = re.compile(rb"\s*(?:from\b.*?\bimport\b\s*\(?|__all__[^=]*=\s*[(\[])", re.DOTALL)
@@ -16,7 +16,7 @@ _INDENT = b"    "
 _USUAL_WIDTHS = (79, 80, 88, 100, 120)
 
 
-class NameList(Entry, frozen=True):
+class NameList(ListEntry, frozen=True):
     names: tuple[bytes, ...]
     """Such as `nms` or `nms as suppress`. Without quotes in `__all__`."""
 

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from backport.apply.edits import Lines
-from backport.apply.rules.interface import Answer, Clash, LineRule, Rule
+from backport.apply.rules.interface import Answer, LineRule, RegionCase, Rule
+from backport.diff.lines import Lines
 
 _MOST_QUOTED = 3
 _LONGEST_QUOTE = 80
 
 
-def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
+def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
     region = clash.region
     if clash.history.changed(region.target_at, region.target_at + len(region.target)):
         return

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from backport.apply.edits import Lines, split_lines
 from backport.apply.rules import name_lists
 from backport.apply.rules.entries import ListChange, list_change, place, spliced
 from backport.apply.rules.interface import Answer, Rewrite, Rule, StructureRule, TextCase
 from backport.apply.rules.name_lists import NameList
-from backport.code.files import PYTHON_SUFFIXES
+from backport.diff.lines import Lines, split_lines
+from backport.source.file_types import PYTHON_SUFFIXES
 
 _LEAST_WIDTH = 79
 Splice = tuple[int, int, Lines]

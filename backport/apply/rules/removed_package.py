@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from backport.apply.rules.interface import Answer, FileCase, FileRule, Rule
-from backport.code.files import CPP_LIKE_SUFFIXES, PYTHON_SUFFIXES, folders_above
 from backport.git import Entry, Tree
+from backport.source.file_types import CODE_SUFFIXES
+from backport.source.files import folders_above
 
 
 def _propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
@@ -24,9 +25,7 @@ def _propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
 
 def _holds_code(tree: Tree, folder: str) -> bool:
     return any(
-        _holds_code(tree, f"{folder}/{name}")
-        if entry.is_folder
-        else name.endswith(PYTHON_SUFFIXES + CPP_LIKE_SUFFIXES)
+        _holds_code(tree, f"{folder}/{name}") if entry.is_folder else name.endswith(CODE_SUFFIXES)
         for name, entry in tree.listdir(folder).items()
     )
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from backport.apply.encoding import is_text
 from backport.apply.rules.interface import Answer, FileCase, FileRule, Rule
+from backport.diff.encoding import is_text
 from backport.git import Entry
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from backport.apply.edits import Lines
+from backport.diff.lines import Lines
 
-Row = tuple[bytes, ...]
+TableRow = tuple[bytes, ...]
 
 _PIPE = re.compile(rb"(?<!\\)\|")
 _DELIMITER = re.compile(rb":?-+:?")
@@ -19,7 +19,7 @@ _LEAST_DASHES = 3
 class Table(Struct, frozen=True):
     start: int
     lines: Lines
-    rows: tuple[Row, ...]
+    rows: tuple[TableRow, ...]
     """The header, the delimiter and the body, one for each line. Cells are stripped."""
 
     @property
@@ -71,7 +71,9 @@ def _measure_of(table: Table) -> Callable[[bytes], int] | None:
     return None
 
 
-def write(rows: Sequence[Row], own: Table, other: Table, origins: Sequence[int | None]) -> Lines:
+def write(
+    rows: Sequence[TableRow], own: Table, other: Table, origins: Sequence[int | None]
+) -> Lines:
     """`rows` in the style of `own`. `origins` gives the column of `own` that each column was."""
     first = own.lines[0]
     indent = first[: len(first) - len(first.lstrip())]
@@ -108,7 +110,7 @@ def write(rows: Sequence[Row], own: Table, other: Table, origins: Sequence[int |
     return tuple(lines)
 
 
-def _widest(rows: Sequence[Row], column: int, measure: Callable[[bytes], int]) -> int:
+def _widest(rows: Sequence[TableRow], column: int, measure: Callable[[bytes], int]) -> int:
     return max(_LEAST_DASHES, *(measure(row[column]) for row in (rows[0], *rows[2:])))
 
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from backport.apply.edits import Lines, edits, likeness, split_lines
-from backport.apply.markers import Region
 from backport.apply.pieces import split
-from backport.apply.rules.interface import Answer, Clash, LineRule, Rule
+from backport.apply.rules.interface import Answer, LineRule, RegionCase, Rule
+from backport.diff.edits import edits
+from backport.diff.lines import Lines, likeness, split_lines
+from backport.diff.markers import Region
 
 # A version is one token: parts of two versions make no third.
 _TOKEN = re.compile(rb"\w*\d(?:\.\w+)+|[\w\x80-\xff]+|\s+|[<>=!+*/&|-]+|.")
@@ -14,7 +15,7 @@ _MOST_BYTES = 20_000
 _LEAST_LIKENESS = 0.4
 
 
-def _propose(clash: Clash) -> Iterator[Answer[Lines]]:
+def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
     base, target, source = (b"".join(side) for side in clash.region)
     if not (base and target and source) or max(map(len, (base, target, source))) > _MOST_BYTES:
         return

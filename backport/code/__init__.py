@@ -1,1 +1,0 @@
-"""Reads source code out of git trees, without importing or building it."""

@@ -1,0 +1,1 @@
+"""Compares texts in memory: edits, conflict markers and ways to normalise lines."""

@@ -1,0 +1,61 @@
+"""Splits text into lines and words, and normalises them for comparing."""
+
+import re
+from codecs import BOM_UTF8
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+Lines = tuple[bytes, ...]
+
+_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
+_WORD = re.compile(rb"[\w\x80-\xff]+")
+# Space within a string is no layout, so a string is one token.
+_TOKEN = re.compile(rb""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w\x80-\xff]+|\S""")
+_LAYOUT = re.compile(rb"\\$|,(?=\s*[)\]}])|\s+", re.MULTILINE)
+
+
+def split_lines(content: bytes) -> Lines:
+    """Split into lines that keep their endings. As in git, a lone CR ends no line."""
+    return tuple(_LINE.findall(content))
+
+
+def trimmed(lines: Iterable[bytes]) -> Lines:
+    """Remove each line's ending, trailing space and byte-order mark."""
+    return tuple(line.rstrip().removeprefix(BOM_UTF8) for line in lines)
+
+
+def non_blank(lines: Iterable[bytes]) -> list[bytes]:
+    """Keep the lines that are not blank, without their endings and trailing space."""
+    return list(filter(None, map(bytes.rstrip, lines)))
+
+
+def with_words(lines: Iterable[bytes]) -> list[bytes]:
+    """Keep the lines that hold a word, without their indentation."""
+    return [line.strip() for line in filter(_WORD.search, lines)]
+
+
+def without_layout(lines: Iterable[bytes]) -> bytes:
+    """Remove what formatters change: space, trailing commas and the kind of quote."""
+    return _LAYOUT.sub(b"", b"\n".join(lines)).replace(b"'", b'"').removesuffix(b",")
+
+
+def without_space(text: bytes) -> bytes:
+    return b"".join(text.split())
+
+
+def words(lines: Sequence[bytes]) -> list[bytes]:
+    """List the names and numbers."""
+    return _WORD.findall(b"\n".join(lines))
+
+
+def tokens(lines: Sequence[bytes]) -> list[bytes]:
+    """List the words, strings and signs."""
+    return _TOKEN.findall(b"\n".join(lines))
+
+
+def likeness(one: bytes, other: bytes) -> float:
+    """Measure the share of their words that two texts have in common, from 0 to 1."""
+    ours, theirs = Counter(words([one])), Counter(words([other]))
+    if total := ours.total() + theirs.total():
+        return 2 * (ours & theirs).total() / total
+    return float(without_space(one) == without_space(other))

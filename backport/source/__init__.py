@@ -1,0 +1,1 @@
+"""Reads source trees out of git, without importing or building them."""

@@ -1,0 +1,124 @@
+"""The pybind, TORCH_LIBRARY and REGISTER_* entries of a C++ file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Literal
+
+from msgspec import Struct
+
+from backport.source.cpp import CppFile
+
+_LIBRARY = re.compile(rb"\b(?:STABLE_)?TORCH_LIBRARY(\w*)\s*\(")
+_METHOD = re.compile(rb"(?<![\w.>])(\w+)\s*\.\s*(def|impl)\s*\(")
+_MACRO = re.compile(rb"(?m)^[ \t]*((?:[A-Z\d]+_)*REGISTER(?:_[A-Z\d]+)*)\s*\(")
+_PUNCTUATION = re.compile(rb"[(){}\[\],]")
+_OP_NAME = re.compile(r'^(?:TORCH_SELECTIVE_\w+\()?"(?:(\w+)::)?([\w.]+)')
+_FUNCTION = re.compile(r"(?:\w+\()?&?(?:\w+::)*(?!k[A-Z])(\w+)(?!\w|::)")
+_DISPATCH_KEY = re.compile(r"(?:torch::dispatch\()?(?:\w+::)*(?:k|DispatchKey::)([A-Z]\w+)")
+
+
+class Registration(Struct, frozen=True):
+    kind: Literal["pybind", "schema", "kernel", "library", "macro"]
+    name: str
+    """What is registered: the Python name, `op.overload`, or a macro's first argument."""
+    owner: str
+    """The op namespace, the macro, or for pybind the module variable."""
+    detail: tuple[str, ...]
+    """What else must be equal for two entries to be the same: a dispatch key, arguments."""
+    line: int
+    block: int = 0
+    """For pybind and macros, the offset of the braces around it."""
+    keywords: tuple[str, ...] = ()
+    """For pybind, its `py::arg` entries."""
+    function: str = ""
+    """The name of the C++ function that is bound, if one is."""
+
+
+@lru_cache(maxsize=256)
+def registrations(source: CppFile) -> list[Registration]:
+    if not any(word in source.content for word in (b"def", b"impl", b"TORCH_LIBRARY", b"REGISTER")):
+        return []
+    return sorted(_read(source), key=lambda entry: entry.line)
+
+
+def _read(source: CppFile) -> Iterator[Registration]:
+    text = source.statements
+    libraries = {}
+    for match in _LIBRARY.finditer(text):
+        arguments, end = _arguments(source, match.end())
+        key = arguments[1] if b"IMPL" in match[1] and len(arguments) > 2 else ""
+        libraries[text.find(b"{", end)] = (arguments[0], key)
+        if match[1] in (b"", b"_EXPAND"):
+            yield Registration("library", arguments[0], "", (), source.line_of(match.start()))
+    calls = [*_METHOD.finditer(text), *_MACRO.finditer(text)]
+    around = _braces_around(text, [match.start(1) for match in calls])
+    for match in calls:
+        arguments, _ = _arguments(source, match.end())
+        line, braces = source.line_of(match.start(1)), around[match.start(1)]
+        block = braces[-1] if braces else 0
+        if match.re is _MACRO:
+            yield Registration("macro", arguments[0], match[1].decode(), arguments[1:], line, block)
+        elif named := _OP_NAME.match(arguments[0]):
+            function = next((f[1] for f in map(_FUNCTION.match, arguments[1:3]) if f), "")
+            if block in libraries:
+                namespace, key = libraries[block]
+                if match[2] == b"def":
+                    yield Registration(
+                        "schema", named[2], named[1] or namespace, (), line, function=function
+                    )
+                else:
+                    given = _DISPATCH_KEY.match(arguments[1]) if len(arguments) > 1 else None
+                    detail = (key or (given[1] if given else "".join(arguments[1:-1])),)
+                    yield Registration(
+                        "kernel", named[2], named[1] or namespace, detail, line, function=function
+                    )
+            elif match[2] == b"def":
+                # pybind overloads a name that is bound to several functions.
+                target = tuple(argument.lstrip("&") for argument in arguments[1:2])
+                keywords = tuple(argument for argument in arguments[2:] if "arg(" in argument)
+                yield Registration(
+                    "pybind", named[2], match[1].decode(), target, line, block, keywords, function
+                )
+            else:  # In a function that a library's block calls.
+                yield Registration(
+                    "kernel",
+                    named[2],
+                    match[1].decode(),
+                    arguments[1:],
+                    line,
+                    block,
+                    function=function,
+                )
+
+
+def _arguments(source: CppFile, start: int) -> tuple[tuple[str, ...], int]:
+    """The arguments after an opening parenthesis, without whitespace, and where they end."""
+    pieces = []
+    depth = 0
+    for match in _PUNCTUATION.finditer(source.statements, start):
+        if depth == 0 and match[0] in b",)}]":
+            piece = source.code[start : match.start()].decode(errors="replace")
+            pieces.append("".join(piece.split()))
+            start = match.end()
+            if match[0] != b",":
+                break
+        elif match[0] != b",":
+            depth += 1 if match[0] in b"({[" else -1
+    return tuple(pieces) or ("",), start
+
+
+def _braces_around(text: bytes, offsets: list[int]) -> dict[int, list[int]]:
+    around = {}
+    opened: list[int] = []
+    braces = [match.start() for match in re.finditer(rb"[{}]", text)] if offsets else []
+    for offset in sorted([*offsets, *braces]):
+        if text[offset] == ord("{"):
+            opened.append(offset)
+        elif text[offset] == ord("}"):
+            del opened[-1:]
+        else:
+            around[offset] = opened[-1:]
+    return around

@@ -1,0 +1,107 @@
+"""What a path alone says about its file."""
+
+import re
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from msgspec import Struct
+
+from backport.source.devices import DEVICE_OF_PART, DEVICE_OF_WORD
+from backport.source.file_types import FileType, file_type
+from backport.source.ops.names import devices_in, op_name
+
+PathKind = Literal["source", "header", "python", "test", "docs", "build", "other"]
+
+_TEMPLATE = re.compile(r"\.(in|j2|jinja2?|src|tpl)$")
+_BUILD_NAMES = {"setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "MANIFEST.in"}
+_BUILD_NAMES |= {"Makefile", "meson.build", "BUILD", "BUILD.bazel", "build.py", "build.sh"}
+_TEST_FOLDERS = {"test", "tests"}
+_KERNEL_FOLDERS = {"csrc", "kernels", "kernel", "ops"}
+_FOREIGN_FOLDERS = {"third_party", "thirdparty", "3rdparty", "vendor", "vendored", "external"}
+_ASIDE_FOLDERS = {"examples", "benchmarks", "benchmark", "android", "ios", ".github"}
+
+
+class PathFacts(Struct, frozen=True, dict=True):
+    kind: PathKind
+    device: str | None = None
+    path: str = ""
+    among_kernels: bool = False
+    """It lies where kernels do."""
+    among_ops: bool = False
+    """It lies in a folder such as `ops`."""
+    foreign: bool = False
+    """Someone else's code, which kernels may include but which holds no op of the project."""
+
+    @cached_property
+    def name(self) -> str | None:
+        """The op that its name or folder suggests."""
+        *folders, file = self.path.split("/")
+        name = op_name(file.partition(".")[0])
+        if not self.is_native:
+            return name
+        return _op_folder(folders) or name or _folder_name(folders, self.kind)
+
+    @property
+    def is_native(self) -> bool:
+        return self.kind in ("source", "header")
+
+
+@lru_cache(maxsize=65536)
+def facts_of(path: str) -> PathFacts:
+    *folders, file = path.split("/")
+    type_ = file_type(_TEMPLATE.sub("", file))
+    stem = file.partition(".")[0]
+    kind = _kind(folders, file, type_)
+    among_ops = any(folder == "ops" or folder.endswith("_ops") for folder in folders)
+    among_kernels = among_ops or not _KERNEL_FOLDERS.isdisjoint(folders)
+    if kind == "docs" or (kind == "other" and not among_kernels):
+        return PathFacts(kind)
+    device = type_.device or _device(folders, stem)
+    return PathFacts(
+        kind,
+        device,
+        path,
+        among_kernels=among_kernels,
+        among_ops=among_ops,
+        foreign=not _FOREIGN_FOLDERS.isdisjoint(folders),
+    )
+
+
+def _kind(folders: list[str], file: str, type_: FileType) -> PathKind:
+    if type_.kind == "docs" or not {"doc", "docs"}.isdisjoint(folders[:1]):
+        return "docs"
+    if not _TEST_FOLDERS.isdisjoint(folders) or file == "conftest.py":
+        return "test"
+    is_python = type_.kind == "python" and not file.endswith(".pyi")
+    if is_python and (file.startswith("test_") or file.endswith("_test.py")):
+        return "test"
+    if not _ASIDE_FOLDERS.isdisjoint(folders[:1]):
+        return "other"
+    if file in _BUILD_NAMES or type_.kind == "build" or (is_python and "build" in folders):
+        return "build"
+    if type_.kind in ("unit", "header"):
+        return "header" if type_.kind == "header" else "source"
+    return "python" if is_python else "other"
+
+
+def _device(folders: list[str], stem: str) -> str | None:
+    # Only a whole folder name counts: a package called `fast_cuda` is not all CUDA code.
+    for folder in reversed(folders):
+        if device := DEVICE_OF_PART.get(folder) or DEVICE_OF_WORD.get(folder.strip("_").lower()):
+            return device
+    named = devices_in(stem)
+    return min(named - {"cpu"}, default="cpu") if named else None
+
+
+def _op_folder(folders: list[str]) -> str | None:
+    for index, folder in enumerate(folders[1:]):
+        if folder in DEVICE_OF_PART:
+            return op_name(folders[index])
+    return None
+
+
+def _folder_name(folders: list[str], kind: PathKind) -> str | None:
+    """For `csrc/nms/cuda/kernel.cu`: the name of a folder below the kernels' own."""
+    starts = [index for index, folder in enumerate(folders) if folder in _KERNEL_FOLDERS]
+    below = folders[starts[0] + 1 :] if starts and kind == "source" else []
+    return next(filter(None, map(op_name, reversed(below))), None)

@@ -1,0 +1,308 @@
+"""The ops of one tree, and the role that each file plays for them."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from backport.config.layout import LayoutConfig
+from backport.git import Tree
+from backport.source import cpp
+from backport.source.cpp_registrations import registrations
+from backport.source.ops import symbols
+from backport.source.ops.names import by_key, contained_op, key, name_words, named_op
+from backport.source.ops.paths import PathFacts, facts_of
+
+RoleKind = Literal["wrapper", "binding", "kernel", "test", "docs", "build", "other"]
+
+_BINDING_NAME = re.compile(r"bind|regist|^ops$|^vision$")
+_REGISTERS = re.compile(r"\.(def|impl)\(")
+_BUILDS_FOR_TORCH = re.compile(r"cpp_extension|find_package\(\s*Torch")
+
+
+class Role(Struct, frozen=True):
+    kind: RoleKind
+    ops: frozenset[str]
+    device: str | None
+
+
+class Layout:
+    """Names decide first, and a file is read only where its name leaves a doubt."""
+
+    def __init__(self, tree: Tree, config: LayoutConfig) -> None:
+        self.tree = tree
+        self.config = config
+        self._roles: dict[str, Role] = {}
+        self._op_of: dict[str, str | None] = {}
+
+    @cached_property
+    def ops(self) -> frozenset[str]:
+        return frozenset(self._ops.values())
+
+    def role(self, path: str) -> Role:
+        """The role of a file. One that this tree lacks is judged by its path."""
+        if path not in self._roles:
+            self._roles[path] = self._role(path)
+        return self._roles[path]
+
+    def files(self, op: str) -> list[str]:
+        return list(self._files_by_op.get(op, ()))
+
+    def devices(self, op: str) -> set[str]:
+        """The devices that have a kernel file for the op."""
+        roles = map(self.role, self.files(op))
+        return {role.device for role in roles if role.kind == "kernel" and role.device}
+
+    def op_of(self, function_name: str) -> str | None:
+        """The op of a compiled or Python function, such as `nms_forward` or `lib::nms.default`."""
+        if function_name not in self._op_of:
+            parts = re.split(r"::|\.", function_name.removesuffix(".default"))
+            found = map(self._op_of_name, reversed(parts[1:] or parts))
+            self._op_of[function_name] = next(filter(None, found), None)
+        return self._op_of[function_name]
+
+    def op_named(self, name: str) -> str | None:
+        """Like `op_of`, but without guessing from part of the name."""
+        return named_op(name, self._ops) or self._owners.get(name)
+
+    def op_of_wrapper(self, name: str) -> str | None:
+        """The op of a Python module, function or class that wraps just one."""
+        return self._python_owners.get(name)
+
+    def text(self, path: str) -> str:
+        return (self.tree.read(path) or b"").decode(errors="replace")
+
+    def _cpp(self, path: str) -> cpp.CppFile:
+        return cpp.load(self.tree, path) or cpp.parse(b"")
+
+    def _op_of_name(self, name: str) -> str | None:
+        return self.op_named(name) or self.op_of_wrapper(name) or contained_op(name, self._ops)
+
+    def _role(self, path: str) -> Role:
+        facts = facts_of(path)
+        chosen_ops = _matching(self.config.ops, path)
+        chosen_device = min(_matching(self.config.devices, path), default=None)
+        device = chosen_device or facts.device
+        if facts.kind in ("docs", "build"):
+            return Role(facts.kind, chosen_ops, device)
+        if facts.kind == "test":
+            return Role("test", chosen_ops or self._ops_of_test(facts), device)
+        if facts.kind == "python":
+            ops = chosen_ops or self._ops_of_python(path, facts)
+            is_wrapper = ops or (facts.among_ops and self.ops)
+            return Role("wrapper" if is_wrapper else "other", ops, device)
+        if facts.is_native and (chosen_ops or chosen_device or self._is_kernel_code(facts)):
+            return self._native_role(path, facts, chosen_ops, device)
+        # A device's tuning tables, or its kernels in a language that we do not know.
+        device = chosen_device or (facts.device if facts.among_kernels else None)
+        ops = chosen_ops or (self._ops_of_native(path, facts) if device else frozenset())
+        return Role("kernel" if device else "other", ops, device)
+
+    def _native_role(
+        self, path: str, facts: PathFacts, ops: frozenset[str], device: str | None
+    ) -> Role:
+        ops = ops or self._ops_of_native(path, facts)
+        if not ops and _BINDING_NAME.search(path.rpartition("/")[2].partition(".")[0]):
+            return Role("binding", ops, device)
+        if facts.kind == "header":
+            is_declaration = not device and path.rpartition(".")[0] + ".cpp" in self.tree
+            return Role("binding" if is_declaration else "kernel", ops, device)
+        device = device or symbols.device_by_content(self._cpp(path))
+        if not device and ops and all(len(self._sources.get(key(op), ())) < 2 for op in ops):
+            device = "cpu"  # It is the op's only source, so it does the work itself.
+        return Role("kernel" if device else "binding", ops, device)
+
+    def _ops_of_native(self, path: str, facts: PathFacts) -> frozenset[str]:
+        if facts.foreign or not facts.name:
+            return frozenset()
+        if op := self._native_ops.get(key(facts.name)):
+            return frozenset({op})
+        return self._adopted.get(key(facts.name)) or _some(
+            contained_op(facts.name, self._native_ops)
+        )
+
+    def _ops_of_python(self, path: str, facts: PathFacts) -> frozenset[str]:
+        if facts.foreign or not self._ops:
+            return frozenset()
+        name = facts.name or path.removesuffix("/__init__.py").rpartition("/")[2]
+        own = self._ops.get(key(name))
+        # A model called `nms.py` in a far corner of a large project is not the op's wrapper.
+        if own and not facts.among_kernels and key(own) in self._wrapped_among_ops:
+            own = None
+        return _some(own) | self._called_ops(path)
+
+    def _ops_of_test(self, facts: PathFacts) -> frozenset[str]:
+        if not facts.name or not self._ops:
+            return frozenset()
+        if own := self._ops.get(key(facts.name)):
+            return frozenset({own})
+        for path, other in self._modules.items():
+            if other.name and key(other.name) == key(facts.name):
+                return self.role(path).ops
+        return _some(contained_op(facts.name, self._ops))
+
+    def _called_ops(self, path: str) -> frozenset[str]:
+        calls = symbols.extension_calls(self.text(path)) if self._native_ops else ()
+        found = (
+            named_op(name, self._native_ops)
+            or self._owners.get(name)
+            or contained_op(name, self._native_ops)
+            for name in calls
+        )
+        return frozenset(filter(None, found))
+
+    def _is_kernel_code(self, facts: PathFacts) -> bool:
+        is_accelerator = facts.device not in (None, "cpu")
+        return facts.among_kernels or is_accelerator or self._is_torch_extension
+
+    @cached_property
+    def _is_torch_extension(self) -> bool:
+        """Whether C++ anywhere counts, as it does unless the kernels have a folder of their own."""
+        if any(f.is_native and f.among_kernels and not f.foreign for f in self._facts.values()):
+            return False
+        builds = (path for path, facts in self._facts.items() if facts.kind == "build")
+        return any(_BUILDS_FOR_TORCH.search(self.text(p)) for p in builds if p.count("/") < 2)
+
+    @cached_property
+    def _facts(self) -> dict[str, PathFacts]:
+        return {path: facts_of(path) for path in self.tree.files}
+
+    @cached_property
+    def _modules(self) -> dict[str, PathFacts]:
+        """The Python files of the ops folders."""
+        return {p: f for p, f in self._facts.items() if f.kind == "python" and f.among_ops}
+
+    @cached_property
+    def _wrapped_among_ops(self) -> set[str]:
+        return {key(facts.name) for facts in self._modules.values() if facts.name}
+
+    @cached_property
+    def _native_sources(self) -> list[str]:
+        return [
+            path
+            for path, facts in self._facts.items()
+            if facts.kind == "source" and not facts.foreign and self._is_kernel_code(facts)
+        ]
+
+    @cached_property
+    def _sources(self) -> dict[str, list[str]]:
+        """The compiled files that bear an op's name, by the name's key."""
+        named = [(path, self._facts[path].name) for path in self._native_sources]
+        # Beside an `ops` folder, a project's other C++ (its image decoders, say) holds no ops.
+        in_ops = [(path, name) for path, name in named if name and self._facts[path].among_ops]
+        sources = defaultdict(list)
+        for path, name in in_ops if 2 * len(in_ops) >= len(named) / 2 else named:
+            if name and not _matching(self.config.ops, path):
+                sources[key(name)].append(path)
+        return dict(sources)
+
+    @cached_property
+    def _adopted(self) -> dict[str, frozenset[str]]:
+        """Lone kernel files that implement what another name's dispatcher declares."""
+        lone = {
+            name: paths[0]
+            for name, paths in self._sources.items()
+            if len(paths) == 1 and self._facts[paths[0]].device
+            if name not in self._wrapped_among_ops
+        }
+        dispatchers: dict[str, set[str]] = defaultdict(set)
+        for name, paths in self._sources.items() if lone else ():
+            for path in paths:
+                if not self._facts[path].device and len(paths) > 1:
+                    for function in symbols.native_definitions(self.text(path)):
+                        dispatchers[function].add(name)
+        adopted = {}
+        for name, path in lone.items() if dispatchers else ():
+            registered = re.findall(r"REGISTER\w*\(\s*(\w+)", self.text(path))
+            if owners := {owner for found in registered for owner in dispatchers.get(found, ())}:
+                adopted[name] = frozenset(self._spelling(owner) for owner in owners)
+        return adopted
+
+    def _spelling(self, op_key: str) -> str:
+        """Python's spelling of an op's name where it has one, since users know that."""
+        return self._module_names.get(op_key) or self._facts[self._sources[op_key][0]].name or ""
+
+    @cached_property
+    def _module_names(self) -> dict[str, str]:
+        return by_key(facts.name for facts in self._modules.values() if facts.name)
+
+    @cached_property
+    def _native_ops(self) -> dict[str, str]:
+        found = {name: self._spelling(name) for name in self._sources if name not in self._adopted}
+        return found | by_key(self.config.ops)
+
+    @cached_property
+    def _ops(self) -> dict[str, str]:
+        """Every op by its key: the compiled ones, and those written in Python alone."""
+        pure = [
+            facts.name
+            for path, facts in self._modules.items()
+            if facts.name and key(facts.name) not in self._native_ops
+            if not path.rpartition("/")[2].startswith("_") and not facts.foreign
+            if not _matching(self.config.ops, path) and not self._called_ops(path)
+        ]
+        return by_key(pure) | self._native_ops
+
+    @cached_property
+    def _owners(self) -> dict[str, str]:
+        """The op of each function that the sources of just one op define or register."""
+        owners: dict[str, set[str]] = defaultdict(set)
+        exported: dict[str, str] = {}
+        for path in self._native_sources:
+            text = self.text(path)
+            ops = _matching(self.config.ops, path) or self._ops_of_native(path, self._facts[path])
+            registered = [
+                (entry.name.partition(".")[0], entry.function)
+                for entry in (registrations(self._cpp(path)) if _REGISTERS.search(text) else ())
+                if entry.kind in ("pybind", "schema", "kernel")
+            ]
+            exported |= {name: function for name, function in reversed(registered) if function}
+            for name in symbols.native_definitions(text) | dict(registered).keys():
+                owners[name] |= ops
+        sole = {name: min(ops) for name, ops in owners.items() if len(ops) == 1}
+        for name, function in exported.items():
+            if op := named_op(function, self._native_ops) or sole.get(function):
+                sole.setdefault(name, op)
+        # A one-word helper such as `launch` or `forward` says nothing of the op that mentions it.
+        return {n: op for n, op in sole.items() if len(name_words(n)) > 1 or n in exported}
+
+    @cached_property
+    def _python_owners(self) -> dict[str, str]:
+        """The op of each wrapper module, and of what it defines, where it has only one."""
+        owners: dict[str, str] = {}
+        for path, facts in self._modules.items():
+            if len(ops := self.role(path).ops) == 1:
+                names = symbols.python_definitions(self.text(path)) | _some(facts.name)
+                owners |= dict.fromkeys(names, min(ops))
+        return owners
+
+    @cached_property
+    def _files_by_op(self) -> dict[str, list[str]]:
+        files = defaultdict(list)
+        for path in self.tree.files if self.ops else ():
+            for op in self.role(path).ops:
+                files[op].append(path)
+        return dict(files)
+
+
+def _matching(patterns: dict[str, list[str]], path: str) -> frozenset[str]:
+    return frozenset(
+        name
+        for name, globs in patterns.items()
+        if any(_glob_matches(glob.removeprefix("./"), path) for glob in globs)
+    )
+
+
+def _glob_matches(glob: str, path: str) -> bool:
+    """`*` crosses folders, `**/` may be none, and a folder stands for all that it holds."""
+    spellings = (glob, glob.replace("**/", ""), glob.rstrip("/") + "/*")
+    return any(fnmatchcase(path, spelling) for spelling in spellings)
+
+
+def _some(name: str | None) -> frozenset[str]:
+    return frozenset({name}) if name else frozenset()

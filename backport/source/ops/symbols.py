@@ -1,0 +1,39 @@
+"""The few things that the layout reads from a file's text. No parser: it reads many files."""
+
+import re
+
+from backport.source.cpp import CppFile
+from backport.source.devices import DEVICES
+
+_DEFINITION = re.compile(r"^(?:[\w:<>,*& ]*[ *&])?(\w+)\s*\([^;{}]*\)\s*(?:const\s*)?\{", re.M)
+_EXTENSION_CALL = re.compile(
+    r"\b(?:ops\.(?!aten\b)\w+|_C|\w*(?:ext|ext_module|extension|_cuda|_cpp|_backend))\.(\w+)\b"
+)
+_PYTHON_PROSE = re.compile(r'""".*?"""|# [^\n]*', re.S)
+_PYTHON_DEFINITION = re.compile(r"^(?:def|class) +(\w+)", re.M)
+_COMPUTES = re.compile(rb"data_ptr|accessor\s*<|AT_DISPATCH_|LIBRARY_IMPL\(\s*\w+\s*,\s*CPU\b")
+IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
+
+
+def native_definitions(text: str) -> set[str]:
+    """The functions that a C++ file defines at the margin."""
+    return {name for name in _DEFINITION.findall(text) if not name.isupper()}
+
+
+def extension_calls(text: str) -> set[str]:
+    """The compiled functions that Python code calls, as in `torch.ops.lib.nms` or `_C.nms`."""
+    return set(_EXTENSION_CALL.findall(_PYTHON_PROSE.sub("", text)))
+
+
+def python_definitions(text: str) -> set[str]:
+    return set(_PYTHON_DEFINITION.findall(text))
+
+
+def device_by_content(source: CppFile) -> str | None:
+    """Return the device of a C++ file whose path names none. None if it only passes calls on."""
+    for include in source.includes:
+        for device in DEVICES.values():
+            is_own = device.headers and re.search(device.headers, include.name)
+            if is_own and not source.branches_at(include.line):
+                return device.name
+    return "cpu" if _COMPUTES.search(source.content) else None

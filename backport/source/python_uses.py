@@ -1,0 +1,128 @@
+"""Finds the dotted names that start at an import, with Python's scoping rules."""
+
+from __future__ import annotations
+
+import ast
+import re
+from bisect import bisect_left
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from backport.source import python
+from backport.source.python import Guard, Import, Module, Use
+
+# For each name, the imports that bind it. Empty where something else binds it too.
+Bindings = dict[str, list[Import]]
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = (*python.DEFINITIONS, ast.Lambda, *_COMPREHENSIONS)
+
+
+def find_uses(module: Module, names: Collection[str]) -> list[Use]:
+    if module.syntax is None or not names:
+        return []
+    spelled = re.compile(rb"\b(?:%s)\s*(?:\.|\\?$)" % "|".join(names).encode())
+    lines = [n for n, text in enumerate(module.content.splitlines(), 1) if spelled.search(text)]
+    by_line: dict[tuple[int, str], list[Import]] = {}
+    for found in module.imports:
+        by_line.setdefault((found.line, found.bound), []).append(found)
+
+    top: Bindings = {**module.imported, **{name: [] for name in module.defined}}
+    uses = []
+    # Scopes are kept as nodes, since most functions never need theirs worked out.
+    scopes: dict[ast.AST, Bindings] = {}
+
+    def origins(name: str, enclosing: tuple[ast.AST, ...]) -> list[Import]:
+        for owner in reversed(enclosing):
+            if isinstance(owner, ast.ClassDef) and owner is not enclosing[-1]:
+                continue
+            if owner not in scopes:
+                scopes[owner] = _scope(owner, by_line)
+            if name in scopes[owner]:
+                return scopes[owner][name]
+        return top.get(name, [])
+
+    pending: list[tuple[ast.AST, tuple[ast.AST, ...], Guard | None]] = [(module.syntax, (), None)]
+    while pending:
+        node, enclosing, guard = pending.pop()
+        if isinstance(node, ast.Attribute):
+            root, attributes = _chain(node)
+            if not isinstance(root, ast.Name):
+                pending.append((root, enclosing, guard))
+            elif attributes and root.id in names:
+                uses += _uses(origins(root.id, enclosing), attributes, node.lineno, guard)
+            continue
+        if isinstance(node, _SCOPES):
+            enclosing = (*enclosing, node)
+        guards = _guards(node)
+        pending += [
+            (child, enclosing, guards.get(child) or guard)
+            for child in ast.iter_child_nodes(node)
+            if not isinstance(child, ast.Name | ast.Constant) and _spans_any(child, lines)
+        ]
+    return sorted(uses, key=lambda use: use.line)
+
+
+def _spans_any(node: ast.AST, lines: list[int]) -> bool:
+    if not isinstance(node, ast.stmt):
+        return True
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    index = bisect_left(lines, first)
+    return index < len(lines) and lines[index] <= (node.end_lineno or first)
+
+
+def _uses(
+    origins: list[Import], attributes: tuple[str, ...], line: int, guard: Guard | None
+) -> list[Use]:
+    # `import a.b` and `import a.c` both bind plain `a`.
+    distinct = {
+        (origin.level, origin.module, origin.name): origin
+        for origin in (o if o.name or o.alias else replace(o, module=o.bound) for o in origins)
+    }
+    if len(distinct) > 1:  # Which of them ran is not known.
+        guard = guard or "optional"
+    return [Use(origin, attributes, line, guard or origin.guard) for origin in distinct.values()]
+
+
+def _chain(node: ast.Attribute) -> tuple[ast.expr, tuple[str, ...]]:
+    """The expression that a dotted name starts at, and the attributes read from it."""
+    names = [node.attr] if isinstance(node.ctx, ast.Load) else []
+    root = node.value
+    while isinstance(root, ast.Attribute):
+        names.append(root.attr)
+        root = root.value
+    return root, tuple(reversed(names))
+
+
+def _guards(node: ast.AST) -> dict[ast.AST, Guard | None]:
+    guards: dict[ast.AST, Guard | None] = {}
+    if isinstance(node, ast.stmt):
+        guards = {child: guard for block, guard in python.blocks(node) if guard for child in block}
+    elif isinstance(node, ast.IfExp) and python.is_probe(node.test):
+        guards = dict.fromkeys((node.body, node.orelse), "optional")
+    elif isinstance(node, ast.BoolOp) and python.is_probe(node):
+        guards = dict.fromkeys(node.values, "optional")
+    return guards
+
+
+def _scope(owner: ast.AST, by_line: dict[tuple[int, str], list[Import]]) -> Bindings:
+    imported: Bindings = {}
+    others = set()
+    pending = list(ast.iter_child_nodes(owner))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Name):
+            if not isinstance(node.ctx, ast.Load):
+                others.add(node.id)
+        elif isinstance(node, ast.arg):
+            others.add(node.arg)
+        elif isinstance(node, ast.alias):
+            name = node.asname or node.name.partition(".")[0]
+            imported.setdefault(name, []).extend(by_line.get((node.lineno, name), []))
+        elif isinstance(node, python.DEFINITIONS):
+            others.add(node.name)
+        elif not isinstance(node, _SCOPES):
+            if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
+                others.add(node.name)
+            pending += ast.iter_child_nodes(node)
+    return {**imported, **{name: [] for name in others}}

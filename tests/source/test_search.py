@@ -1,0 +1,32 @@
+import random
+
+from backport.source.search import files_with
+
+WORDS = ["nms", "nms_rotated", "soft_nms", "a.b", "import *", '"x/', "é", "Nms", "_"]
+GLUE = [" ", "\n", "", "(", "é", ".", "\r\n", "9"]
+
+
+def test_many_searches_find_what_the_first_does_and_start_no_more_git(project, caplog):
+    draw = random.Random(0)
+    names = ["a.py", "d/b.py", "c.cpp", "d/Makefile.in", "é.py", "binary.py", "d/e/build_x.py"]
+    files = {
+        name: "".join(draw.choice(WORDS) + draw.choice(GLUE) for _ in range(8)) for name in names
+    }
+    (project.root / "link.py").symlink_to("nms")
+    project.commit("Add", files | {"binary.py": "\0 nms"})
+    cases = [
+        ([word], endings, whole)
+        for word in WORDS
+        for endings in ([".py"], ["Makefile*", "build*.py"], [])
+        for whole in (True, False)
+    ]
+    expected = []
+    for words, endings, whole in cases:
+        with project.open() as repo:
+            expected.append(files_with(repo.tree("master"), words, endings, whole_words=whole))
+    assert len({tuple(paths) for paths in expected}) > 10
+    with project.open() as repo, caplog.at_level("DEBUG", "backport.commands"):
+        for _ in range(2):
+            caplog.clear()
+            found = [files_with(repo.tree("master"), w, e, whole_words=x) for w, e, x in cases]
+    assert found == expected and caplog.messages == []
