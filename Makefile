@@ -5,7 +5,7 @@ JOBS ?= auto
 # In the order of their names, the files end with short ones, so no worker is left alone for long.
 PYTEST := pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder
 # The parts that are tested on a few commits each, without the command, torch or a server.
-QUICK := $(addprefix tests/,apply check config git report source)
+QUICK := $(addprefix tests/,apply check config git report source verdict)
 
 export PATH := $(VENV)/bin:$(VENV)/tools/bin:$(PATH)
 ifeq ($(shell uname),Linux)

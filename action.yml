@@ -37,6 +37,12 @@ outputs:
   status:
     description: The worst status among the targets.
     value: ${{ steps.run.outputs.status }}
+  mergeable:
+    description: "`true` when every backport was built and tested, and is ready."
+    value: ${{ steps.run.outputs.mergeable }}
+  codes:
+    description: The codes of the reasons for the statuses, as a JSON list.
+    value: ${{ steps.run.outputs.codes }}
   pull-requests:
     description: The pull requests' addresses, as a JSON list.
     value: ${{ steps.run.outputs.pull-requests }}

@@ -9,7 +9,6 @@ from typing import TypeVar
 import msgspec
 
 from backport.errors import BackportError, UsageError
-from backport.model import Report, Target, to_json
 from backport.pipeline import audit as auditing
 from backport.pipeline import missing as surveying
 from backport.pipeline import pick as picking
@@ -21,6 +20,8 @@ from backport.pipeline.workspace import Workspace
 from backport.plan.survey import Survey
 from backport.progress import SILENT, Progress
 from backport.report.markdown import render as to_markdown
+from backport.report.schema import Report, Target, to_json
+from backport.report.view import to_report
 
 __all__ = [
     "BackportError",
@@ -99,7 +100,7 @@ def audit(
     """`backport audit`."""
     sources = _names(sources, "sources")
     with _open(clone, progress, read_only=True) as workspace:
-        return Report(targets=[auditing.audit(workspace, range, sources, source)])
+        return to_report([auditing.audit(workspace, range, sources, source)])
 
 
 def verify(clone: Folder, request: VerifyRequest, *, progress: Progress = SILENT) -> Report:

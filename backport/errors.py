@@ -2,6 +2,11 @@
 
 import errno
 
+FREE_SPACE = (
+    "Free some space, for example with `backport clean`, or move BACKPORT_CACHE_DIR or TMPDIR. "
+    "Then run the command again."
+)
+
 
 class BackportError(Exception):
     """git, the forge or the environment failed."""
@@ -40,5 +45,5 @@ def explained(error: BackportError | OSError) -> BackportError:
         return error
     cause = ": ".join(map(str, filter(None, (error.filename, error.strerror)))) or str(error)
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-    cure = "Free some space, perhaps with `backport clean`," if is_full else "Mend that"
-    return BackportError(f"{cause}.", f"{cure} and run the same command again.")
+    next_step = FREE_SPACE if is_full else "Fix this error and run the command again."
+    return BackportError(f"{cause}.", next_step)

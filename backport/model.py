@@ -1,14 +1,17 @@
-"""The report: what each stage found. Its JSON form is `report.json`."""
+"""The values that the stages produce. Their fields are those of `report.json`."""
 
-import json
-from typing import Any, Literal
+from typing import Literal, NewType
 
-import msgspec
 from msgspec import Struct
 
 SCHEMA = 1
 UNBUILT = "not-built"
 """The kind of finding for a kernel that no build rule covers. A warning, but it needs review."""
+UNCHECKED = "unchecked"
+"""The kind of finding for a check that could not finish. It needs review too."""
+
+CommitId = NewType("CommitId", str)
+TreeId = NewType("TreeId", str)
 
 Status = Literal["ready", "needs-review", "already-present", "conflict", "failed"]
 Stage = Literal["plan", "apply", "check", "build", "parity", "publish"]
@@ -19,30 +22,22 @@ Result = Literal["passed", "failed", "compiled", "not-exercised", "unavailable"]
 Side = Literal["backport", "source", "target", "source-parent"]
 TestOutcome = Literal["passed", "no-op-called", "skipped", "failed", "failed-before", "flaky"]
 
-EXIT_CODES: dict[Status, int] = {
-    "ready": 0,
-    "needs-review": 0,
-    "already-present": 0,
-    "failed": 1,
-    "conflict": 3,
-}
 
-
-class PickedCommit(Struct):
-    source: str
+class PickedCommit(Struct, frozen=True):
+    source: CommitId
     outcome: Outcome
     subject: str = ""
-    commit: str | None = None
+    commit: CommitId | None = None
     """The commit of the backport that carries it."""
     note: str = ""
     mainline: int | None = None
     """For a merge, which parent its change is measured from."""
 
 
-class Hunk(Struct):
+class Hunk(Struct, frozen=True):
     """The fate of one hunk of a source commit."""
 
-    source: str
+    source: CommitId
     path: str
     fate: Fate
     rule: str | None = None
@@ -57,7 +52,7 @@ class Hunk(Struct):
     """What the backport does there instead, as diff lines."""
 
 
-class ExtraChange(Struct):
+class ExtraChange(Struct, frozen=True):
     """A change in the backport that no source commit made."""
 
     path: str
@@ -71,12 +66,14 @@ class Finding(Struct, frozen=True):
     path: str
     line: int | None
     message: str
+    subject: str = ""
+    """The name, module or header that is missing, if one is."""
 
 
-class RelatedCommit(Struct):
+class RelatedCommit(Struct, frozen=True):
     """A prerequisite of the pick, or a later fix of it."""
 
-    sha: str
+    sha: CommitId
     reason: str
     subject: str = ""
     picked: bool = False
@@ -85,20 +82,20 @@ class RelatedCommit(Struct):
     docs_only: bool = False
 
 
-class MergedPullRequest(Struct):
+class MergedPullRequest(Struct, frozen=True):
     """What a forge knows of a merged pull request."""
 
     number: int
     title: str
     base_branch: str
-    merge_commit: str
+    merge_commit: CommitId
     """The merge commit, the squash commit or the last rebased commit."""
     commit_count: int
     commit_messages: list[str]
     """Of its own commits, oldest first. Fewer than `commit_count` if the forge cut the list."""
 
 
-class ConflictedFile(Struct):
+class ConflictedFile(Struct, frozen=True):
     path: str
     reason: str
     target_commits: list[str] = []
@@ -107,8 +104,8 @@ class ConflictedFile(Struct):
     """Likewise for the source's unpicked commits."""
 
 
-class Conflict(Struct):
-    source: str
+class Conflict(Struct, frozen=True):
+    source: CommitId
     files: list[ConflictedFile]
     rules_that_would_help: list[str] = []
     """The rules that `--resolve all` would bring to bear."""
@@ -118,9 +115,9 @@ class Conflict(Struct):
     """The flags of this pick that a command to try it again must repeat."""
 
 
-class Build(Struct):
+class Build(Struct, frozen=True):
     side: Side
-    commit: str
+    commit: CommitId
     result: Literal["built", "no-extension", "not-needed", "failed"]
     detail: str = ""
     seconds: float = 0.0
@@ -129,7 +126,7 @@ class Build(Struct):
     """If it failed, the devices of that run. It may build well on a machine without them."""
 
 
-class OpResult(Struct):
+class OpResult(Struct, frozen=True):
     op: str
     device: str
     result: Result
@@ -141,9 +138,11 @@ class OpResult(Struct):
     calls: int = 0
     command: str | None = None
     """Reproduces a failure, or runs on its device what could not run here."""
+    any_device: bool = False
+    """It is `required` only until the op has passed on some device."""
 
 
-class TestResult(Struct):
+class TestResult(Struct, frozen=True):
     __test__ = False
 
     id: str
@@ -151,7 +150,7 @@ class TestResult(Struct):
     detail: str = ""
 
 
-class FileCoverage(Struct):
+class FileCoverage(Struct, frozen=True):
     """Which of a file's changed, executable lines ran."""
 
     path: str
@@ -159,71 +158,11 @@ class FileCoverage(Struct):
     uncovered: list[int]
 
 
-class Evidence(Struct):
+class Evidence(Struct, frozen=True):
     """One run of build and parity: which tree it speaks for, and where it ran."""
 
-    tree: str
+    tree: TreeId
     devices: list[str]
     """The devices that were present and tested."""
     environment: dict[str, str]
     cached: bool = False
-
-
-class Target(Struct):
-    """The backport to one branch."""
-
-    branch: str
-    status: Status = "failed"
-    head: str | None = None
-    tree: str | None = None
-    commits: list[PickedCommit] = []
-    hunks: list[Hunk] = []
-    findings: list[Finding] = []
-    prerequisites: list[RelatedCommit] = []
-    fixes: list[RelatedCommit] = []
-    ops: list[OpResult] = []
-    pull_request: str | None = None
-
-    reasons: list[str] = []
-    """Why the status is what it is."""
-    stages: list[Stage] = []
-    base: str | None = None
-    """The commit of `branch` that the backport sits on."""
-    head_branch: str | None = None
-    source_branch: str | None = None
-    source_pr: int | None = None
-    conflict: Conflict | None = None
-    extra_changes: list[ExtraChange] = []
-    builds: list[Build] = []
-    tests: list[TestResult] = []
-    coverage: list[FileCoverage] = []
-    coverage_floor: float | None = None
-    evidence: list[Evidence] = []
-    logs: list[str] = []
-    """Paths of the logs of tests, replays and compile checks."""
-    concerns: list[str] = []
-    """Anything else that makes the backport `needs-review`."""
-    notes: list[str] = []
-    """Worth saying, but with no bearing on the status."""
-    error: str | None = None
-    """What stopped this target, and the next step, when it was not the pick's own fault."""
-    error_code: int = 0
-
-    @property
-    def exit_code(self) -> int:
-        return max(EXIT_CODES[self.status], self.error_code)
-
-
-class Report(Struct, kw_only=True):
-    schema: int = SCHEMA
-    targets: list[Target]
-
-    @property
-    def exit_code(self) -> int:
-        return max((target.exit_code for target in self.targets), default=0)
-
-
-def to_json(value: Any) -> bytes:
-    """Encode as UTF-8 JSON. A byte of a path that is not UTF-8 becomes `?`."""
-    text = json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False)
-    return text.encode(errors="replace") + b"\n"

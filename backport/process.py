@@ -20,28 +20,41 @@ LARGEST_OUTPUT = 64 * 2**20
 _MARK = "BACKPORT_CHILD"
 _POLL_SECONDS = 0.1
 
-Watch = Callable[[bytes], str | None]
+
+class Limit(Struct, frozen=True):
+    """A limit that a child went past. Without `seconds`, that of its output."""
+
+    seconds: float | None = None
+
+    def __str__(self) -> str:
+        if self.seconds is None:
+            return f"was stopped at its output limit of {LARGEST_OUTPUT // 2**20} MiB"
+        return f"was stopped at its time limit of {self.seconds:g} s"
+
+
+Watch = Callable[[bytes], Limit | None]
 """Called often, with any new output. Returns the limit that was passed, to stop the child."""
 
 
 class Ended(Struct, frozen=True):
     code: int
-    limit: str | None = None
+    limit: Limit | None = None
 
     @property
     def ok(self) -> bool:
         return self.code == 0 and not self.limit
 
+    @property
+    def depends_on_machine(self) -> bool:
+        """Whether it ran out of time, or was killed as for lack of memory."""
+        return self.limit.seconds is not None if self.limit else self.code == -signal.SIGKILL
+
     def __str__(self) -> str:
         if self.limit:
-            return self.limit
+            return str(self.limit)
         if self.code < 0:
             return f"crashed with {signal.Signals(-self.code).name}"
         return f"exited with code {self.code}"
-
-
-def time_limit(seconds: float) -> str:
-    return f"was stopped at its time limit of {seconds:g} s"
 
 
 def run(
@@ -89,7 +102,7 @@ def _follow(
     write: Callable[[bytes], object],
     timeout: float | None,
     watch: Watch,
-) -> str | None:
+) -> Limit | None:
     assert child.stdout
     started, size = time.monotonic(), 0
     while True:
@@ -101,9 +114,9 @@ def _follow(
         if limit := watch(output):
             return limit
         if size > LARGEST_OUTPUT:
-            return f"was stopped at its output limit of {LARGEST_OUTPUT // 2**20} MiB"
+            return Limit()
         if timeout and time.monotonic() - started > timeout:
-            return time_limit(timeout)
+            return Limit(timeout)
         if exited and not output:
             return None
         if ready and not output:

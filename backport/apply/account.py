@@ -7,7 +7,7 @@ from backport.apply.ledger import Ledger, LedgerRow, SourceCommit, rows_of
 from backport.apply.rules.interface import Decision, meet
 from backport.git import Tree
 from backport.git.diff import FileDiff, changed_files
-from backport.model import ExtraChange, Fate, Hunk
+from backport.model import ExtraChange, Fate, Hunk, TreeId
 
 BY_HAND = "by-hand"
 
@@ -23,7 +23,7 @@ def account(attempt: Attempt) -> list[Hunk]:
     return [row.to_hunk() for change in attempt.changes for row in rows[change.path]]
 
 
-def account_by_hand(attempt: Attempt, tree: str) -> tuple[list[Hunk], list[ExtraChange]]:
+def account_by_hand(attempt: Attempt, tree: TreeId) -> tuple[list[Hunk], list[ExtraChange]]:
     """Give each hunk its fate in the tree that a person made of the attempt's."""
     source = SourceCommit(attempt.pick.commit.sha, attempt.parent, attempt.changes, attempt.lineage)
     ledger = Ledger([source], attempt.target, attempt.repo.tree(tree))
@@ -63,7 +63,7 @@ def _settle_by_hand(row: LedgerRow, earlier: Fate) -> None:
         row.settle(row.fate, f"Resolved by hand. {row.reason}", review=row.review)
 
 
-def _traced(attempt: Attempt, tree_id: str) -> dict[str, list[LedgerRow]]:
+def _traced(attempt: Attempt, tree_id: TreeId) -> dict[str, list[LedgerRow]]:
     """Files that the pick found as its parent left them, or that were dropped, need no reading."""
     sha = attempt.pick.commit.sha
     before, after = attempt.target, Tree(attempt.repo, tree_id)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from backport.apply.attempt import Attempt
 from backport.apply.lineage import FileCommit, causes
 from backport.diff.encoding import is_text
@@ -21,8 +23,8 @@ def explain(attempt: Attempt) -> Conflict:
         if number < MOST_FILES_TRACED:
             change = attempt.change_behind(stages)
             theirs = attempt.lineage.unpicked(change.old_path if change else stages.path)
-            file.target_commits = _causes(attempt.lineage.on_target(stages.path), regions)
-            file.source_commits = _causes(theirs, regions)
+            ours = _causes(attempt.lineage.on_target(stages.path), regions)
+            file = replace(file, target_commits=ours, source_commits=_causes(theirs, regions))
         files.append(file)
     reason = "It is new, and the target split its folder among others. Move it where it belongs."
     files += [ConflictedFile(path, reason) for path in attempt.misplaced]

@@ -11,7 +11,7 @@ from backport.apply.values import Pick, Series, Step, Stop
 from backport.git import Repo
 from backport.git.diff import diff
 from backport.git.merge import merge_trees
-from backport.model import Hunk, Outcome, Resolve
+from backport.model import CommitId, Hunk, Outcome, Resolve, TreeId
 
 
 def apply_series(
@@ -19,7 +19,7 @@ def apply_series(
     picks: Sequence[Pick],
     base: str,
     resolve: Resolve,
-    resolved: Mapping[str, str] = {},
+    resolved: Mapping[CommitId, TreeId] = {},
 ) -> Series:
     """Apply picks to the commit `base`, up to the first that needs a person.
 

@@ -30,7 +30,7 @@ MOST_REGIONS = 200
 _MOST_CHECKS = 12
 _NEVER_ACCEPTED = ("syntax", "duplicate")
 
-Check = Callable[[bytes], list[Finding]]
+CheckContent = Callable[[bytes], list[Finding]]
 
 
 class Draft(Struct, frozen=True):
@@ -86,7 +86,7 @@ class TextMerge:
         paths: tuple[str, str],
         blobs: Sequence[bytes],
         label: str,
-        check: Check,
+        check: CheckContent,
     ) -> None:
         self._lineage = lineage
         self._path, self._source_path = paths

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from backport import cache, process
-from backport.build import leftovers, sealed
+from backport.build import checksummed, leftovers
 from backport.build.diagnostics import first_error
 from backport.build.disk import require_space
 from backport.build.interpreter import Interpreter
@@ -24,7 +25,7 @@ from backport.git import Repo, Tree
 from backport.git.diff import changed_files
 from backport.git.worktree import Worktree
 from backport.locks import digest, file_name
-from backport.model import Build, Side
+from backport.model import Build, CommitId, Side
 from backport.progress import Progress
 from backport.source.file_types import is_library, is_unit
 
@@ -75,7 +76,7 @@ class Builder:
     """Compile with `--coverage`, in worktrees of their own."""
 
     @contextmanager
-    def built(self, side: Side, commit: str, lineage: str) -> Iterator[Built]:
+    def built(self, side: Side, commit: CommitId, lineage: str) -> Iterator[Built]:
         """Commits of one `lineage`, such as a branch, share a worktree and its objects."""
         name = file_name(lineage, self.repo.git_dir, self.interpreter.toolchain, self.instrumented)
         with cache.entry("builds", name, f"the build of {lineage}", self.progress) as slot:
@@ -85,23 +86,28 @@ class Builder:
             env = self._environment(slot, roots)
             record, stamp = self._build(side, commit, worktree, env, roots)
             if stamp:
-                sealed.write(slot / _STAMP, stamp)
+                checksummed.write(slot / _STAMP, stamp)
             yield Built(record, tree, worktree.path, self.interpreter.path, env, roots)
             if stamp:
                 # Keep what was compiled on first use, but vouch for no library that a test changed.
                 libraries = {p: known for p, known in stamp.products.items() if is_library(p)}
                 stamp.products = leftovers.products(worktree) | libraries
-                sealed.write(slot / _STAMP, stamp)
+                checksummed.write(slot / _STAMP, stamp)
 
     def _build(
-        self, side: Side, commit: str, worktree: Worktree, env: dict[str, str], roots: list[str]
+        self,
+        side: Side,
+        commit: CommitId,
+        worktree: Worktree,
+        env: dict[str, str],
+        roots: list[str],
     ) -> tuple[Build, _Stamp | None]:
         started = time.monotonic()
         tree = self.repo.tree(commit)
         recipe = detect(tree, self.interpreter.path, self.config.command)
         settings = digest(self.interpreter.fingerprint, recipe)
         stamp_file = worktree.path.with_name(_STAMP)
-        stamp = sealed.read(stamp_file, _Stamp)
+        stamp = checksummed.read(stamp_file, _Stamp)
         stamp_file.unlink(missing_ok=True)
         if not (stamp and self.repo.has(stamp.tree)):
             stamp = None
@@ -116,11 +122,11 @@ class Builder:
                 record, finished = self._run(side, commit, recipe, worktree, env, roots)
             found = leftovers.products(worktree)
         if not recipe:
-            record.result, record.detail = "not-needed", "the project has no build step"
+            record = replace(record, result="not-needed", detail="the project has no build step")
         elif record.result == "built" and _lacks_extension(tree, found):
-            record.result = "no-extension"
-            record.detail = f"`{recipe.name}` exited 0 but built no extension"
-        record.seconds = round(time.monotonic() - started, 1)
+            detail = f"`{recipe.name}` exited 0 but built no extension"
+            record = replace(record, result="no-extension", detail=detail)
+        record = replace(record, seconds=round(time.monotonic() - started, 1))
         stamp = _Stamp(tree.id, None if record.result == "failed" else settings, found)
         return record, stamp if finished else None
 
@@ -137,7 +143,7 @@ class Builder:
     def _run(
         self,
         side: Side,
-        commit: str,
+        commit: CommitId,
         recipe: Recipe,
         worktree: Worktree,
         env: dict[str, str],
@@ -220,7 +226,7 @@ class Builder:
         return env | {"PATH": f"{shims}{os.pathsep}{env['PATH']}"}
 
 
-def check_out(worktree: Worktree, commit: str) -> None:
+def check_out(worktree: Worktree, commit: CommitId) -> None:
     """Mends damaged files too, even those whose size and times look right."""
     try:
         worktree.run("read-tree", "HEAD")  # Drops the times that git would go by.

@@ -16,6 +16,7 @@ from backport.build.symbols import Linker
 from backport.git import Tree
 from backport.git.worktree import Worktree
 from backport.locks import file_name
+from backport.model import CommitId
 from backport.source import cpp
 from backport.source.file_types import suffixes
 from backport.source.graph import included_files
@@ -103,7 +104,7 @@ class DeviceCompiler:
         missing = [name for name, found in needs.items() if not found]
         self.lacks = f"not compiled either, for lack of {missing[0]}" if missing else None
 
-    def errors(self, commit: str, paths: list[str]) -> dict[str, list[CompileError]]:
+    def errors(self, commit: CommitId, paths: list[str]) -> dict[str, list[CompileError]]:
         """For each file, its compile errors, or else the symbols that nothing would define."""
         builder = self._builder
         tree = builder.repo.tree(commit)

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from backport.errors import BackportError
+from backport.errors import FREE_SPACE, BackportError
 
 _LEAST_FREE_BYTES = 16 * 2**20
 _SYMPTOMS = ("No space left on device", "Disk quota exceeded")
@@ -15,15 +15,7 @@ def require_space(folder: Path, complaint: str = "") -> None:
     """`complaint` is what a failed step said: a compiler frees its files before we can look."""
     for place in (folder, Path(tempfile.gettempdir())):
         if shutil.disk_usage(place).free < _LEAST_FREE_BYTES:
-            raise no_space(f"The disk that holds {place} is full.")
+            raise BackportError(f"The disk that holds {place} is full.", FREE_SPACE)
     for line in complaint.splitlines():
         if any(symptom in line for symptom in _SYMPTOMS):
-            raise no_space(f"A disk filled up: {line.strip()[-_LONGEST:]}.")
-
-
-def no_space(cause: str) -> BackportError:
-    return BackportError(
-        cause,
-        "Free some space, as with `backport clean`, or move BACKPORT_CACHE_DIR or TMPDIR. "
-        "Then run the same command again.",
-    )
+            raise BackportError(f"A disk filled up: {line.strip()[-_LONGEST:]}.", FREE_SPACE)

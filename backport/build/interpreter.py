@@ -14,6 +14,7 @@ import msgspec
 from backport import process
 from backport.build.disk import require_space
 from backport.errors import BackportError, UsageError
+from backport.git.repo import CHECKOUT_VARIABLES
 from backport.secrets import environment_without_tokens
 from backport.source.devices import DEVICES
 
@@ -88,7 +89,7 @@ def find_interpreter(
 ) -> Interpreter:
     """The one asked for, else that of the active environment, else our own."""
     path = _locate(wanted, checkout)
-    env = environment_without_tokens()
+    env = {k: v for k, v in environment_without_tokens().items() if k not in CHECKOUT_VARIABLES}
     # Our own folder comes last, for the ninja that the `ops` extra installs there.
     folders = [os.path.dirname(path), env.get("PATH", os.defpath), os.path.dirname(sys.executable)]
     env |= {"PATH": os.pathsep.join(folders), "PYTHON": path, **extra_env}

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path, PurePosixPath
 
-from backport.build.sealed import checksum
+from backport.build.checksummed import checksum
 from backport.git import Tree
 from backport.git.diff import FileDiff
 from backport.git.worktree import Worktree
-from backport.source.file_types import CPP_LIKE_SUFFIXES, is_library, is_native, is_unit
+from backport.source.file_types import CPP_LIKE_SUFFIXES, file_type, is_library, is_unit
 from backport.source.search import files_with
 
 _NINJA_FILES = {".ninja_log", "build.ninja"}
@@ -51,7 +51,7 @@ def remove(root: Path, paths: set[str]) -> None:
 
 def _shadows_a_header(tree: Tree, changes: list[FileDiff]) -> bool:
     """ninja knows only the headers that were found, not the places that were tried first."""
-    added = [c.path for c in changes if not c.old and is_native(c.path) and not is_unit(c.path)]
+    added = [c.path for c in changes if not c.old and file_type(c.path).kind in ("header", "data")]
     names = [os.path.basename(path) for path in tree.files] if added else []
     return any(names.count(os.path.basename(path)) > 1 for path in added)
 

@@ -1,6 +1,7 @@
 """The two trees under comparison."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from backport.check.problem import File
 from backport.git import Tree
@@ -14,8 +15,15 @@ class Change:
         self.sources = tuple({tree.id: tree for tree in sources}.values())
         self.diffs = changed_files(after.repo, before.id, after.id, renames=True)
         self._old_paths = {diff.path: diff.old_path for diff in self.diffs}
-        self.files = [self.file(d.path) for d in self.diffs if d.new and d.new.is_file]
+
+    @property
+    def paths(self) -> list[str]:
         """The regular files that were added, changed or renamed."""
+        return [diff.path for diff in self.diffs if diff.new and diff.new.is_file]
+
+    @cached_property
+    def files(self) -> list[File]:
+        return list(map(self.file, self.paths))
 
     def file(self, path: str) -> File:
         """Any file of the new tree, changed or not."""
@@ -26,9 +34,8 @@ class Change:
         return File(path, content, self.after, self.sources, earlier, self.before)
 
     def leave_out(self, paths: set[str]) -> None:
-        """Treat these files as unchanged from here on."""
+        """Treat these files as unchanged. Call it before `files` is first used."""
         self.diffs = [diff for diff in self.diffs if diff.path not in paths]
-        self.files = [file for file in self.files if file.path not in paths]
 
     def old_paths(self, suffixes: tuple[str, ...]) -> list[str]:
         """The files of the old tree that were changed, renamed or deleted."""

@@ -78,7 +78,7 @@ def _report(
         certain = not probed and not _may_be_registered(tree, name, bool(namespace))
         line = content.count(b"\n", 0, match.start(2)) + 1
         message = f"`{name}` is called here, but {cause}."
-        yield finding(path, Problem(kind, error_if(certain), line, message, None))
+        yield finding(path, Problem(kind, error_if(certain), line, message, None, name))
 
 
 def _may_be_registered(tree: Tree, name: str, is_torch_op: bool) -> bool:

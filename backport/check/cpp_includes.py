@@ -37,7 +37,7 @@ def problems(file: File) -> Iterator[Problem]:
             message = f"This branch has no header `{include.name}`."
             if severity == "warning":
                 message += " That is fine if it is installed or generated."
-            yield Problem("include", severity, include.line, message, include.name)
+            yield Problem("include", severity, include.line, message, include.name, include.name)
 
 
 def findings(change: Change) -> Iterator[Finding]:
@@ -54,7 +54,7 @@ def _wrong_way(file: File, include: Include, found: list[str]) -> Iterator[Probl
     beside = posixpath.normpath(posixpath.join(posixpath.dirname(file.path), include.name))
     if found != [beside] and include.quoted and any(beside in tree for tree in file.references):
         message = f"This branch has no {beside}. The include path would have to lead to {found[0]}."
-        yield Problem("include", "warning", include.line, message, include.name)
+        yield Problem("include", "warning", include.line, message, include.name, include.name)
 
 
 def _judge(file: File, include: Include, is_new: bool) -> Severity | None:

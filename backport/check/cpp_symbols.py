@@ -74,7 +74,7 @@ def _report(
     else:
         kind, cause = "undefined-name", f"only the source branch defines it, in {symbol.home}"
     message = f"`{symbol.name}` is used here, but {cause}."
-    yield finding(path, Problem(kind, error_if(certain), uses[0], message, None))
+    yield finding(path, Problem(kind, error_if(certain), uses[0], message, None, symbol.name))
 
 
 def _may_define(path: str) -> bool:

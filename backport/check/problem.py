@@ -46,6 +46,8 @@ class Problem(Struct, frozen=True):
     message: str
     key: Hashable
     """The same for one fault in both versions of a file, wherever it has moved."""
+    subject: str = ""
+    """The name, module or header that is missing, if one is."""
 
 
 Check = Callable[[File], Iterable[Problem]]
@@ -74,4 +76,4 @@ def introduced(check: Check, file: File) -> list[Finding]:
 def finding(path: str, problem: Problem) -> Finding:
     excused = problem.kind != "conflict-marker" and _SAMPLE.search(path)
     severity = "warning" if excused else problem.severity
-    return Finding(problem.kind, severity, path, problem.line, problem.message)
+    return Finding(problem.kind, severity, path, problem.line, problem.message, problem.subject)

@@ -52,11 +52,12 @@ def _import_problems(file: File, statement: Import) -> Iterator[Problem]:
             key: object = answer.missing or shown
             message = f"`{shown}` cannot be imported: {_cause(answer)}."
         else:
+            shown = f"{statement.module}.{statement.name or ''}"
             key = answer.missing or str(statement)
             message = f"`{statement}` does not resolve: {_cause(answer)}."
         message += _EXCUSES.get(statement.guard, "")
         # A broken import in the earlier file does not excuse taking a further name from it.
-        yield Problem("import", severity, statement.line, message, (key, statement.name))
+        yield Problem("import", severity, statement.line, message, (key, statement.name), shown)
 
 
 def _use_problems(file: File, use: Use) -> Iterator[Problem]:
@@ -73,7 +74,7 @@ def _use_problems(file: File, use: Use) -> Iterator[Problem]:
             severity = "warning"
         shown = ".".join((use.origin.bound, *use.attributes))
         message = f"`{shown}` does not resolve: {_cause(answer)}."
-        yield Problem("undefined-name", severity, use.line, message, answer.missing or shown)
+        yield Problem("undefined-name", severity, use.line, message, answer.missing or shown, shown)
 
 
 def _judge(file: File, answer: Lookup, lookup: Resolver, guard: Guard | None) -> Severity | None:

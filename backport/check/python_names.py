@@ -10,6 +10,7 @@ from pyflakes import checker, messages
 
 from backport.check import generated
 from backport.check.problem import File, Problem, Severity, error_if
+from backport.model import UNCHECKED
 from backport.source import python
 from backport.source.modules import modules_of
 from backport.source.search import files_with
@@ -28,7 +29,7 @@ def problems(file: File) -> Iterator[Problem]:
         flakes = checker.Checker(module.syntax, file.path, _LATER_BUILTINS, withDoctest=False)
     except RecursionError:
         message = "Names were not checked: the file is nested too deeply."
-        yield Problem("unchecked", "warning", None, message, file.content)
+        yield Problem(UNCHECKED, "warning", None, message, file.content)
         return
     unbound = (messages.UndefinedName, messages.UndefinedLocal, messages.ImportStarUsage)
     for flake in flakes.messages:
@@ -36,7 +37,7 @@ def problems(file: File) -> Iterator[Problem]:
             name = flake.message_args[0]
             if severity := _judge(file, module, name, flake.lineno):
                 message = f"`{name}` is not defined here."
-                yield Problem("undefined-name", severity, flake.lineno, message, name)
+                yield Problem("undefined-name", severity, flake.lineno, message, name, name)
     yield from _exports(file, module)
     yield from _typing_only(module)
 
@@ -121,7 +122,7 @@ def _exports(file: File, module: python.Module) -> Iterator[Problem]:
         if not module.is_opaque and not modules.through_stars(file.path, module, name):
             message = f"`__all__` lists `{name}`, which is not defined here."
             severity = error_if(not _WAIVED.search(file.text_at(line)))
-            yield Problem("undefined-name", severity, line, message, ("__all__", name))
+            yield Problem("undefined-name", severity, line, message, ("__all__", name), name)
 
 
 def _typing_only(module: python.Module) -> Iterator[Problem]:
@@ -139,4 +140,4 @@ def _typing_only(module: python.Module) -> Iterator[Problem]:
     for node in used:
         if node.id in names:
             message = f"`{node.id}` is imported only for type checking, but is used at run time."
-            yield Problem("undefined-name", "error", node.lineno, message, node.id)
+            yield Problem("undefined-name", "error", node.lineno, message, node.id, node.id)

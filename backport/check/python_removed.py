@@ -173,5 +173,8 @@ def _calls(module: python.Module, path: str, home: str, method: _Method) -> Iter
                     f"`{method.name}` is used here, but the pick removed it from `{method.owner}`."
                 )
                 severity = error_if(certain)
-                yield finding(path, Problem("removed-symbol", severity, node.lineno, message, None))
+                yield finding(
+                    path,
+                    Problem("removed-symbol", severity, node.lineno, message, None, method.name),
+                )
                 return

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 
 from backport.check.problem import File, Problem
+from backport.model import UNCHECKED
 from backport.source import python
 
 # Lines that only a later Python accepts, with the version that began to.
@@ -41,7 +42,7 @@ def problems(file: File) -> Iterator[Problem]:
 
 def _unchecked(file: File, line: int | None, reason: str) -> Problem:
     # Keyed by content: each change to a file that we cannot read goes unchecked anew.
-    return Problem("unchecked", "warning", line, f"Not checked: {reason}.", file.content)
+    return Problem(UNCHECKED, "warning", line, f"Not checked: {reason}.", file.content)
 
 
 def _compile_error(module: python.Module) -> SyntaxError | None:

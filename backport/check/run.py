@@ -1,120 +1,128 @@
 """Chooses the checks for each changed file, and for the files that depend on them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
+from importlib import import_module
 
-from backport.check import build_rules, markers
+from msgspec import Struct
+
+from backport.check import markers
 from backport.check.change import Change
 from backport.check.problem import File, introduced
-from backport.git import Tree
-from backport.limits import LARGEST_PARSED
-from backport.model import Finding
+from backport.errors import GitError
+from backport.git import Repo, Tree
+from backport.limits import LARGEST_PARSED, MIB
+from backport.model import UNCHECKED, Finding, TreeId
 from backport.source import python
-from backport.source.file_types import CPP_LIKE_SUFFIXES, CPP_SUFFIXES, PYTHON_SUFFIXES
+from backport.source.file_types import Language, file_type
 
-_YAML_SUFFIXES = (".yaml", ".yml")
-_PARSED_SUFFIXES = (*PYTHON_SUFFIXES, *CPP_LIKE_SUFFIXES, *_YAML_SUFFIXES, ".toml")
+
+class _Checks(Struct, frozen=True):
+    """Names of modules of this package. Each is imported when a pick first needs it."""
+
+    in_file: str
+    """Their `problems` reads one file."""
+    across_files: str = ""
+    """Their `findings` reads the whole change."""
+
+
+_ACROSS_CPP = "cpp_includes cpp_duplicates cpp_symbols compiled_ops"
+_LANGUAGES: dict[Language | None, _Checks] = {
+    "python": _Checks(
+        "python_syntax python_imports python_names python_duplicates python_registrations",
+        "python_removed python_registrations compiled_ops",
+    ),
+    "cpp": _Checks("cpp_includes cpp_syntax cpp_duplicates", _ACROSS_CPP),
+    "cpp-like": _Checks("cpp_includes", _ACROSS_CPP),
+    "yaml": _Checks("yaml_syntax"),
+    "toml": _Checks("toml_syntax"),
+    None: _Checks(""),
+}
 
 
 def check(before: Tree, after: Tree, sources: Sequence[Tree] = ()) -> list[Finding]:
-    """The faults that `after` has and `before` has not, errors first.
+    """Find the faults that `after` has and `before` does not, errors first.
 
     Pass the trees of the picked commits as `sources` (the last one is enough). They tell a
     header, module or op that the target lacks from one that is generated or installed.
     """
+    return list(_check(after.repo, before.id, after.id, *(tree.id for tree in sources)))
+
+
+# The plan checks its last trial pick, which then is the backport.
+@lru_cache(maxsize=64)
+def _check(repo: Repo, *trees: TreeId) -> list[Finding]:
+    before, after, *sources = (Tree(repo, tree) for tree in trees)
     change = Change(before, after, sources)
-    findings = [finding for file in change.files for finding in _in_file(file)]
-    findings += build_rules.findings(change)
+    findings = []
+    for path in change.paths:
+        findings += _or_unchecked(partial(_in_changed_file, change, path), path)
     # A file that cannot be read seems to have lost all its definitions.
-    unreadable = {
-        finding.path
-        for finding in findings
-        if finding.kind == "unchecked"
-        or (finding.kind in ("conflict-marker", "syntax") and finding.severity == "error")
+    change.leave_out({finding.path for finding in findings if _is_unreadable(finding)})
+    users = {
+        name: diff.path
+        for diff in reversed(change.diffs)
+        for path in (diff.old_path, diff.path)
+        for name in ("build_rules", *_LANGUAGES[file_type(path).language].across_files.split())
     }
-    change.leave_out(unreadable)
-    return _in_order([*findings, *_across_files(change)])
+    for name, path in users.items():
+        findings += _or_unchecked(
+            partial(import_module(f"{__package__}.{name}").findings, change), path
+        )
+    return _in_order(findings)
 
 
 def check_file(path: str, content: bytes, before: Tree) -> list[Finding]:
-    """The faults that this content would bring to one file, with the rest of `before` as it is."""
+    """Find the faults that this content would bring to one file of `before`."""
     old = before.read(path)
     earlier = None if old is None else File(path, old, before)
     return _in_order(_in_file(File(path, content, before, (), earlier, before)))
+
+
+def _or_unchecked(find: Callable[[], Iterable[Finding]], path: str) -> list[Finding]:
+    """Run one check. If it cannot finish, keep what it found and add a finding that says so."""
+    findings: list[Finding] = []
+    try:
+        findings.extend(find())
+    except GitError as error:
+        message = f"A check could not finish: {error.cause} {error.next_step}".strip()
+        findings.append(Finding(UNCHECKED, "warning", path, None, message))
+    return findings
+
+
+def _is_unreadable(finding: Finding) -> bool:
+    is_broken = finding.kind in ("conflict-marker", "syntax") and finding.severity == "error"
+    return is_broken or finding.kind == UNCHECKED
 
 
 def _in_order(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(set(findings), key=lambda f: (f.severity, f.path, f.line or 0, f.message))
 
 
+def _in_changed_file(change: Change, path: str) -> list[Finding]:
+    return _in_file(change.file(path))
+
+
 def _in_file(file: File) -> list[Finding]:
     findings = introduced(markers.problems, file)
-    if any(f.severity == "error" for f in findings) or not file.path.endswith(_PARSED_SUFFIXES):
+    names = _LANGUAGES[file_type(file.path).language].in_file.split()
+    if not names or any(finding.severity == "error" for finding in findings):
         return findings
     if len(file.content) > LARGEST_PARSED:
-        message = f"Only checked for conflict markers: it is over {LARGEST_PARSED // 2**20} MiB."
-        return [*findings, Finding("unchecked", "warning", file.path, None, message)]
-    if file.path.endswith(PYTHON_SUFFIXES):
-        parsed = _in_python(file)
-    elif file.path.endswith(CPP_LIKE_SUFFIXES):
-        parsed = _in_cpp(file)
-    else:
-        from backport.check.data_files import toml_problems, yaml_problems
-
-        parsed = introduced(toml_problems if file.path.endswith(".toml") else yaml_problems, file)
+        message = f"Only checked for conflict markers: it is over {LARGEST_PARSED // MIB} MiB."
+        return [*findings, Finding(UNCHECKED, "warning", file.path, None, message)]
+    parsed = []
+    for name in names:
+        problems = import_module(f"{__package__}.{name}").problems
+        parsed += _or_unchecked(partial(introduced, problems, file), file.path)
     if file.earlier and parsed and not _is_readable(file.earlier):
         # Its older faults are unknown, so only new lines count.
         old_lines = {line.strip() for line in file.earlier.content.split(b"\n")}
-        parsed = [
-            f for f in parsed if f.kind == "unchecked" or file.text_at(f.line) not in old_lines
-        ]
+        parsed = [f for f in parsed if f.kind == UNCHECKED or file.text_at(f.line) not in old_lines]
     return findings + parsed
 
 
 def _is_readable(file: File) -> bool:
-    if file.path.endswith(PYTHON_SUFFIXES):
+    if file_type(file.path).language == "python":
         return python.parse(file.content).syntax is not None
     return len(file.content) <= LARGEST_PARSED
-
-
-def _in_python(file: File) -> list[Finding]:
-    from backport.check import (
-        python_duplicates,
-        python_imports,
-        python_names,
-        python_registrations,
-        python_syntax,
-    )
-
-    checks = (python_syntax, python_imports, python_names, python_duplicates, python_registrations)
-    return [finding for each in checks for finding in introduced(each.problems, file)]
-
-
-def _in_cpp(file: File) -> list[Finding]:
-    from backport.check import cpp_duplicates, cpp_includes, cpp_syntax
-
-    findings = introduced(cpp_includes.problems, file)
-    if file.path.endswith(CPP_SUFFIXES):
-        findings += introduced(cpp_syntax.problems, file)
-        findings += introduced(cpp_duplicates.problems, file)
-    return findings
-
-
-def _across_files(change: Change) -> Iterator[Finding]:
-    paths = [path for diff in change.diffs for path in (diff.old_path, diff.path)]
-    has_python = any(path.endswith(".py") for path in paths)
-    has_cpp = any(path.endswith(CPP_LIKE_SUFFIXES) for path in paths)
-    if has_python:
-        from backport.check import python_registrations, python_removed
-
-        yield from python_removed.findings(change)
-        yield from python_registrations.findings(change)
-    if has_cpp:
-        from backport.check import cpp_duplicates, cpp_includes, cpp_symbols
-
-        yield from cpp_includes.findings(change)
-        yield from cpp_duplicates.findings(change)
-        yield from cpp_symbols.findings(change)
-    if has_python or has_cpp:
-        from backport.check import compiled_ops
-
-        yield from compiled_ops.findings(change)

@@ -4,9 +4,9 @@ import re
 from urllib.parse import quote, unquote
 
 from backport.forge.base import LONGEST_BODY
-from backport.model import Target
 from backport.report import markdown, wording
 from backport.report.escape import code, folded, prose
+from backport.report.schema import Target
 
 TOPIC = "outcomes"
 _SECTION = re.compile(r"^<!-- backport:target (\S+) -->$", re.MULTILINE)

@@ -9,11 +9,11 @@ from msgspec import structs
 
 from backport.errors import UsageError
 from backport.forge import open_forge, remote_url
-from backport.forge.address import parse_url, runner_forge
+from backport.forge.address import is_runners_site, parse_url, runner_forge
 from backport.forge.hosted import HostedForge
-from backport.model import Report
 from backport.pipeline.workspace import Workspace
 from backport.report import markdown, wording
+from backport.report.schema import Report
 
 LONGEST_SUMMARY = 1 << 20
 _TOKEN_VARIABLE = "BACKPORT_GIT_TOKEN"
@@ -22,41 +22,47 @@ _CREDENTIAL_HELPER = (
     '!f() { test "$1" = get || return 0; '
     f'echo username=x-access-token; echo "password=${_TOKEN_VARIABLE}"; }}; f'
 )
-_ROBOT = ("github-actions[bot]", "41898282+github-actions[bot]@users.noreply.github.com")
+_ROBOT = {
+    "GIT_COMMITTER_NAME": "github-actions[bot]",
+    "GIT_COMMITTER_EMAIL": "41898282+github-actions[bot]@users.noreply.github.com",
+}
 
 
 def connect(workspace: Workspace) -> HostedForge:
-    """The forge that sent the event, with git set up to fetch, commit and push there."""
-    pr, environ = workspace.config.pr, os.environ
+    """Open the forge that sent the event, and set git up to fetch, commit and push there."""
+    repo, pr, environ = workspace.repo, workspace.config.pr, os.environ
     pr = structs.replace(
         pr,
-        forge=pr.forge or runner_forge(),
+        forge=pr.forge or (None if pr.api_url else runner_forge()),
         api_url=pr.api_url or environ.get("GITHUB_API_URL"),
         repository=pr.repository or environ.get("GITHUB_REPOSITORY"),
     )
     workspace.config = structs.replace(workspace.config, pr=pr)
-    if pr.forge in ("gitea", "forgejo") and not environ.get("FORGEJO_TOKEN"):
-        environ.setdefault("GITEA_TOKEN", environ.get("GITHUB_TOKEN", ""))
-    forge = open_forge(workspace.repo, workspace.remote, pr)
+    forge = open_forge(repo, workspace.remote, pr)
     if not isinstance(forge, HostedForge) or not workspace.remote:
         raise UsageError("CI needs a remote on a real forge.", 'Remove `forge = "local"`.')
-    url = parse_url(remote_url(workspace.repo, workspace.remote) or "")
-    if url and forge.api.token:
-        environ[_TOKEN_VARIABLE] = forge.api.token
-        # The empty value drops the runner's own helpers, which would store the token.
-        _add_git_config(f"credential.{url.site}.helper", "")
-        _add_git_config(f"credential.{url.site}.helper", _CREDENTIAL_HELPER)
-    environ.setdefault("GIT_TERMINAL_PROMPT", "0")
-    if not workspace.repo.config("user.email"):
-        environ.setdefault("GIT_COMMITTER_NAME", _ROBOT[0])
-        environ.setdefault("GIT_COMMITTER_EMAIL", _ROBOT[1])
+    url = parse_url(remote_url(repo, workspace.remote) or "")
+    # A runner may reach its own forge's API under another name than its repositories.
+    if url and (
+        url.host == forge.api.address.host
+        or (forge.api.address.is_runners_own and is_runners_site(url))
+    ):
+        repo.credentials = _credentials(url.site, forge.api.token)
+    repo.env["GIT_TERMINAL_PROMPT"] = environ.get("GIT_TERMINAL_PROMPT", "0")
+    if not repo.config("user.email"):
+        repo.env |= {name: environ.get(name, value) for name, value in _ROBOT.items()}
     return forge
 
 
-def _add_git_config(key: str, value: str) -> None:
+def _credentials(site: str, token: str) -> dict[str, str]:
+    """Make the variables with which git signs in to one site."""
     count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-    os.environ[f"GIT_CONFIG_KEY_{count}"], os.environ[f"GIT_CONFIG_VALUE_{count}"] = key, value
-    os.environ["GIT_CONFIG_COUNT"] = str(count + 1)
+    env = {_TOKEN_VARIABLE: token, "GIT_CONFIG_COUNT": str(count + 2)}
+    # The empty value drops the runner's own helpers, which would store the token.
+    for number, helper in enumerate(("", _CREDENTIAL_HELPER), start=count):
+        env[f"GIT_CONFIG_KEY_{number}"] = f"credential.{site}.helper"
+        env[f"GIT_CONFIG_VALUE_{number}"] = helper
+    return env if token else {}
 
 
 def write_outputs(outputs: Mapping[str, str]) -> None:
@@ -95,7 +101,7 @@ def annotations(report: Report) -> Iterator[str]:
                 file=finding.path,
                 line=finding.line,
             )
-        for hunk in filter(wording.needs_eyes, target.hunks):
+        for hunk in filter(wording.needs_review, target.hunks):
             level = "error" if hunk.fate in ("lost", "conflict") else "warning"
             title = f"Hunk {hunk.fate} on {target.branch}"
             yield annotation(level, hunk.reason or hunk.fate, title=title, file=hunk.path)

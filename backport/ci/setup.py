@@ -16,8 +16,8 @@ from backport.errors import UsageError
 from backport.forge import remote_url
 from backport.forge.address import locate
 from backport.git import Tree
+from backport.phrases import count
 from backport.pipeline.workspace import RELEASE_BRANCH, Workspace
-from backport.report.wording import count
 from backport.source.ops.roles import Layout
 
 _REQUIREMENTS = re.compile(r"requirements([-_/](build|runtime|tests?))?\.txt")

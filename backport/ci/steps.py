@@ -12,20 +12,26 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.ci import outcomes
 from backport.ci.event import Nothing, Task, read_event, task_of
 from backport.errors import BackportError, UsageError
 from backport.forge.hosted import HostedForge, run_url
 from backport.git.remote import Remote
-from backport.model import Report, Target
-from backport.pipeline.outcome import recording_errors
-from backport.pipeline.pick import pick
+from backport.pipeline.audit import audit
+from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
+from backport.pipeline.pick import pick_each
+from backport.pipeline.publish import PublishRequest, publish_reports
 from backport.pipeline.request import PickRequest, VerifyRequest
+from backport.pipeline.verify import verify
 from backport.pipeline.workspace import Workspace
 from backport.report import folder
-from backport.report.verdict import decide, is_publishable
+from backport.report.schema import Report
+from backport.report.view import to_report, to_results
+from backport.results import Gap, Results
+from backport.verdict import decide
 
 PICKED = "picked"
 PUBLISHED = "published"
@@ -71,49 +77,46 @@ class Steps:
         # A runner that is used again still has the folders of its last job.
         for old in self._verified_folders():
             shutil.rmtree(old)
-        report = Report(targets=self._backport(task) if task.branches else [self._audit(task)])
+        results = self._backport(task) if task.branches else [self._audit(task)]
+        report = to_report(results)
         folder.write(self.workspace.repo, report, self.reports / PICKED)
-        verify = task.may_run and any(map(is_publishable, report.targets))
+        verify = task.may_run and any(decide(each).publishable for each in results)
         return JobPlan(task.kind, task.pull.number, self._digest(), verify), report
 
-    def _backport(self, task: Task) -> list[Target]:
+    def _backport(self, task: Task) -> list[Results]:
         workspace, pull = self.workspace, task.pull
         known = Remote(workspace.repo, str(workspace.remote)).branches
         source = pull.base.ref if pull.base.ref in known else None
         request = PickRequest(pr=pull.number, source=source, build=False, push=False)
-        targets = []
+        backports = []
         for name in task.branches:
-            target = Target(name, source_pr=pull.number)
-            with recording_errors(target):
+            try:
                 if name not in known:  # `pick` would take a tag or a commit too.
                     raise UsageError(f"There is no branch {name!r}.", "Check the spelling.")
-                [target] = pick(workspace, structs.replace(request, branches=(name,))).targets
-            if target.conflict:  # The paused worktree goes away with this machine.
-                target.conflict.worktree = None
-            targets.append(target)
-        return targets
+                [results] = pick_each(workspace, replace(request, branches=(name,)))
+            except EXPECTED_ERRORS as error:
+                results = stopped_by(error, Results(branch=name, source_pr=pull.number))
+            if results.conflict:  # The paused worktree goes away with this machine.
+                results = replace(results, conflict=replace(results.conflict, worktree=None))
+            backports.append(results)
+        return backports
 
-    def _audit(self, task: Task) -> Target:
-        from backport.pipeline.audit import audit
-
+    def _audit(self, task: Task) -> Results:
         workspace, pull = self.workspace, task.pull
-        target = Target(pull.base.ref)
-        with recording_errors(target):
+        try:
             base = workspace.branch(pull.base.ref).tip
             Remote(workspace.repo, str(workspace.remote)).fetch(f"refs/pull/{pull.number}/head")
-            target = audit(workspace, f"{base}..{pull.head.sha}")
-            target.branch, target.head_branch = pull.base.ref, pull.head.ref
-            if not task.may_run:
-                target.concerns.append(
-                    "It comes from a fork, so it was not built. After reading it, someone with "
-                    f"write access can comment `/backport-verify {pull.head.sha}`."
-                )
-                decide(target)
-        return target
+            results = audit(workspace, f"{base}..{pull.head.sha}")
+        except EXPECTED_ERRORS as error:
+            return stopped_by(error, Results(branch=pull.base.ref))
+        text = (
+            "It comes from a fork, so it was not built. After reading it, someone with "
+            f"write access can comment `/backport-verify {pull.head.sha}`."
+        )
+        gaps = results.gaps if task.may_run else [*results.gaps, Gap("fork-not-approved", text)]
+        return replace(results, branch=pull.base.ref, head_branch=pull.head.ref, gaps=gaps)
 
     def verify(self, device: str | None, python: str | None) -> Report:
-        from backport.pipeline.verify import verify
-
         request = VerifyRequest(
             picked=str(self.reports / PICKED),
             devices=(device,) if device else (),
@@ -139,15 +142,17 @@ class Steps:
                 f"{self.reports / PICKED} is not what the pick step wrote.",
                 "Run the whole workflow again.",
             )
+        picked = list(map(to_results, folder.load(self.reports / PICKED).targets))
         try:
-            report = self._gather(plan, devices if plan.verify else ())
+            results = self._publish_reports(plan, picked, devices if plan.verify else ())
         except BackportError as error:
             if plan.kind == "check":
                 raise
-            report = folder.load(self.reports / PICKED)
-            for target in filter(is_publishable, report.targets):
-                with recording_errors(target):
-                    raise error
+            results = [
+                stopped_by(error, each, before_verdict=False) if decide(each).publishable else each
+                for each in picked
+            ]
+        report = to_report(results)
         folder.write(self.workspace.repo, report, self.reports / PUBLISHED)
         if plan.kind == "backport":
             self.forge.set_comment(
@@ -157,13 +162,12 @@ class Steps:
             )
         return report
 
-    def _gather(self, plan: JobPlan, expected: Sequence[str]) -> Report:
-        from backport.pipeline.gather import PublishRequest, publish_folders
-
-        picked = folder.load(self.reports / PICKED)
+    def _publish_reports(
+        self, plan: JobPlan, picked: list[Results], expected: Sequence[str]
+    ) -> list[Results]:
         pull = None
         if plan.kind == "check":
-            if not picked.targets[0].head:
+            if not picked[0].head:
                 return picked
             pull = self.forge.describe(self.forge.pull(plan.number))
         finished = self._verified_folders()
@@ -173,7 +177,7 @@ class Steps:
         request = PublishRequest(
             [self.reports / PICKED, *devices], expected, devices=devices, pull=pull
         )
-        return publish_folders(self.workspace, request)
+        return publish_reports(self.workspace, request)
 
     def _verified_folders(self) -> list[Path]:
         return sorted(path.parent for path in self.reports.glob(f"{_VERIFIED}*/{folder.REPORT}"))

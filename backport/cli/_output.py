@@ -12,8 +12,9 @@ import click
 from backport.cli._options import JSON_KEY, QUIET_KEY
 from backport.cli._verbose import PRINTER
 from backport.command_log import COMMANDS
-from backport.model import SCHEMA, Report, to_json
+from backport.model import SCHEMA
 from backport.progress import Progress, Update
+from backport.report.schema import Report, to_json
 
 _SECONDS_BETWEEN_PIPED_UPDATES = 30
 

@@ -34,10 +34,11 @@ def command(
     """
     from backport.cli._output import StderrProgress, finish
     from backport.pipeline.audit import audit
-    from backport.pipeline.outcome import conclude, prepare
+    from backport.pipeline.outcome import prepare_report_dir, write_report
     from backport.pipeline.workspace import Workspace
 
     with Workspace.open(Path.cwd(), StderrProgress(), read_only=True) as workspace:
-        prepare(report_dir)
-        report = conclude(workspace.repo, [audit(workspace, range_, sources, source)], report_dir)
+        prepare_report_dir(report_dir)
+        results = audit(workspace, range_, sources, source)
+        report = write_report(workspace.repo, [results], report_dir)
     finish(report, as_json, report_dir)

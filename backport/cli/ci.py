@@ -14,7 +14,7 @@ from backport.errors import BackportError, UsageError
 
 if TYPE_CHECKING:
     from backport.ci.steps import Steps
-    from backport.model import Report
+    from backport.report.schema import Report
 
 _WORST_FIRST = ("conflict", "failed", "needs-review", "ready", "already-present")
 
@@ -77,7 +77,7 @@ def _run(steps: "Steps", step: str, devices: list[str], plan: str, python: str |
     from backport.ci import runner
     from backport.ci.event import Nothing
     from backport.ci.steps import JobPlan
-    from backport.model import Report
+    from backport.report.schema import Report
 
     if step == "publish":
         return steps.publish(JobPlan.decode(plan), devices)
@@ -121,7 +121,12 @@ def _write_results(report: "Report", step: str) -> None:
         return
     urls = [target.pull_request for target in report.targets if target.pull_request]
     status = min((target.status for target in report.targets), key=_WORST_FIRST.index)
-    runner.write_outputs({"status": status, "pull-requests": json.dumps(urls)})
+    codes = dict.fromkeys(code for target in report.targets for code in target.codes)
+    # A target that already has the changes needs no merge, and holds back no other.
+    to_merge = [target for target in report.targets if target.status != "already-present"]
+    mergeable = bool(to_merge) and all(target.mergeable for target in to_merge)
+    values = {"pull-requests": urls, "codes": list(codes), "mergeable": mergeable}
+    runner.write_outputs({"status": status, **{name: json.dumps(v) for name, v in values.items()}})
     if step != "pick":
         runner.write_summary(report)
     if step in ("publish", "all"):

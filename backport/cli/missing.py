@@ -90,12 +90,11 @@ def _listing(rows: list["SurveyRow"], everything: bool) -> list[str]:
 
 
 def _row(row: "SurveyRow") -> str:
-    from backport.plan.presence import NO_TRACE
     from backport.report.wording import one_line
 
     state = click.style(f"{row.state:7}", fg=_COLOURS[row.state])
     devices = click.style(f"  ({', '.join(row.devices)})", fg="cyan") if row.devices else ""
     line = f"  {row.sha[:9]}  {state}  {one_line(row.subject)}{devices}"
-    if row.evidence == NO_TRACE.evidence:
+    if not row.has_trace:
         return line
     return f"{line}\n{' ' * 22}{click.style(one_line(row.evidence), dim=True)}"

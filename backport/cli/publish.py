@@ -48,14 +48,14 @@ def command(
       backport publish on-npu
     """
     from backport.cli._output import StderrProgress, finish
-    from backport.pipeline.gather import PublishRequest, publish_folders
-    from backport.pipeline.outcome import conclude, prepare
+    from backport.pipeline.outcome import prepare_report_dir, write_report
+    from backport.pipeline.publish import PublishRequest, publish_reports
     from backport.pipeline.request import PickRequest
     from backport.pipeline.workspace import Workspace
 
     flags = PickRequest(draft=draft, labels=labels, reviewers=reviewers, assignees=assignees)
     with Workspace.open(Path.cwd(), StderrProgress()) as workspace:
-        prepare(report_dir, folders)
-        published = publish_folders(workspace, PublishRequest(folders, expected, flags))
-        report = conclude(workspace.repo, published.targets, report_dir)
+        prepare_report_dir(report_dir, folders)
+        published = publish_reports(workspace, PublishRequest(folders, expected, flags))
+        report = write_report(workspace.repo, published, report_dir)
     finish(report, as_json, report_dir)

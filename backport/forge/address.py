@@ -11,6 +11,7 @@ from backport.errors import UsageError
 
 _SCP_LIKE = re.compile(r"(?:[^@/]+@)?(?P<host>[^:/]+):(?!//)(?P<path>.+)")
 _GITHUB_HOSTS = ("github.com", "www.github.com", "ssh.github.com")
+_GITHUB_API = re.compile(r"https://api\.(github\.com|[\w-]+\.ghe\.com)|.*/api/v3", re.IGNORECASE)
 _GITEA_HOSTS = ("codeberg.org", "gitea.com")
 
 
@@ -28,6 +29,16 @@ class Address:
     """Whose API it speaks."""
     api_url: str
     repository: str
+
+    @property
+    def host(self) -> str:
+        """The host of the forge's pages and repositories."""
+        return (urlsplit(self.api_url).hostname or "").removeprefix("api.")
+
+    @property
+    def is_runners_own(self) -> bool:
+        """Whether this is the forge that runs our CI job, and so gave the job's token."""
+        return _is_runners_api(self.api_url)
 
 
 def parse_url(url: str) -> RemoteUrl | None:
@@ -72,10 +83,10 @@ def runner_forge() -> Literal["github", "gitea"]:
 
 def _detect(remote: RemoteUrl | None, api_url: str | None) -> str | None:
     if api_url:
-        return "gitea" if api_url.rstrip("/").endswith("/api/v1") else "github"
+        return _kind_of_api(api_url.rstrip("/"))
     if not remote:
         return None
-    if _is_runners_own(remote):
+    if is_runners_site(remote):
         return runner_forge()
     if remote.host in (*_GITHUB_HOSTS, os.environ.get("GH_HOST")):
         return "github"
@@ -84,12 +95,29 @@ def _detect(remote: RemoteUrl | None, api_url: str | None) -> str | None:
     return "gitea" if remote.host in _GITEA_HOSTS else None
 
 
-def _is_runners_own(remote: RemoteUrl) -> bool:
+def _kind_of_api(api_url: str) -> str:
+    if api_url.endswith("/api/v1"):
+        return "gitea"
+    if _GITHUB_API.fullmatch(api_url):
+        return "github"
+    if _is_runners_api(api_url):
+        return runner_forge()
+    raise UsageError(
+        f"{api_url} is not the address of a known kind of forge, so no token was sent there.",
+        'Set `forge` under [pr] in .backport.toml to "github", "gitea", "forgejo" or "local".',
+    )
+
+
+def _is_runners_api(api_url: str) -> bool:
+    return api_url == os.environ.get("GITHUB_API_URL", "").rstrip("/")
+
+
+def is_runners_site(remote: RemoteUrl) -> bool:
     return remote.site == os.environ.get("GITHUB_SERVER_URL", "").rstrip("/")
 
 
 def _api_url(kind: str, remote: RemoteUrl) -> str:
-    if _is_runners_own(remote) and (url := os.environ.get("GITHUB_API_URL")):
+    if is_runners_site(remote) and (url := os.environ.get("GITHUB_API_URL")):
         return url
     if kind == "gitea":
         return f"{remote.site}/api/v1"

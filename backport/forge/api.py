@@ -15,6 +15,7 @@ from msgspec import Struct
 from backport.errors import ForgeError
 from backport.forge.address import Address
 from backport.forge.retry import Refused, Transient, rate_limit_wait
+from backport.model import CommitId
 from backport.secrets import redact
 
 TIMEOUT = 30
@@ -58,7 +59,7 @@ class PullRequest(Struct):
     body: str | None = None
     draft: bool = False
     merged_at: str | None = None
-    merge_commit_sha: str | None = None
+    merge_commit_sha: CommitId | None = None
     commits: int | None = None
     labels: list[Label] | None = None
     assignees: list[User] | None = None
@@ -118,7 +119,7 @@ class Reply:
 
 
 class Api(ABC):
-    """Each method makes one attempt; see `retry.patiently`."""
+    """Each method makes one attempt; see `retry.with_retries`."""
 
     name: str
     token_variables: tuple[str, ...]

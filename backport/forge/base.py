@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from backport.config.pr import PullRequestConfig
-from backport.model import MergedPullRequest, Target
+from backport.model import MergedPullRequest
+from backport.results import Results
 
 # GitHub's limit, which the other forges exceed.
 LONGEST_BODY = 65_536
@@ -23,7 +24,7 @@ class Published:
 
     base_branch: str
     head_branch: str
-    report: Target | None
+    report: Results | None
     """What we last said about it, which may be of an earlier head."""
     number: int | None = None
 
@@ -36,17 +37,17 @@ class Forge(ABC):
         """None where the forge knows no pull requests."""
         return None
 
-    def before_push(self, target: Target, config: PullRequestConfig) -> None:  # noqa: B027
+    def before_push(self, results: Results, config: PullRequestConfig) -> None:  # noqa: B027
         """Withdraw what the pull request claims, if the push is about to make it untrue."""
 
     @abstractmethod
-    def submit(self, target: Target, config: PullRequestConfig) -> Submitted:
+    def submit(self, results: Results, config: PullRequestConfig) -> Submitted:
         """Open the pull request of a pushed branch, or update the one that is open."""
 
     @abstractmethod
     def published(self, head: str, branch: str | None) -> Published | None:
         """The open pull request whose head is this commit, into `branch` if that is known."""
 
-    def update(self, pull: Published, target: Target, config: PullRequestConfig) -> Submitted:
+    def update(self, pull: Published, results: Results, config: PullRequestConfig) -> Submitted:
         """Report on an open pull request, whoever opened it."""
-        return self.submit(target, config)
+        return self.submit(results, config)

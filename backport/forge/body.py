@@ -1,19 +1,22 @@
 """A pull request's body: the report, and a hidden copy that later evidence is added to."""
 
 import base64
-import copy
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
 from backport.errors import UsageError
 from backport.forge.base import LONGEST_BODY
-from backport.model import Finding, PickedCommit, Report, Target, to_json
+from backport.model import PickedCommit
 from backport.report import folder, markdown
-from backport.report.verdict import decide
+from backport.report.schema import to_json
+from backport.report.view import to_report, to_results, to_target
 from backport.report.wording import first_lines
+from backport.results import Gap, Results, Run
+from backport.verdict import decide
 
 _START = "<!-- backport:report -->"
 _END = "<!-- backport:end -->"
@@ -23,9 +26,10 @@ _STORED = re.compile(rf"<!-- backport:data:1 ([A-Za-z0-9+/=]*) -->\s*{_END}\Z")
 _REMNANT = re.compile(r"<!-- backport:(report|end|data:1 \S*) -->")
 _OUTDATED = "---\n\n**What follows is an earlier body. Any verdict in it no longer holds.**"
 _LONGEST_STORED = 20_000
+_MOST_PROBLEMS = 10
 
 
-def compose(target: Target, existing: str | None = None, reserve: int = 0) -> str:
+def compose(results: Results, existing: str | None = None, reserve: int = 0) -> str:
     """What people wrote above or below the report in `existing` is kept."""
     before, after = "", ""
     if existing and (ours := _OURS.search(existing)):
@@ -34,13 +38,13 @@ def compose(target: Target, existing: str | None = None, reserve: int = 0) -> st
         # With one marker gone, our old report cannot be told from what people wrote.
         text, remnants = _REMNANT.subn("", existing)
         after = f"\n\n{_OUTDATED}\n\n{text}" if remnants else f"\n\n{text}"
-    tail = f"\n<!-- backport:data:1 {_pack(target)} -->\n{_END}{after}"
+    tail = f"\n<!-- backport:data:1 {_pack(results)} -->\n{_END}{after}"
     head = f"{before}{_START}\n"
     room = LONGEST_BODY - reserve - len(head.encode()) - len(tail.encode())
-    return head + markdown.render_target(target, room) + tail
+    return head + markdown.render_target(to_target(results), room) + tail
 
 
-def stored_target(body: str | None) -> Target | None:
+def stored_results(body: str | None) -> Results | None:
     """The report that a body was made from. Anyone who may edit the body may have changed it."""
     ours = _OURS.search(body or "")
     if not ours or not (stored := _STORED.search(ours[0])):
@@ -49,54 +53,78 @@ def stored_target(body: str | None) -> Target | None:
         stream = zlib.decompressobj()
         content = stream.decompress(base64.b64decode(stored[1]), folder.LARGEST_REPORT)
         # Only a stream that was read to its end has had its checksum checked.
-        return folder.decode(content, "The pull request").targets[0] if stream.eof else None
+        return (
+            to_results(folder.decode(content, "The pull request").targets[0])
+            if stream.eof
+            else None
+        )
     except (ValueError, IndexError, zlib.error, UsageError):
         return None
 
 
-def _pack(target: Target) -> str:
-    """The fullest copy that fits. Empty where not even the list of commits does."""
-    for candidate in _ever_shorter(target):
-        document = to_json(folder.redacted(Report(targets=[candidate])))
+def _pack(results: Results) -> str:
+    """Return the fullest copy that fits. Empty if not even the list of commits does."""
+    for candidate in _shorter_and_shorter(results):
+        document = to_json(folder.redacted(to_report([candidate])))
         packed = base64.b64encode(zlib.compress(document, 9)).decode()
         if len(packed) <= _LONGEST_STORED:
             return packed
     return ""
 
 
-def _ever_shorter(target: Target) -> Iterator[Target]:
-    yield _shortened(target, markdown.DIFF_LINES)
-    yield _shortened(target, 4)
-    yield _verdict_only(target)
+def _shorter_and_shorter(results: Results) -> Iterator[Results]:
+    yield _shortened(results, markdown.DIFF_LINES)
+    yield (results := _shortened(results, 4))
+    yield replace(results, runs=list(map(_without_passed_tests, results.runs)))
+    yield _only_what_is_wrong(results)
 
 
-def _shortened(target: Target, lines: int) -> Target:
-    """With only the start of each diff and message."""
-    kept = copy.deepcopy(target)
-    for hunk in kept.hunks:
-        hunk.original = first_lines(hunk.original, lines)
-        hunk.result = first_lines(hunk.result, lines)
-    for extra in kept.extra_changes:
-        extra.diff = first_lines(extra.diff, lines)
-    for test in kept.tests:
-        test.detail = first_lines(test.detail, lines)
-    # Paths of this machine mean nothing to a later run, and would be published.
-    kept.logs, kept.pull_request = [], None
-    for build in kept.builds:
-        build.log = None
-    return kept
+def _shortened(results: Results, lines: int) -> Results:
+    """Keep only the start of each diff and message, and no path of this machine."""
+    cut = partial(first_lines, most=lines)
+    return replace(
+        results,
+        hunks=[replace(h, original=cut(h.original), result=cut(h.result)) for h in results.hunks],
+        extra_changes=[replace(extra, diff=cut(extra.diff)) for extra in results.extra_changes],
+        runs=[
+            replace(run, tests=[replace(test, detail=cut(test.detail)) for test in run.tests])
+            for run in map(folder.without_logs, results.runs)
+        ],
+        pull_request=None,
+    )
 
 
-def _verdict_only(target: Target) -> Target:
-    """Proves nothing, but keeps a run on another device from erasing what was wrong."""
-    said = [f"An earlier run found: {reason[:300]}" for reason in target.reasons[:10]]
-    kept = Target(target.branch, head=target.head, tree=target.tree, base=target.base)
-    kept.head_branch, kept.evidence = target.head_branch, target.evidence
-    kept.builds = [replace(build, detail="", log=None) for build in target.builds]
-    kept.commits = [PickedCommit(commit.source, commit.outcome) for commit in target.commits]
-    if target.status == "failed":
-        kept.findings = [Finding("earlier-run", "error", "an earlier run", None, " ".join(said))]
-    elif target.status == "needs-review":
-        kept.concerns = said
-    decide(kept)
-    return kept
+def _without_passed_tests(run: Run) -> Run:
+    kept = [test for test in run.tests if test.outcome in ("failed", "flaky", "failed-before")]
+    note = f"An earlier run's other {len(run.tests) - len(kept)} tests passed or were skipped."
+    return replace(run, tests=kept, notes=[*run.notes, note]) if kept != run.tests else run
+
+
+def _only_what_is_wrong(results: Results) -> Results:
+    """Keep no evidence, but enough that a run on another device cannot hide a problem."""
+    reasons = decide(replace(results, runs=[], gaps=[])).reasons[:_MOST_PROBLEMS]
+    gaps = [Gap("earlier-report", f"An earlier run found: {each.text[:300]}") for each in reasons]
+    lost = "The results of an earlier run were too long to store. Publish its folder again."
+    runs = [
+        Run(
+            tree=run.tree,
+            devices=run.devices,
+            builds=[replace(build, detail="") for build in run.builds],
+            ops=[row for row in run.ops if row.result == "failed" and not row.drift][
+                :_MOST_PROBLEMS
+            ],
+            tests=[test for test in run.tests if test.outcome == "failed"][:_MOST_PROBLEMS],
+            gaps=[Gap("results-not-stored", lost)],
+        )
+        for run in results.runs
+    ]
+    return Results(
+        branch=results.branch,
+        base=results.base,
+        head=results.head,
+        tree=results.tree,
+        head_branch=results.head_branch,
+        commits=[PickedCommit(commit.source, commit.outcome) for commit in results.commits],
+        gaps=[*results.gaps[:_MOST_PROBLEMS], *gaps],
+        runs=runs,
+    )

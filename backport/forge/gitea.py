@@ -1,5 +1,6 @@
 """Gitea, and Forgejo, which has the same API."""
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -18,6 +19,11 @@ class Gitea(Api):
     token_variables = ("GITEA_TOKEN", "FORGEJO_TOKEN")
     token_help = "Set GITEA_TOKEN or FORGEJO_TOKEN to a token that may write to the repository."
     page_size = {"limit": 50}  # noqa: RUF012
+
+    def find_token(self) -> str:
+        # Gitea's runners give the job's token under GitHub's name.
+        of_job = os.environ.get("GITHUB_TOKEN", "") if self.address.is_runners_own else ""
+        return super().find_token() or of_job.strip()
 
     @cached_property
     def _session(self) -> requests.Session:

@@ -7,7 +7,6 @@ import subprocess
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
-from urllib.parse import urlsplit
 
 from github import Auth, Github, GithubException
 from github.Requester import Requester
@@ -28,7 +27,7 @@ class GitHub(Api):
     page_size = {"per_page": 100}  # noqa: RUF012
 
     def find_token(self) -> str:
-        host = (urlsplit(self.address.api_url).hostname or "").removeprefix("api.")
+        host = self.address.host
         enterprise = "" if host == "github.com" else os.environ.get("GH_ENTERPRISE_TOKEN", "")
         return enterprise.strip() or super().find_token() or _token_of_gh(host)
 

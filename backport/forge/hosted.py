@@ -10,13 +10,17 @@ from backport.errors import ForgeError, UsageError
 from backport.forge import body, naming
 from backport.forge.api import Api, Comment, PullRequest, is_robot
 from backport.forge.base import Forge, Published, Submitted
-from backport.forge.retry import NotYet, patiently
-from backport.model import MergedPullRequest, Target
+from backport.forge.retry import NotYet, with_retries
+from backport.model import MergedPullRequest
+from backport.phrases import short
 from backport.report import wording
+from backport.report.view import to_target
+from backport.results import Results
+from backport.verdict import decide
 
 STATUS_CONTEXT = "backport"
 _LONGEST_DESCRIPTION = 140
-_STATES = {"good": "success", "neutral": "success", "open": "pending", "bad": "failure"}
+_STATES = {"neutral": "success", "bad": "failure"}
 _Extra = tuple[str, Callable[[], object]]
 
 
@@ -32,17 +36,17 @@ class HostedForge(Forge):
                 f"There is no token for {self.api.name}, so no pull request can be opened.",
                 f'{self.api.token_help} Or use --no-push, or `forge = "local"` under [pr].',
             )
-        if not (repository := patiently(self.api.repository)).has_pull_requests:
+        if not (repository := with_retries(self.api.repository)).has_pull_requests:
             raise ForgeError(
                 f"{repository.full_name} has pull requests turned off.",
                 "Turn them on in the repository's settings, or use --no-push.",
             )
 
     def pull(self, number: int) -> PullRequest:
-        return patiently(lambda: self.api.pull(number))
+        return with_retries(lambda: self.api.pull(number))
 
     def can_write(self, login: str) -> bool:
-        return patiently(lambda: self.api.can_write(login))
+        return with_retries(lambda: self.api.can_write(login))
 
     def merged_pull_request(self, number: int) -> MergedPullRequest:
         pull = self.pull(number)
@@ -51,77 +55,77 @@ class HostedForge(Forge):
             raise UsageError(
                 f"Pull request #{number} is not merged.", "Merge it first, or name its commits."
             )
-        messages = patiently(lambda: self.api.commit_messages(number))
+        messages = with_retries(lambda: self.api.commit_messages(number))
         count = pull.commits or len(messages)
         return MergedPullRequest(
             number, pull.title, pull.base.ref, pull.merge_commit_sha, count, messages
         )
 
     def published(self, head: str, branch: str | None) -> Published | None:
-        pulls = patiently(lambda: [p for p in self.api.open_pulls() if p.head.sha == head])
+        pulls = with_retries(lambda: [p for p in self.api.open_pulls() if p.head.sha == head])
         pulls = [pull for pull in pulls if branch in (None, pull.base.ref)]
         # Anyone can open a further pull request at the same commit.
         pulls.sort(key=lambda pull: (self.own_report(pull) is None, pull.number))
         return self.describe(pulls[0]) if pulls else None
 
     def describe(self, pull: PullRequest) -> Published:
-        report = self.own_report(pull) or body.stored_target(self.comment(pull.number, "check"))
+        report = self.own_report(pull) or body.stored_results(self.comment(pull.number, "check"))
         return Published(pull.base.ref, pull.head.ref, report, pull.number)
 
-    def own_report(self, pull: PullRequest) -> Target | None:
+    def own_report(self, pull: PullRequest) -> Results | None:
         """The report in a body, unless its author, who can edit it, is an outsider."""
-        report, user = body.stored_target(pull.body), pull.user
+        report, user = body.stored_results(pull.body), pull.user
         if not report or not user:
             return None
-        trusted = is_robot(user) or patiently(lambda: self.api.is_us(user))
+        trusted = is_robot(user) or with_retries(lambda: self.api.is_us(user))
         return report if trusted or self.can_write(user.login) else None
 
-    def before_push(self, target: Target, config: PullRequestConfig) -> None:
+    def before_push(self, results: Results, config: PullRequestConfig) -> None:
         def withdraw() -> None:
-            if pull := self._open_pull(target):
+            if pull := self._open_pull(results):
                 self._hold(pull, config)
 
-        if not wording.is_proven(target):
-            patiently(withdraw)
+        if not decide(results).mergeable:
+            with_retries(withdraw)
 
-    def submit(self, target: Target, config: PullRequestConfig) -> Submitted:
-        source = self.pull(target.source_pr) if target.source_pr else None
-        title = naming.title(target, config, source.title if source else None)
+    def submit(self, results: Results, config: PullRequestConfig) -> Submitted:
+        source = self.pull(results.source_pr) if results.source_pr else None
+        title = naming.title(results, config, source.title if source else None)
 
         def open_or_update() -> PullRequest:
-            if pull := self._open_pull(target):
-                if pull.head.sha != target.head:
+            if pull := self._open_pull(results):
+                if pull.head.sha != results.head:
                     raise NotYet(
-                        f"#{pull.number} is at {wording.short(pull.head.sha)}, not at our push.",
+                        f"#{pull.number} is at {short(pull.head.sha)}, not at our push.",
                         "If someone has pushed since, verify that head.",
                     )
-                return self._refresh(pull, target, config)
-            head = str(target.head_branch)
+                return self._refresh(pull, results, config)
+            head = str(results.head_branch)
             head = f"{self._fork.partition('/')[0]}:{head}" if self._fork else head
-            draft = config.draft or not wording.is_proven(target)
-            return self.api.create_pull(target.branch, head, title, body.compose(target), draft)
+            draft = config.draft or not decide(results).mergeable
+            return self.api.create_pull(results.branch, head, title, body.compose(results), draft)
 
-        return self._finish(patiently(open_or_update), target, config, source)
+        return self._finish(with_retries(open_or_update), results, config, source)
 
-    def update(self, pull: Published, target: Target, config: PullRequestConfig) -> Submitted:
+    def update(self, pull: Published, results: Results, config: PullRequestConfig) -> Submitted:
         assert pull.number
         number = pull.number
         current = self.pull(number)
-        if current.head.sha != target.head:
+        if current.head.sha != results.head:
             raise ForgeError(
-                f"The evidence is stale: #{number} has moved to {wording.short(current.head.sha)}.",
+                f"The evidence is stale: #{number} has moved to {short(current.head.sha)}.",
                 "Verify its new head.",
             )
         if self.own_report(current):
-            current = patiently(lambda: self._refresh(self.api.pull(number), target, config))
-            return self._finish(current, target, config, None)
+            current = with_retries(lambda: self._refresh(self.api.pull(number), results, config))
+            return self._finish(current, results, config, None)
         # The body, the labels and the draft mark of a person's pull request are theirs.
-        patiently(lambda: self._set_status(current, target))
-        self.set_comment(number, "check", lambda _: body.compose(target, reserve=100))
+        with_retries(lambda: self._set_status(current, results))
+        self.set_comment(number, "check", lambda _: body.compose(results, reserve=100))
         return Submitted(current.html_url)
 
     def comment(self, number: int, topic: str) -> str | None:
-        comments = patiently(lambda: self._own_comments(number, topic))
+        comments = with_retries(lambda: self._own_comments(number, topic))
         return comments[0].body if comments else None
 
     def set_comment(self, number: int, topic: str, write: Callable[[str], str]) -> None:
@@ -137,7 +141,7 @@ class HostedForge(Forge):
             for twin in comments[1:]:  # Two runs at once can each have added one.
                 self.api.delete_comment(twin)
 
-        patiently(add_or_edit)
+        with_retries(add_or_edit)
 
     def _own_comments(self, number: int, topic: str) -> list[Comment]:
         """Anyone can post our marker, and could then rewrite a verdict that we put there."""
@@ -149,25 +153,30 @@ class HostedForge(Forge):
             and (is_robot(user) or self.api.is_us(user) or self.api.can_write(user.login))
         ]
 
-    def _open_pull(self, target: Target) -> PullRequest | None:
+    def _open_pull(self, results: Results) -> PullRequest | None:
         repository = self._fork or self.api.address.repository
-        for pull in self.api.open_pulls(f"{repository.partition('/')[0]}:{target.head_branch}"):
+        for pull in self.api.open_pulls(f"{repository.partition('/')[0]}:{results.head_branch}"):
             # A forge may ignore the filter, and a renamed project answers under its old name.
             from_there = pull.comes_from(self._fork) if self._fork else not pull.is_from_fork
-            if from_there and (pull.head.ref, pull.base.ref) == (target.head_branch, target.branch):
+            if from_there and (pull.head.ref, pull.base.ref) == (
+                results.head_branch,
+                results.branch,
+            ):
                 return pull
         return None
 
-    def _refresh(self, pull: PullRequest, target: Target, config: PullRequestConfig) -> PullRequest:
+    def _refresh(
+        self, pull: PullRequest, results: Results, config: PullRequestConfig
+    ) -> PullRequest:
         """The draft mark follows a change of verdict. Between changes, people decide."""
-        before = body.stored_target(pull.body)
+        before = body.stored_results(pull.body)
         # The body goes last, so that a run cut short still sees the change when it is repeated.
-        if not before or _claim(before) != _claim(target):
-            if not wording.is_proven(target):
+        if not before or _claim(before) != _claim(results):
+            if not decide(results).mergeable:
                 self._hold(pull, config)
-            elif pull.is_draft and not config.draft and not (before and wording.is_proven(before)):
+            elif pull.is_draft and not config.draft and not (before and decide(before).mergeable):
                 self.api.set_draft(pull, False)
-        if (text := body.compose(target, pull.body)) != pull.body:
+        if (text := body.compose(results, pull.body)) != pull.body:
             self.api.edit_pull(pull, body=text)
         return self.api.pull(pull.number)
 
@@ -180,15 +189,15 @@ class HostedForge(Forge):
     def _finish(
         self,
         pull: PullRequest,
-        target: Target,
+        results: Results,
         config: PullRequestConfig,
         source: PullRequest | None,
     ) -> Submitted:
         """None of these may cost the pull request, or one another."""
         warnings = []
-        for what, attempt in self._extras(pull, target, config, source):
+        for what, attempt in self._extras(pull, results, config, source):
             try:
-                patiently(attempt)
+                with_retries(attempt)
             except ForgeError as error:
                 warnings.append(f"Could not {what}: {error.cause} {error.next_step}".strip())
         return Submitted(pull.html_url, tuple(warnings))
@@ -196,12 +205,12 @@ class HostedForge(Forge):
     def _extras(
         self,
         pull: PullRequest,
-        target: Target,
+        results: Results,
         config: PullRequestConfig,
         source: PullRequest | None,
     ) -> Iterator[_Extra]:
         api = self.api
-        yield "set the commit status", partial(self._set_status, pull, target)
+        yield "set the commit status", partial(self._set_status, pull, results)
         copied = [
             name
             for name in (source.label_names if source else ())
@@ -219,28 +228,29 @@ class HostedForge(Forge):
             if name not in [user.login for user in pull.assignees or ()]:
                 yield f"assign {name}", partial(api.assign, pull, name)
         if config.milestone:
-            title = naming.fill(config.milestone, target=target.branch)
+            title = naming.fill(config.milestone, target=results.branch)
             yield f"set the milestone {title}", partial(api.set_milestone, pull, title)
-        if config.auto_merge and wording.is_proven(target) and not pull.is_draft:
-            merge = partial(api.enable_auto_merge, pull, config.auto_merge, str(target.head))
+        if config.auto_merge and decide(results).mergeable and not pull.is_draft:
+            merge = partial(api.enable_auto_merge, pull, config.auto_merge, str(results.head))
             yield "turn on auto-merge", merge
 
     def _ask_once(self, pull: PullRequest, reviewer: str) -> None:
         if reviewer.lower() not in self.api.reviewed_by(pull):
             self.api.request_review(pull, reviewer)
 
-    def _set_status(self, pull: PullRequest, target: Target) -> None:
+    def _set_status(self, pull: PullRequest, results: Results) -> None:
+        target = to_target(results)
         tone, words = wording.headline(target)
         description = wording.one_line(" ".join([f"{words}.", *wording.open_points(target)]))
         # GitHub refuses a description that holds a character of four bytes.
         description = "".join(letter for letter in description if ord(letter) < 0x10000)
         status = {
-            "state": _STATES[tone],
+            "state": "success" if target.mergeable else _STATES.get(tone, "pending"),
             "context": STATUS_CONTEXT,
             "description": description[:_LONGEST_DESCRIPTION],
             "target_url": run_url() or pull.html_url,
         }
-        self.api.set_status(str(target.head), status)
+        self.api.set_status(str(results.head), status)
 
 
 def run_url() -> str | None:
@@ -254,5 +264,5 @@ def _marker(topic: str) -> str:
     return f"<!-- backport:{topic} -->"
 
 
-def _claim(target: Target) -> tuple[object, ...]:
-    return target.tree, target.status, wording.is_proven(target), target.reasons
+def _claim(results: Results) -> tuple[object, ...]:
+    return results.tree, decide(results)

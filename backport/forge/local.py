@@ -7,9 +7,10 @@ from urllib.parse import quote
 from backport.config.pr import PullRequestConfig
 from backport.forge import body, naming
 from backport.forge.base import Forge, Published, Submitted
-from backport.model import Target
+from backport.locks import write_atomically
 from backport.report.escape import code, text
-from backport.report.wording import is_proven
+from backport.results import Results
+from backport.verdict import decide
 
 
 class LocalForge(Forge):
@@ -18,15 +19,19 @@ class LocalForge(Forge):
 
     def published(self, head: str, branch: str | None) -> Published | None:
         for path in sorted(self._folder.rglob("*.md")):
-            report = body.stored_target(path.read_text(encoding="utf-8", errors="replace"))
+            report = body.stored_results(path.read_text(encoding="utf-8", errors="replace"))
             if report and report.head == head and branch in (None, report.branch):
                 return Published(report.branch, str(report.head_branch), report)
         return None
 
-    def submit(self, target: Target, config: PullRequestConfig) -> Submitted:
-        kind = "Pull request" if is_proven(target) and not config.draft else "Draft pull request"
-        about = [f"{kind} from {code(str(target.head_branch))} into {code(target.branch)}."]
-        milestone = config.milestone and naming.fill(config.milestone, target=target.branch)
+    def submit(self, results: Results, config: PullRequestConfig) -> Submitted:
+        kind = (
+            "Pull request"
+            if decide(results).mergeable and not config.draft
+            else "Draft pull request"
+        )
+        about = [f"{kind} from {code(str(results.head_branch))} into {code(results.branch)}."]
+        milestone = config.milestone and naming.fill(config.milestone, target=results.branch)
         for name, values in (
             ("Labels", config.labels),
             ("Reviewers", config.reviewers),
@@ -34,13 +39,10 @@ class LocalForge(Forge):
             ("Milestone", [milestone] if milestone else []),
         ):
             about += [f"{name}: {', '.join(map(code, values))}."] if values else []
-        page = f"# {text(naming.title(target, config))}\n\n{' '.join(about)}\n\n"
-        path = self._path(target)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(f".{os.getpid()}.part")
-        unfinished.write_text(page + body.compose(target), encoding="utf-8")
-        unfinished.replace(path)
+        page = f"# {text(naming.title(results, config))}\n\n{' '.join(about)}\n\n"
+        path = self._path(results)
+        write_atomically(path, (page + body.compose(results)).encode())
         return Submitted(str(path))
 
-    def _path(self, target: Target) -> Path:
-        return self._folder / f"{quote(os.fsencode(str(target.head_branch)))}.md"
+    def _path(self, results: Results) -> Path:
+        return self._folder / f"{quote(os.fsencode(str(results.head_branch)))}.md"

@@ -37,7 +37,7 @@ class NotYet(ForgeError):
         super().__init__(cause, f"{otherwise} {_AGAIN}".strip())
 
 
-def patiently(operation: Callable[[], _Value]) -> _Value:
+def with_retries(operation: Callable[[], _Value]) -> _Value:
     """`operation` must be safe to repeat: it looks before it creates anything."""
     after_faults, after_lag = list(PAUSES), list(PAUSES_FOR_LAG)
     while True:

@@ -1,7 +1,7 @@
 """Moves commits between machines as a bundle, and changes no ref on either."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from backport.errors import UsageError
@@ -10,7 +10,7 @@ from backport.git.repo import Repo
 _LONGEST_HEADER = 1 << 20
 
 
-def create(repo: Repo, heads: Mapping[str, str], bases: set[str]) -> bytes:
+def create(repo: Repo, heads: Mapping[str, str], bases: Collection[str]) -> bytes:
     """A bundle of these refs, less what `bases` reach. `git bundle create` needs real refs."""
     sha256 = any(len(sha) == 64 for sha in heads.values())
     header = ["# v3 git bundle", "@object-format=sha256"] if sha256 else ["# v2 git bundle"]

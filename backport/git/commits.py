@@ -2,11 +2,15 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from backport.errors import GitError
-from backport.git.objects import Commit
-from backport.git.repo import Repo
+from backport.git.objects import RECORD_HEADER, Commit
+from backport.git.repo import WITHOUT_HOOKS, Repo
+from backport.model import CommitId, TreeId
 
 _IDENTITY = re.compile(rb"(?P<name>.*?) ?<(?P<email>.*)> *(?P<date>.*)")
 _NOBODY = {"GIT_COMMITTER_NAME": "backport", "GIT_COMMITTER_EMAIL": "backport@invalid"}
@@ -61,8 +65,15 @@ class CommitWriter:
         # `commit-tree` does not read this key itself.
         return not self._trial and self._repo.config("commit.gpgSign", "bool") == "true"
 
-    def write(self, tree: str, parent: str, message: bytes, like: Commit) -> str:
-        """A commit with the author and date of `like`."""
+    def write(
+        self,
+        tree: TreeId,
+        parent: CommitId,
+        message: bytes,
+        like: Commit,
+        record: Callable[[Commit], bytes] | None = None,
+    ) -> CommitId:
+        """Write a commit with the author and date of `like`. `record` makes a header for it."""
         author = _IDENTITY.fullmatch(as_utf8(like, like.author))
         if not author:
             raise GitError(f"The author of {like.sha} is malformed.", "Pick it by hand.")
@@ -72,13 +83,35 @@ class CommitWriter:
             "GIT_AUTHOR_DATE": "@" + os.fsdecode(author["date"]),
             **({} if self._identity else _NOBODY),
         }
-        sign = "-S" if self._signs else "--no-gpg-sign"
-        encoding = f"i18n.commitEncoding={_encoding_of(message + author[0], like)}"
-        command = ("-c", encoding, "commit-tree", sign, "-p", parent, tree)
-        done = self._repo.attempt(*command, input=message, env=env)
-        if done.code:
+        setting = ("-c", f"i18n.commitEncoding={_encoding_of(message + author[0], like)}")
+        sign = "-S" if self._signs and not record else "--no-gpg-sign"
+        sha = self._run(*setting, "commit-tree", sign, "-p", parent, tree, input=message, env=env)
+        if not record:
+            return sha
+        head, _, body = self._repo.blob(sha).partition(b"\n\n")
+        content = b"%s\n%s %s\n\n%s" % (head, RECORD_HEADER, record(self._repo.commit(sha)), body)
+        sha = self._run("hash-object", "-w", "-t", "commit", "--stdin", input=content)
+        return self._signed(sha, setting) if self._signs else sha
+
+    def _signed(self, sha: CommitId, setting: tuple[str, str]) -> CommitId:
+        """Sign a commit by amending it, the only way to sign that keeps a header of our own."""
+        git_dir = self._repo.git_dir
+        # Inside the repository, so that `includeIf "gitdir:..."` finds the same key.
+        with TemporaryDirectory(prefix="backport-sign-", dir=git_dir) as folder:
+            Path(folder, "HEAD").write_text(f"{sha}\n")
+            Path(folder, "commondir").write_text("..\n")
+            where = ("-C", folder, "--git-dir=.", "--work-tree=.", *setting, *WITHOUT_HOOKS)
+            amend = ("--amend", "--only", "--no-edit", "--no-post-rewrite", "--cleanup=verbatim")
+            self._run(*where, "commit", "--quiet", "-S", "--allow-empty", *amend)
+            return self._run(*where, "rev-parse", "HEAD")
+
+    def _run(self, *args: str, input: bytes = b"", env: dict[str, str] | None = None) -> CommitId:
+        done = self._repo.attempt(*args, input=input, env=env)
+        if done.code and self._signs:
             raise GitError(
-                f"git could not {'sign' if self._signs else 'write'} the commit: {done.err}",
-                "commit.gpgSign is set: check user.signingKey and gpg.format." * self._signs,
+                f"git could not sign the commit: {done.err}",
+                "commit.gpgSign is set: check user.signingKey and gpg.format.",
             )
-        return done.out.decode().strip()
+        if done.code:
+            raise GitError(f"git could not write the commit: {done.err}")
+        return CommitId(done.out.decode().strip())

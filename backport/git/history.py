@@ -9,6 +9,7 @@ from msgspec import Struct
 from backport.git.diff import LARGE_AS_BINARY, PATCH_FLAGS, FileDiff, parse_listing, with_hunks
 from backport.git.objects import Commit
 from backport.git.repo import Repo
+from backport.model import CommitId
 
 # Bounds the patch text that is held at once.
 _PATCHES_PER_CALL = 200
@@ -17,8 +18,8 @@ _MOST_PATHSPECS = 200
 
 
 class Logged(Struct, frozen=True):
-    sha: str
-    parents: tuple[str, ...]
+    sha: CommitId
+    parents: tuple[CommitId, ...]
     message: str
 
     @property
@@ -50,7 +51,7 @@ def log(repo: Repo, *arguments: str, paths: Sequence[str] = ()) -> list[Logged]:
     commits = []
     for record in raw.decode(errors="replace").split("\0")[1:]:
         ids, _, message = record.partition("\n")
-        sha, *parents = ids.split()
+        sha, *parents = map(CommitId, ids.split())
         commits.append(Logged(sha, tuple(parents), message.replace("\r", "").strip()))
     return commits
 
@@ -98,7 +99,7 @@ def blame(
 ) -> set[str]:
     """The commits that last changed these lines, whitespace aside, back to those in `stop`."""
     ranges = [f"-L{span.start},{span.stop - 1}" for span in lines]
-    flags = ["--incremental", "-w", "--no-textconv", "--ignore-revs-file="]
+    flags = ["--incremental", "-w", "--no-textconv", "--no-ignore-revs-file"]
     out = repo.run("blame", *flags, *ranges, commit, *(f"^{sha}" for sha in stop), "--", path)
     return set(map(os.fsdecode, re.findall(rb"(?m)^([0-9a-f]{40,64}) \d+ \d+ \d+$", out)))
 

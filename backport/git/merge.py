@@ -13,6 +13,7 @@ from msgspec import Struct
 from backport.errors import GitError
 from backport.git.objects import Entry
 from backport.git.repo import Finished, Repo, Tree
+from backport.model import TreeId
 
 # Fixed, so that scratch commits need no identity and repeat from run to run.
 _SCRATCH_IDENTITY = {
@@ -34,7 +35,7 @@ class Unmerged(Struct, frozen=True):
 
 
 class Merge(Struct, frozen=True):
-    tree: str
+    tree: TreeId
     """Conflicted files hold markers."""
     unmerged: tuple[Unmerged, ...]
     clean: bool
@@ -52,7 +53,9 @@ def scratch_commit(repo: Repo, tree: str, *parents: str) -> str:
     return repo.text("commit-tree", "--no-gpg-sign", *links, tree, env=_SCRATCH_IDENTITY)
 
 
-def merge_trees(repo: Repo, base: str, target: str, source: str, style: str = "diff3") -> Merge:
+def merge_trees(
+    repo: Repo, base: TreeId, target: TreeId, source: TreeId, style: str = "diff3"
+) -> Merge:
     """Merge three trees as `git cherry-pick` does in a checkout of `target`."""
     if target in (base, source):
         return Merge(source, (), clean=True)
@@ -78,7 +81,7 @@ def merge_trees(repo: Repo, base: str, target: str, source: str, style: str = "d
         mode, object_id, stage = about.split()
         stages.setdefault(path, [None] * 3)[int(stage) - 1] = Entry(mode, object_id)
     unmerged = tuple(Unmerged(path, *entries) for path, entries in stages.items())
-    return Merge(tree, unmerged, done.code == 0, sides[0], drivers)
+    return Merge(TreeId(tree), unmerged, done.code == 0, sides[0], drivers)
 
 
 def merge_texts(repo: Repo, base: bytes, target: bytes, source: bytes, label: str) -> bytes:

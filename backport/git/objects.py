@@ -4,9 +4,12 @@ import os
 
 from msgspec import Struct
 
+from backport.model import CommitId, TreeId
+
 FILE_MODE = "100644"
 TREE_MODE = "040000"
 SUBMODULE_MODE = "160000"
+RECORD_HEADER = b"backport"
 
 
 class Entry(Struct, frozen=True):
@@ -28,14 +31,16 @@ class Entry(Struct, frozen=True):
 
 
 class Commit(Struct, frozen=True):
-    sha: str
-    tree: str
-    parents: tuple[str, ...]
+    sha: CommitId
+    tree: TreeId
+    parents: tuple[CommitId, ...]
     author: bytes
     """`Name <email> seconds zone`, as stored."""
     message: bytes
     encoding: str | None
     signed: bool = False
+    record: bytes = b""
+    """Our own header, which says how the commit was made."""
 
     @property
     def text(self) -> str:
@@ -55,13 +60,14 @@ def parse_commit(sha: str, raw: bytes) -> Commit:
     fields = [line.partition(b" ")[::2] for line in head.split(b"\n")]
     last = dict(fields)
     return Commit(
-        sha=sha,
-        tree=last[b"tree"].decode(),
-        parents=tuple(value.decode() for key, value in fields if key == b"parent"),
+        sha=CommitId(sha),
+        tree=TreeId(last[b"tree"].decode()),
+        parents=tuple(CommitId(value.decode()) for key, value in fields if key == b"parent"),
         author=last[b"author"],
         message=message,
         encoding=last.get(b"encoding", b"").decode() or None,
         signed=any(key.startswith(b"gpgsig") for key in last),
+        record=last.get(RECORD_HEADER, b""),
     )
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from backport.errors import GitError
 from backport.git.repo import Repo
+from backport.model import CommitId
 
 _HEADS = "refs/heads/"
 _FETCH = (
@@ -36,10 +37,10 @@ class Remote:
         return self._list("HEAD", f"{_HEADS}*")
 
     @cached_property
-    def branches(self) -> dict[str, str]:
+    def branches(self) -> dict[str, CommitId]:
         """Each branch's tip."""
         return {
-            ref.removeprefix(_HEADS): value
+            ref.removeprefix(_HEADS): CommitId(value)
             for value, ref in self._listing
             if ref.startswith(_HEADS) and not value.startswith("ref: ")
         }
@@ -50,13 +51,13 @@ class Remote:
         name = next(heads, "").removeprefix(f"ref: {_HEADS}")
         return name if name in self.branches else None
 
-    def current_tip(self, branch: str) -> str | None:
+    def current_tip(self, branch: str) -> CommitId | None:
         """Ask again, and fetch the branch if it is there."""
         for cached in ("_listing", "branches"):
             self.__dict__.pop(cached, None)
         return self.fetch_branch(branch) if branch in self.branches else None
 
-    def fetch_branch(self, branch: str) -> str:
+    def fetch_branch(self, branch: str) -> CommitId:
         tip = self.branches[branch]
         # Having the commit is not enough: a killed fetch can leave it without its trees.
         if tip not in self._fetched and self.repo.find(f"refs/remotes/{self.name}/{branch}") != tip:
@@ -69,7 +70,7 @@ class Remote:
         self._fetched.add(tip)
         return tip
 
-    def fetch_tag(self, tag: str) -> str | None:
+    def fetch_tag(self, tag: str) -> CommitId | None:
         """The commit of a tag, if the remote has that tag."""
         ref = f"refs/tags/{tag}"
         for value, name in self._list("refs/tags/*"):

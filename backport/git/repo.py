@@ -17,6 +17,7 @@ from backport.command_log import log_command
 from backport.errors import GitError, UsageError
 from backport.git.batch import Batch
 from backport.git.objects import TREE_MODE, Commit, Entry, parse_commit, parse_tree
+from backport.model import CommitId, TreeId
 
 try:
     from git.cmd import Git
@@ -24,12 +25,17 @@ except ImportError as error:  # GitPython looks for git while it is imported.
     raise GitError("git was not found.", "Install git 2.38 or newer.") from error
 
 OLDEST_GIT = (2, 38)
+# The user's hooks, sparse patterns and background jobs are meant for their own checkout.
+WITHOUT_HOOKS = (
+    *("-c", f"core.hooksPath={os.devnull}", "-c", "core.sparseCheckout=false"),
+    *("-c", "core.fsmonitor=false", "-c", "maintenance.auto=false"),
+)
 _RECALLED = 64
 _OBJECT_HEADER = re.compile(rb"([0-9a-f]+) \w+ (\d+)\n")
-# Set by git for hooks and aliases. They would point our worktrees at the user's index.
-_CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
+# git sets these for hooks and aliases. They would point our worktrees at the user's index.
+CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 # These overrule the options that we give.
-_TASTE_VARIABLES = (
+_OPTION_VARIABLES = (
     "GIT_DIFF_OPTS",
     *(f"GIT_{kind}_PATHSPECS" for kind in ("LITERAL", "GLOB", "NOGLOB", "ICASE")),
 )
@@ -49,6 +55,11 @@ class Repo:
         """Shared by all worktrees."""
         self.root = root
         """The user's checkout. None in a bare clone."""
+        self.env: dict[str, str] = {}
+        """More variables for every git command."""
+        self.credentials: dict[str, str] = {}
+        """More variables for the commands that talk to a remote."""
+        self._ignored: tuple[str, ...] = (*CHECKOUT_VARIABLES, *_OPTION_VARIABLES)
         self._git = Git(root or git_dir)
         self._reader = Batch(lambda: self._start("cat-file", "--batch-command"))
         self._tree_writer = Batch(lambda: self._start("mktree", "-z", "--missing", "--batch"))
@@ -62,6 +73,7 @@ class Repo:
     def open(cls, path: Path) -> Iterator[Repo]:
         """Open the repository that holds `path`."""
         finder = cls(path, path)
+        finder._ignored = ()
         if finder._git.version_info < OLDEST_GIT:
             version = ".".join(map(str, finder._git.version_info))
             raise GitError(f"git {version} is too old.", "Install git 2.38 or newer.")
@@ -73,8 +85,6 @@ class Repo:
         if not folders:
             reason = found.err.removeprefix("fatal: ")
             raise UsageError(reason, "Run backport inside a clone of the project.")
-        for name in (*_CHECKOUT_VARIABLES, *_TASTE_VARIABLES):
-            os.environ.pop(name, None)
         repo = cls(folders[0], folders[1] if len(folders) > 1 else None)
         try:
             yield repo
@@ -121,12 +131,15 @@ class Repo:
         self, *args: str, env: Mapping[str, str] | None = None, credentials: bool = False
     ) -> subprocess.Popen[bytes]:
         log_command(["git", *args])
-        hidden = {} if credentials else dict.fromkeys(secrets.token_variables(), "")
+        tokens = self.credentials if credentials else dict.fromkeys(secrets.token_variables(), "")
+        env = {**self.env, **tokens, **(env or {})}
+        # GitPython can only add to the environment.
+        unset = [f"-u{name}" for name in self._ignored if name in os.environ and name not in env]
         running = self._git.execute(
-            [Git.GIT_PYTHON_GIT_EXECUTABLE, *args],
+            [*(["env", *unset] if unset else []), Git.GIT_PYTHON_GIT_EXECUTABLE, *args],
             as_process=True,
             istream=subprocess.PIPE,
-            env={**hidden, **(env or {})},
+            env=env,
         )
         # Otherwise GitPython stops the process as soon as its wrapper is dropped.
         process, running.proc = running.proc, None
@@ -149,7 +162,7 @@ class Repo:
         done = self.attempt("config", *([f"--type={kind}"] if kind else []), "--get", key)
         return None if done.code else os.fsdecode(done.out).removesuffix("\n")
 
-    def find(self, revision: str) -> str | None:
+    def find(self, revision: str) -> CommitId | None:
         """The commit that a revision names, if any. Safe for users' text."""
         if "\0" in revision or "\n" in revision:
             return None
@@ -157,9 +170,9 @@ class Repo:
         if not answer:  # Some revisions, such as an `@{upstream}` that is not set, make git exit.
             self._reader.stop()
         found = _OBJECT_HEADER.fullmatch(answer)
-        return found[1].decode() if found else None
+        return CommitId(found[1].decode()) if found else None
 
-    def resolve(self, revision: str) -> str:
+    def resolve(self, revision: str) -> CommitId:
         if found := self.find(revision):
             return found
         raise UsageError(
@@ -173,8 +186,8 @@ class Repo:
     def is_ancestor(self, ancestor: str, descendant: str) -> bool:
         return self.attempt("merge-base", "--is-ancestor", ancestor, descendant).code == 0
 
-    def merge_base(self, one: str, other: str) -> str | None:
-        return self.attempt("merge-base", one, other).out.decode().strip() or None
+    def merge_base(self, one: str, other: str) -> CommitId | None:
+        return CommitId(self.attempt("merge-base", one, other).out.decode().strip()) or None
 
     def size(self, object_id: str) -> int:
         return self._header("info", object_id)[1]
@@ -189,7 +202,7 @@ class Repo:
         return self._commits[sha]
 
     def tree(self, commit_or_tree: str) -> Tree:
-        return Tree(self, self._header("info", f"{commit_or_tree}^{{tree}}")[0])
+        return Tree(self, TreeId(self._header("info", f"{commit_or_tree}^{{tree}}")[0]))
 
     def folder(self, tree_id: str) -> dict[str, Entry]:
         """The entries of one tree object, by name."""
@@ -197,15 +210,15 @@ class Repo:
             self._folders[tree_id] = parse_tree(self.blob(tree_id), len(tree_id) // 2)
         return self._folders[tree_id]
 
-    def empty_tree(self) -> str:
-        return self._write_tree("")
+    def empty_tree(self) -> TreeId:
+        return TreeId(self._write_tree(""))
 
     def write_blob(self, content: bytes) -> str:
         return self.text("hash-object", "-w", "--stdin", "--no-filters", input=content)
 
-    def edit_tree(self, tree_id: str, edits: Mapping[str, Entry | None]) -> str:
+    def edit_tree(self, tree_id: TreeId, edits: Mapping[str, Entry | None]) -> TreeId:
         """A copy of a tree with these paths set, or removed where the value is None."""
-        return self._edit_folder(tree_id, edits) or self.empty_tree()
+        return TreeId(self._edit_folder(tree_id, edits) or self.empty_tree())
 
     def _edit_folder(self, tree_id: str | None, edits: Mapping[str, Entry | None]) -> str | None:
         entries: dict[str, Entry | None] = dict(self.folder(tree_id)) if tree_id else {}
@@ -253,7 +266,7 @@ class Repo:
 class Tree:
     """The files of one commit. Looking up a path costs its depth, not the tree's size."""
 
-    def __init__(self, repo: Repo, tree_id: str) -> None:
+    def __init__(self, repo: Repo, tree_id: TreeId) -> None:
         self.repo = repo
         self.id = tree_id
 

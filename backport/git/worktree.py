@@ -10,12 +10,8 @@ from pathlib import Path
 
 from backport.errors import GitError
 from backport.git.objects import SUBMODULE_MODE
-from backport.git.repo import Repo
+from backport.git.repo import WITHOUT_HOOKS, Repo
 from backport.locks import write_atomically
-
-# The user's hooks, sparse patterns and file monitor are meant for their own checkout.
-_SETTINGS = (f"core.hooksPath={os.devnull}", "core.sparseCheckout=false", "core.fsmonitor=false")
-_PLAIN = tuple(word for setting in _SETTINGS for word in ("-c", setting))
 
 
 class Worktree:
@@ -33,7 +29,7 @@ class Worktree:
             f"--git-dir={self.path / '.git'}",
             f"--work-tree={self.path}",
         )
-        return self.repo.text(*_PLAIN, *where, *args, input=input, env=env)
+        return self.repo.text(*WITHOUT_HOOKS, *where, *args, input=input, env=env)
 
     def paths(self, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
         """The output of a command that was given `-z`."""
@@ -82,7 +78,7 @@ class Worktree:
         git_dir = self.repo.git_dir
         if (git_dir / "reftable").is_dir():  # HEAD is no plain file there.
             add = ("worktree", "add", "-q", "--detach", "--no-checkout", str(self.path), commit)
-            self.repo.run(*_PLAIN, *add)
+            self.repo.run(*WITHOUT_HOOKS, *add)
             return
         admin_dir = git_dir / "worktrees" / f"backport-{uuid.uuid4().hex[:12]}"
         draft = git_dir / "backport" / "unfinished" / admin_dir.name
@@ -107,7 +103,7 @@ class Worktree:
         if ".gitmodules" in tree and any(e.mode == SUBMODULE_MODE for e in tree.files.values()):
             # `--init` would write to the user's config, which worktrees share.
             update = ("submodule", "update", "--quiet", "--recursive", "--force", "--checkout")
-            self.repo.run(*_PLAIN, "-c", "submodule.active=.", "-C", str(self.path), *update)
+            self.repo.run(*WITHOUT_HOOKS, "-c", "submodule.active=.", "-C", str(self.path), *update)
 
     def remove(self) -> None:
         """Works in any state. `git worktree prune` would also drop worktrees of the user's."""

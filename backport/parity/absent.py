@@ -7,7 +7,7 @@ from backport.build.compile_only import TOOLCHAINS, DeviceCompiler
 from backport.model import Result
 from backport.parity.commits import Commits
 from backport.parity.scope import Scope
-from backport.source.file_types import file_type, is_native, is_unit
+from backport.source.file_types import file_type, is_unit
 from backport.source.graph import included_files
 
 
@@ -55,7 +55,7 @@ def compile_for_absent_devices(
 
 
 def _affected_units(scope: Scope, device: str) -> list[str]:
-    changed = {path for path in scope.code if is_native(path)}
+    changed = scope.native
     has_headers = not all(map(is_unit, changed))
     return [
         path

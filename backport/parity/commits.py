@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 
+from backport.model import CommitId
+
 
 @dataclass(frozen=True)
 class Commits:
     """The four corners of a backport."""
 
     branch: str
-    base: str
-    head: str
-    source_parent: str | None
-    source: str | None
+    base: CommitId
+    head: CommitId
+    source_parent: CommitId | None
+    source: CommitId | None
     """The newest source commit. None if the originals are not known."""
     changes: list[tuple[str, str]]
     """Each source commit, after the tree that it changed."""

@@ -11,7 +11,7 @@ from backport.parity.commits import Commits
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.parity.supervisor import Journal
-from backport.source.file_types import is_native
+from backport.source.devices import torch_type
 from backport.source.ops.names import ACCELERATOR
 from backport.source.ops.python_lines import read_python
 
@@ -50,49 +50,51 @@ def of_python(scope: Scope, tests: Journal) -> list[FileCoverage]:
     ]
 
 
-def unreached(scope: Scope, tests: Journal, devices: list[str]) -> list[str]:
-    """The files in whose functions no changed line ran, though one could have on these devices."""
-    present = {*devices, *([ACCELERATOR] if set(devices) - {"cpu"} else [])}
-    paths = []
+def reach(scope: Scope, tests: Journal, devices: list[str]) -> dict[str, bool]:
+    """Say whether a changed line ran, for each file whose functions have one for these devices."""
+    present = {
+        *devices,
+        *map(torch_type, devices),
+        *([ACCELERATOR] if {*devices} - {"cpu"} else []),
+    }
+    reached = {}
     for path in _python_files(scope):
-        if scope.layout.role(path).device not in (None, *devices):
+        if scope.layout.role(path).device not in (None, *present):
             continue
         guards = read_python(scope.tree.read(path) or b"").guards
         lines = _executable(scope, tests, path)[1]
-        reachable = {line for line in lines if not guards.get(line) or guards[line] & present}
-        if reachable and not reachable & _ran(tests, path):
-            paths.append(path)
-    return paths
+        if reachable := {line for line in lines if not guards.get(line) or guards[line] & present}:
+            reached[path] = bool(reachable & _ran(tests, path))
+    return reached
 
 
 def of_native(
     builder: Builder, runner: Runner, scope: Scope, commits: Commits
-) -> tuple[list[FileCoverage], list[str]]:
-    """From a second, instrumented build and gcov. Also gives what needs review."""
+) -> tuple[list[FileCoverage], str | None]:
+    """Measure it with a second, instrumented build and gcov, or say why that failed."""
     paths = [
         path
         for path in scope.changed_lines
-        if is_native(path) and scope.layout.role(path).device in (None, "cpu")
+        if path in scope.native and scope.layout.role(path).device in (None, "cpu")
     ]
     if not paths:
-        return [], []
+        return [], None
     instrumented = dataclasses.replace(builder, instrumented=True)
     with instrumented.built("backport", commits.head, commits.branch) as built:
         if not built.ok:
-            return [], [f"C++ coverage was not measured: {built.record.detail}"]
+            return [], built.record.detail
         for counts in built.path.rglob("*.gcda"):
             counts.unlink()
         runner.tests(built, scope, only=scope.tests)
         counted = _gcov(built)
     if not counted:
-        return [], ["C++ coverage was not measured: it needs gcc and gcov, found on PATH."]
+        return [], "it needs gcc and gcov on PATH"
     files = []
     for path in paths:
         lines = counted.get(path, {})
         ran = {line for line, count in lines.items() if count}
         files += _split(path, {*lines} & {*scope.changed_lines[path]}, ran)
-    idle = [file.path for file in files if not file.covered]
-    return files, [f"No test runs the changed code of {', '.join(idle)}."] if idle else []
+    return files, None
 
 
 def _gcov(built: Built) -> dict[str, dict[int, int]]:
@@ -100,7 +102,9 @@ def _gcov(built: Built) -> dict[str, dict[int, int]]:
     counted: dict[str, dict[int, int]] = {}
     for notes in built.path.rglob("*.gcno") if gcov else ():
         command = [str(gcov), "--json-format", "--stdout", notes.name]
-        out = subprocess.run(command, cwd=notes.parent, capture_output=True, check=False).stdout
+        out = subprocess.run(
+            command, cwd=notes.parent, env=built.env, capture_output=True, check=False
+        ).stdout
         for unit in map(json.loads, out.splitlines()):
             for file in unit["files"]:
                 path = (built.path / unit["current_working_directory"] / file["file"]).resolve()

@@ -9,11 +9,12 @@ from functools import cache as memoized
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from backport import cache
-from backport.build import Builder, sealed
+from backport.build import Builder, checksummed
 from backport.locks import digest
-from backport.model import Build
+from backport.model import Build, CommitId
 from backport.parity.cases import Case, cases_of
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
@@ -37,6 +38,12 @@ class SourceRun(msgspec.Struct):
         trouble = self.tests.trouble or self.expected.trouble
         return trouble and f"on the source commit, {trouble}"
 
+    @property
+    def is_repeatable(self) -> bool:
+        return not (
+            self.trouble or self.tests.depends_on_machine or self.expected.depends_on_machine
+        )
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -56,7 +63,7 @@ def own_version() -> str:
 
 @contextmanager
 def recorded(
-    builder: Builder, runner: Runner, scope: Scope, commit: str, *, fresh: bool
+    builder: Builder, runner: Runner, scope: Scope, commit: CommitId, *, fresh: bool
 ) -> Iterator[Recording]:
     key = digest(
         own_version(),
@@ -71,9 +78,9 @@ def recorded(
     with cache.entry("recordings", key, "the source's recording", runner.progress) as folder:
         calls, expected, logs = folder / "calls", folder / "expected", folder / "logs"
         file = folder / "source.json"
-        source = None if fresh else sealed.read(file, SourceRun, calls, expected, logs)
+        source = None if fresh else checksummed.read(file, SourceRun, calls, expected, logs)
         if source:
-            source.build.seconds, source.build.log = 0, None
+            source.build = replace(source.build, seconds=0, log=None)
             shutil.copytree(logs, runner.logs, dirs_exist_ok=True)
         else:
             cache.empty(folder)
@@ -82,20 +89,13 @@ def recorded(
             source = _record(builder, runner, scope, commit, calls, expected)
             for log in runner.logs.glob("*-source.log"):
                 shutil.copy(log, logs)
-            if is_repeatable(source.tests, source.expected) and not source.trouble:
-                sealed.write(file, source, calls, expected, logs)
+            if source.is_repeatable:
+                checksummed.write(file, source, calls, expected, logs)
         yield Recording(source, calls, expected)
 
 
-def is_repeatable(*journals: Journal) -> bool:
-    """False if the machine, and not the code, may have decided an outcome."""
-    ends = (end for journal in journals for end in journal.ends.values())
-    causes = ("SIGKILL", "time limit", "out of memory", "MemoryError")
-    return not any(cause in end.detail for end in ends for cause in causes)
-
-
 def _record(
-    builder: Builder, runner: Runner, scope: Scope, commit: str, calls: Path, expected: Path
+    builder: Builder, runner: Runner, scope: Scope, commit: CommitId, calls: Path, expected: Path
 ) -> SourceRun:
     with builder.built("source", commit, SOURCE_LINEAGE) as built:
         source = SourceRun(built.record)
@@ -107,7 +107,7 @@ def _record(
         def expect(cases: list[Case]) -> Journal:
             return runner.replay(built, scope, "expect", cases, recording=calls, expected=expected)
 
-        source.cases = cases_of(source.tests.calls, runner.devices, runner.config.timeout)
+        source.cases = cases_of(source.tests.calls, runner.torch_types, runner.config.timeout)
         source.expected = expect([case for case in source.cases if not case.is_resized])
         if not source.trouble:
             source.expected.ends |= _safe_ends([c for c in source.cases if c.is_resized], expect)

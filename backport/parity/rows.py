@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from backport.build.builder import SIDE_NAMES
 from backport.config import Config
 from backport.model import Build, OpResult
@@ -15,7 +17,7 @@ from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.parity.supervisor import Call, End, Journal
 from backport.source import cpp
-from backport.source.file_types import is_native
+from backport.source.devices import torch_type
 from backport.source.ops.names import key
 
 SHARED = "(shared code)"
@@ -42,10 +44,10 @@ class Observed:
     def why_nothing_ran(self) -> str | None:
         if self.cause or not self.source:
             return self.cause
-        if trouble := self.tests.trouble or self.replayed.trouble:
-            return f"on the backport, {trouble}"
         if self.source.trouble:
             return self.source.trouble
+        if trouble := self.tests.trouble or self.replayed.trouble:
+            return f"on the backport, {trouble}"
         # An extension that is built on first use leaves none behind, but does have kernels.
         journals = {"source": self.source.tests, "backport": self.tests}
         for build in self.builds:
@@ -68,13 +70,13 @@ class _Table:
         self._layout = scope.layout
         self._cases: dict[Cell, list[Case]] = defaultdict(list)
         for case in seen.cases:
-            self._cases[self._op_of_call(case.call), case.device].append(case)
+            self._cases[self._op_of_call(case.call), self._device(case.device)].append(case)
         self._compiled: dict[Cell, dict[str, Compiled]] = defaultdict(dict)
         for path, compiled in seen.compiled.items():
             for op in self._layout.role(path).ops or {SHARED}:
                 self._compiled[op, compiled.device][path] = compiled
         self._oversized = {
-            (self._op_of_call(call), call.device): call.over
+            (self._op_of_call(call), self._device(call.device)): call.over
             for call in (seen.source.tests.oversized if seen.source else ())
         }
         self._crashes = dict(self._crashed_cells())
@@ -84,7 +86,7 @@ class _Table:
         required = {(op, device) for op, devices in touched.ops.items() for device in devices}
         placed = {device for _, device in required}
         required |= {(SHARED, device) for device in touched.devices - placed}
-        if not touched.ops and not required and any(map(is_native, self._scope.code)):
+        if not touched.ops and not required and self._scope.native:
             required.add((SHARED, "cpu"))
         for device in self._config.parity.require_devices:
             required |= {(op, device) for op in touched.ops or [SHARED] * bool(self._scope.code)}
@@ -92,16 +94,19 @@ class _Table:
         cells = required | {*self._cases, *self._crashes}
         cells |= {(op, device) for op in touched.ops for device in self._layout.devices(op)}
         rows = {cell: self._row(*cell) for cell in cells}
-        for op in touched.ops:
+        for op in touched.ops.keys() - {op for op, _ in required}:
             # A change that belongs to no one device has to be seen working on some device.
             if not any(cell[0] == op and row.result == "passed" for cell, row in rows.items()):
                 devices = self._layout.devices(op) or {"cpu"}
-                if not any(cell[0] == op for cell in required):
-                    required.add((op, "cpu" if "cpu" in devices else min(devices)))
-        rows |= {cell: self._row(*cell) for cell in required - {*rows}}
-        for cell in required:
-            rows[cell].required = True
+                cell = (op, "cpu" if "cpu" in devices else min(devices))
+                rows[cell] = replace(self._row(*cell), required=True, any_device=True)
+        rows |= {cell: replace(rows[cell], required=True) for cell in required}
         return [rows[cell] for cell in sorted(rows)]
+
+    def _device(self, type_: str) -> str:
+        """Return the device here that torch calls by this name."""
+        present = self._runner.interpreter.devices
+        return next((device for device in present if torch_type(device) == type_), type_)
 
     def _op_of_call(self, call: Call) -> str:
         name = call.name.split(".")[0]
@@ -123,7 +128,7 @@ class _Table:
             if end.outcome == "stopped" and end.id in seen.broken:
                 name, _, device = "".join(end.kernels).rpartition("@")
                 for op in [self._op_of_kernel(name)] if name else ops:
-                    yield (op, device or "cpu"), f"{end.id} {end.detail}"
+                    yield (op, self._device(device or "cpu")), f"{end.id} {end.detail}"
         source_died = seen.source and (seen.source.tests.died or seen.source.expected.died)
         for journal in (seen.tests, seen.replayed):
             if journal.died and not source_died:
@@ -133,7 +138,7 @@ class _Table:
         seen = self._seen
         cases = self._cases.get((op, device), [])
         if op == SHARED:
-            cases = [case for case in seen.cases if case.device == device]
+            cases = [case for case in seen.cases if self._device(case.device) == device]
         wrong = [c for c in cases if seen.replayed.outcome(c.id) in ("differs", "stopped")]
         # Results from code that is not the built code say nothing, either way.
         if wrong and not seen.replayed.done.foreign and op != SHARED:
@@ -193,9 +198,8 @@ class _Table:
             return f"its calls gave no values to compare {expected.detail}".strip()
         files = [
             path
-            for path in self._scope.code
-            if is_native(path)
-            and (role := self._layout.role(path)).device in (None, device)
+            for path in sorted(self._scope.native)
+            if (role := self._layout.role(path)).device in (None, device, torch_type(device))
             and (op in role.ops or not role.ops)
         ]
         if files and not _reached(map(self._expected, proving), device):
@@ -231,4 +235,4 @@ class _Table:
 
 def _reached(expected: Iterator[End], device: str) -> set[str]:
     kernels = (kernel.rpartition("@") for end in expected for kernel in end.kernels)
-    return {name for name, _, where in kernels if where == device}
+    return {name for name, _, where in kernels if where == torch_type(device)}

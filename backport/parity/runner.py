@@ -14,6 +14,7 @@ from backport.parity.cases import Case
 from backport.parity.scope import Scope
 from backport.parity.supervisor import Journal, supervise
 from backport.progress import Progress
+from backport.source.devices import torch_type
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Runner:
     checkout: Path | None
     logs: Path
     progress: Progress
+
+    @property
+    def torch_types(self) -> list[str]:
+        """The devices as torch names them, and so as recorded calls do."""
+        return list(map(torch_type, self.devices))
 
     def tests(
         self,
@@ -47,7 +53,8 @@ class Runner:
             "only": only and list(only),
             "seed": seed,
             "recording": recording,
-            "devices": ["cpu", *self.devices],
+            "devices": ["cpu", *self.torch_types],
+            "data_files": scope.data_files if follows else [],
             "watch": scope.watched,
             "changed_lines": {path: lines[path] for path in lines if path.endswith(".py")},
         }

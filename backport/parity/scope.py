@@ -8,11 +8,13 @@ from backport.build.recipe import import_roots
 from backport.config import Config
 from backport.git import Repo
 from backport.git.diff import diff
-from backport.source.file_types import CODE_SUFFIXES, is_native
+from backport.source.file_types import CODE_SUFFIXES
 from backport.source.graph import python_dependencies
 from backport.source.ops.changes import Touched, touched
 from backport.source.ops.paths import facts_of
 from backport.source.ops.roles import Layout
+from backport.source.ops.users import Users
+from backport.source.readers import is_documentation, needs_of_document, readers_of
 from backport.source.search import matches_in
 
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
@@ -22,6 +24,10 @@ _TORCH_NAMESPACES = {
     *("aten", "prim", "prims", "profiler", "quantized", "inductor", "higher_order", "mkldnn"),
     *("c10d", "_c10d_functional", "c10d_functional", "onnx", "load_library", "at", "c10", "std"),
 }
+# Settings of CI, git and linters, type stubs and lists of packages. The project does not read them.
+_FOR_TOOLS = re.compile(
+    r"(.*/)?(\..*|.*\.pyi|py\.typed|CODEOWNERS|requirements.*\.txt|(pytest|tox|mypy)\.ini)"
+)
 _NOT_PACKAGES = {"setup", "conftest", "noxfile", "docs"}
 
 
@@ -55,20 +61,44 @@ class Scope:
 
     @cached_property
     def code(self) -> list[str]:
-        """The changed files that can alter what the project computes."""
-        kinds = {path: self.layout.role(path).kind for path in self.changed}
+        """The changed files that may alter what the project or its tests compute."""
+        return [path for path in self.changed if path in self.native or self._is_code(path)]
+
+    def _is_code(self, path: str) -> bool:
+        if is_documentation(self.tree, path):
+            return needs_of_document(self.tree, path) == "parity"
+        return not (path.endswith(".py") and self.layout.role(path).kind == "test")
+
+    @cached_property
+    def native(self) -> set[str]:
+        """The changed files that a compiler reads. An included file may have any name."""
+        users = Users(self.layout)
+        return {path for path in self.changed if facts_of(path).is_native or users.includers(path)}
+
+    @cached_property
+    def data_files(self) -> list[str]:
+        """The changed files that have evidence only if a test reads them."""
         return [
             path
-            for path, kind in kinds.items()
-            if kind not in ("test", "docs")
-            and not path.startswith(".")
-            and (kind != "other" or is_native(path) or path.endswith(".py") or self._ships(path))
+            for path in self._readers
+            if (entry := self.tree.entry(path)) and entry.is_file
+            if self.layout.role(path).kind != "kernel" and not _FOR_TOOLS.fullmatch(path)
+            if not self._is_build_input(path)
         ]
 
-    def _ships(self, path: str) -> bool:
-        entry = self.tree.entry(path)
-        is_submodule = entry is not None and entry.kind == "commit"
-        return is_submodule or bool({*path.split("/")[:-1][:2]} & {*self.packages})
+    def _is_build_input(self, path: str) -> bool:
+        """Whether build rules name a file and no other code does. Then the build is its test."""
+        readers = readers_of(self.tree, path, by_search=False)
+        return bool(readers) and all(map(self._is_build_rule, readers))
+
+    @cached_property
+    def _readers(self) -> dict[str, list[str]]:
+        """The files that name each changed file which is neither code nor a build rule."""
+        return {
+            path: readers_of(self.tree, path)
+            for path in self.code
+            if not (path in self.native or path.endswith(".py") or self._is_build_rule(path))
+        }
 
     @cached_property
     def changed_lines(self) -> dict[str, list[int]]:
@@ -82,12 +112,28 @@ class Scope:
     @cached_property
     def watched(self) -> list[str]:
         """The Python files whose public calls are recorded."""
+        if self._affected or self.native:
+            return self._affected
+        # Only tests or settings changed, so what the tests call is all that can be compared.
+        used = {path for test in self.tests for path in self._dependencies(test)}
+        return sorted(p for p in used if p.endswith(".py") and self.layout.role(p).kind != "test")
+
+    @cached_property
+    def _affected(self) -> list[str]:
         of_ops = (path for op in self.touched.ops for path in self.layout.files(op))
         wrappers = {path for path in of_ops if self.layout.role(path).kind == "wrapper"}
-        changed = {path for path in self.code if self.layout.role(path).kind != "build"}
+        changed = {
+            path
+            for path in (*self.code, *self._data_readers)
+            if self.layout.role(path).kind not in ("build", "test")
+        }
         if self._reaches_every_op:
             wrappers |= {p for p in self.tree.files if self.layout.role(p).kind == "wrapper"}
         return sorted(p for p in wrappers | changed if p.endswith(".py") and p in self.tree)
+
+    @cached_property
+    def _data_readers(self) -> set[str]:
+        return {reader for path in self.data_files for reader in self._readers[path]}
 
     @cached_property
     def _reaches_every_op(self) -> bool:
@@ -103,10 +149,10 @@ class Scope:
         every = [path for path in self.tree.files if _TEST_FILE.fullmatch(path)]
         globs = self._config.parity.tests
         chosen = {p for p in self.tree.files if any(fnmatch.fnmatch(p, g) for g in globs)}
-        if self._all_tests:
+        if self._all_tests or any(map(self._has_no_known_reader, self.data_files)):
             return sorted({*every, *chosen})
         mapped = {path for op in self.touched.ops for path in self.layout.files(op)}
-        affected = {*self.changed, *self.watched}
+        affected = {*self.changed, *self._affected, *self._data_readers}
         fixtures = tuple(
             path.removesuffix("conftest.py")
             for path in self.changed
@@ -115,8 +161,11 @@ class Scope:
         for test in every:
             if test in mapped or test.startswith(fixtures) or self._imports_any(test, affected):
                 chosen.add(test)
-        has_native_change = any(not path.endswith(".py") for path in self.code)
-        return sorted(chosen or (every if has_native_change else ()))
+        is_unplaced = any(not p.endswith(".py") or self._is_build_rule(p) for p in self.code)
+        return sorted(chosen or (every if is_unplaced else ()))
+
+    def _has_no_known_reader(self, path: str) -> bool:
+        return all(map(self._is_build_rule, self._readers[path]))
 
     def _imports_any(self, test: str, paths: set[str]) -> bool:
         seen, pending = {test}, [test]

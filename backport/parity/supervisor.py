@@ -13,7 +13,8 @@ import msgspec
 from backport import process
 from backport.build import Built
 from backport.build.diagnostics import first_error
-from backport.build.disk import no_space, require_space
+from backport.build.disk import require_space
+from backport.errors import FREE_SPACE, BackportError
 from backport.progress import Update
 
 MOST_RESTARTS = 20
@@ -68,6 +69,7 @@ class End(msgspec.Struct, tag="end", tag_field="event"):
     proves: bool = False
     unstable: list[str] = []
     peer: str = ""
+    out_of_memory: bool = False
 
 
 class Done(msgspec.Struct, tag="done", tag_field="event"):
@@ -77,6 +79,7 @@ class Done(msgspec.Struct, tag="done", tag_field="event"):
     left_out: dict[str, int] = {}
     lines: dict[str, list[int]] = {}
     executable: dict[str, tuple[list[int], list[int]]] = {}
+    opened: list[str] = []
 
 
 class Journal(msgspec.Struct):
@@ -88,6 +91,8 @@ class Journal(msgspec.Struct):
     """Why the run is incomplete or cannot be trusted."""
     died: bool = False
     """The process crashed or hung outside any test or call."""
+    depends_on_machine: bool = False
+    """Time or memory ran out, so another run may end in another way."""
 
     def outcome(self, id: str) -> str | None:
         return self.ends[id].outcome if id in self.ends else None
@@ -106,7 +111,7 @@ class _Reader:
     offset: int = 0
     since: float = field(default_factory=time.monotonic)
 
-    def __call__(self, _: bytes) -> str | None:
+    def __call__(self, _: bytes) -> process.Limit | None:
         with self.path.open("rb") as file:
             file.seek(self.offset)
             lines = file.read().split(b"\n")[:-1]
@@ -117,7 +122,7 @@ class _Reader:
         limit = max(self.timeout, _LEAST_SECONDS_TO_START)
         if self.current:
             limit = self.current.limit or self.timeout
-        return process.time_limit(limit) if time.monotonic() - self.since > limit else None
+        return process.Limit(limit) if time.monotonic() - self.since > limit else None
 
     def _take(self, event: Call | Start | End | Done) -> None:
         if isinstance(event, Call):
@@ -126,6 +131,7 @@ class _Reader:
             self.current = event
         elif isinstance(event, End):
             self.journal.ends[event.id], self.current = event, None
+            self.journal.depends_on_machine |= event.out_of_memory
             self.update(f"{len(self.journal.ends)} done")
         else:
             self.journal.done, self.finished = event, True
@@ -160,6 +166,7 @@ def supervise(
             ended = process.run(command, cwd=built.path, env=env, log=log, watch=reader)
             reader(b"")
             _require_space(ended, journal, log)
+            journal.depends_on_machine |= ended.depends_on_machine
             if reader.finished:
                 if ended.code < 0 or ended.limit:  # A corrupted heap often shows only on exit.
                     journal.trouble, journal.died = f"on exit, the process {ended}", True
@@ -187,7 +194,7 @@ def _require_space(ended: process.Ended, journal: Journal, log: Path) -> None:
     if ended.code > 0:
         complaints.append(last_line := _last_run(log).rstrip().rpartition("\n")[2])
         if ended.code == _CANNOT_WRITE and last_line.startswith("backport "):
-            raise no_space(f"{last_line}.")
+            raise BackportError(f"{last_line}.", FREE_SPACE)
     require_space(log.parent, "\n".join(complaints))
 
 

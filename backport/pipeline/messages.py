@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from backport.apply import Series
 from backport.git import Commit, Repo
 from backport.git.commits import CommitWriter, as_utf8, person
+from backport.model import CommitId
+from backport.pipeline.record import Record
 
 SIGN_OFF = b"Signed-off-by: "
 _PICKED_FROM = b"(cherry picked from commit "
@@ -51,19 +53,29 @@ def _split(message: bytes) -> tuple[bytes, list[bytes]]:
 
 
 def commit_series(
-    repo: Repo, series: Series, base: str, *, squash: bool, signoff: bool, trial: bool = False
-) -> tuple[str, dict[str, str]]:
-    """Commit the steps that change something. Gives the head, and each source's new commit."""
-    writer = CommitWriter(repo, trial=trial)
+    repo: Repo,
+    series: Series,
+    base: CommitId,
+    *,
+    squash: bool = False,
+    signoff: bool = False,
+    record: Record | None = None,
+) -> tuple[CommitId, dict[CommitId, CommitId]]:
+    """Commit the steps that change something. Return the head, and each source's new commit.
+
+    Without a `record` the commits are only a trial, and are not signed.
+    """
+    writer = CommitWriter(repo, trial=not record)
     trees = [repo.tree(base).id, *(step.tree for step in series.steps)]
     steps = [step for step, before in zip(series.steps, trees, strict=False) if step.tree != before]
     if series.tree == trees[0]:
         return base, {}
     head = base
-    carried: dict[str, str] = {}
+    made: dict[CommitId, CommitId] = {}
     for group in [steps] if squash else [[step] for step in steps]:
         sources = [step.pick.commit for step in group]
         message = message_for(sources, writer.committer if signoff else None)
-        head = writer.write(group[-1].tree, head, message, like=sources[0])
-        carried |= {source.sha: head for source in sources}
-    return head, carried
+        header = record.header_for if record and group[-1] is steps[-1] else None
+        head = writer.write(group[-1].tree, head, message, sources[0], header)
+        made |= {source.sha: head for source in sources}
+    return head, made

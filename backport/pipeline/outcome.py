@@ -1,34 +1,33 @@
-"""How a command's errors and its report folder end up in its report."""
+"""Puts a command's errors into its results, and writes its report folder."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from backport.errors import BackportError, explained
 from backport.git import Repo
-from backport.model import Report, Target
-from backport.report.verdict import decide
+from backport.report.schema import Report
+from backport.report.view import to_report
+from backport.results import Error, Results
 from backport.secrets import redact
 
-
-@contextmanager
-def recording_errors(target: Target) -> Iterator[None]:
-    """Put an error in the target's report. One while publishing leaves the verdict as it is."""
-    try:
-        yield
-    except (BackportError, OSError) as raised:
-        _record(target, explained(raised))
+EXPECTED_ERRORS = (BackportError, OSError)
 
 
-def _record(target: Target, error: BackportError) -> None:
-    target.error = redact(f"{error.cause} {error.next_step}".strip())
-    target.error_code = error.exit_code
-    if target.status == "failed":
-        decide(target)
+def stopped_by(
+    raised: BackportError | OSError, results: Results, *, before_verdict: bool = True
+) -> Results:
+    """Add an error to the results. One after the verdict leaves the status as it is."""
+    if results.error:
+        return results
+    error = explained(raised)
+    text = redact(f"{error.cause} {error.next_step}".strip())
+    return replace(results, error=Error(text, error.exit_code, before_verdict))
 
 
-def prepare(report_dir: str | Path | None, inputs: Iterable[str | Path] = ()) -> None:
-    """Find a bad folder before the work, and let no earlier report speak for a run that dies.
+def prepare_report_dir(report_dir: str | Path | None, inputs: Iterable[str | Path] = ()) -> None:
+    """Make the folder now, and remove its old report, so that a run which dies leaves none.
 
     A report that is one of the command's `inputs` has to stay.
     """
@@ -39,18 +38,17 @@ def prepare(report_dir: str | Path | None, inputs: Iterable[str | Path] = ()) ->
         Path(report_dir, folder.REPORT).unlink(missing_ok=True)
 
 
-def conclude(repo: Repo, targets: list[Target], report_dir: str | Path | None) -> Report:
-    """If the folder cannot be written, the report still tells of a pull request that was opened."""
-    report = Report(targets=targets)
+def write_report(repo: Repo, results: Sequence[Results], report_dir: str | Path | None) -> Report:
+    """Make the report. If its folder cannot be written, it still tells what was done."""
+    report = to_report(results)
     if report_dir:
         from backport.report import folder
 
         try:
             folder.write(repo, report, Path(report_dir))
-        except (BackportError, OSError) as raised:
-            error = explained(raised)
-            cause = f"The report was not written to {report_dir}: {error.cause}"
-            for target in targets:
-                if not target.error:
-                    _record(target, BackportError(cause, error.next_step))
+        except EXPECTED_ERRORS as raised:
+            why = explained(raised)
+            cause = f"The report was not written to {report_dir}: {why.cause}"
+            error = BackportError(cause, why.next_step)
+            return to_report(stopped_by(error, each, before_verdict=False) for each in results)
     return report

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from backport.apply import Pick, Series
 from backport.errors import BackportError
@@ -15,40 +16,44 @@ from backport.git import Repo
 from backport.git.merge import scratch_commit
 from backport.git.worktree import Worktree
 from backport.locks import file_name, write_atomically
-from backport.model import RelatedCommit, Resolve
+from backport.model import CommitId, RelatedCommit, Resolve, TreeId
+from backport.phrases import some
 from backport.pipeline import resolution
 from backport.pipeline.messages import commit_series
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace
-from backport.report.wording import some
+from backport.plan.planner import Plan
+from backport.results import Gap
 
 
-class PausedPick(msgspec.Struct, kw_only=True):
+class PausedPick(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     head_branch: str
     checkout: str | None
     """Where the config comes from."""
     request: PickRequest
     branch: str
-    base: str
+    base: CommitId
     source_branch: str | None
-    picks: list[tuple[str, str | None]]
+    picks: list[tuple[CommitId, CommitId | None]]
     """Each source commit, with the parent that its change is measured from."""
     prerequisites: list[RelatedCommit]
     fixes: list[RelatedCommit]
+    gaps: list[Gap] = []
     resolve: Resolve
-    resolved: dict[str, str]
+    resolved: dict[CommitId, TreeId]
     """For each source commit that a person resolved, the tree that they made."""
-    stopped_at: str
-    stop_tree: str
+    stopped_at: CommitId
+    stop_tree: TreeId
     unmerged: list[str]
     worktree_ready: bool = False
     """False if a kill came while the worktree still showed an earlier conflict."""
     heads: list[str] = []
     """What each `--continue` committed."""
 
-    def load_picks(self, repo: Repo) -> list[Pick]:
-        return [Pick(repo.commit(sha), parent) for sha, parent in self.picks]
+    def plan(self, repo: Repo) -> Plan:
+        picks = [Pick(repo.commit(sha), parent) for sha, parent in self.picks]
+        return Plan(picks, self.prerequisites, self.fixes, self.gaps)
 
 
 def folder(workspace: Workspace) -> Path:
@@ -75,8 +80,12 @@ def load(path: Path) -> PausedPick:
     except (ValueError, msgspec.ValidationError) as error:
         raise BackportError(
             f"The paused pick in {path} is damaged, or is from a later backport: {error}",
-            f"To drop it: backport pick --abort --branch={shlex.quote(path.stem)}",
+            how_to_drop(path.stem),
         ) from None
+
+
+def how_to_drop(name: str) -> str:
+    return f"To drop it: backport pick --abort --branch={shlex.quote(name)}"
 
 
 def is_laid_out(workspace: Workspace, state: PausedPick) -> bool:
@@ -88,9 +97,8 @@ def pause(workspace: Workspace, state: PausedPick, series: Series) -> None:
     assert series.stop
     repo = workspace.repo
     worktree = worktree_of(workspace, state.head_branch)
-    state.worktree_ready = False
-    save(workspace, state)
-    done, _ = commit_series(repo, series, state.base, squash=False, signoff=False, trial=True)
+    save(workspace, replace(state, worktree_ready=False))
+    done, _ = commit_series(repo, series, state.base)
     worktree.check_out(done, series.stop.tree)
     rows = []
     for file in series.stop.unmerged:
@@ -99,16 +107,15 @@ def pause(workspace: Workspace, state: PausedPick, series: Series) -> None:
             if entry:
                 rows.append(f"{entry.mode} {entry.id} {stage}\t{file.path}\0")
     worktree.run("update-index", "-z", "--index-info", input=os.fsencode("".join(rows)))
-    keep(workspace, state)
-    state.worktree_ready = True
-    save(workspace, state)
+    keep_objects(workspace, state)
+    save(workspace, replace(state, worktree_ready=True))
 
 
-def keep(workspace: Workspace, state: PausedPick) -> None:
+def keep_objects(workspace: Workspace, state: PausedPick) -> None:
     """Keep `git gc` from the commits and trees that continuing needs, however long the pause."""
     repo = workspace.repo
     parents = {parent for _, parent in state.picks}
-    kept = [sha for sha, _ in state.picks if sha not in parents]
+    kept: list[str] = [sha for sha, _ in state.picks if sha not in parents]
     kept += [scratch_commit(repo, tree) for tree in state.resolved.values()]
     keeper = scratch_commit(repo, state.stop_tree, *dict.fromkeys([state.base, *kept]))
     ref = _unlocked_keeper(workspace, state_file(workspace, state.head_branch))
@@ -147,7 +154,7 @@ def _differs_from(workspace: Workspace, state: PausedPick, tree: str) -> bool:
     return resolution.differs_from(worktree_of(workspace, state.head_branch), tree, stop, source)
 
 
-def read_resolution(workspace: Workspace, state: PausedPick) -> tuple[str, list[str]]:
+def read_resolution(workspace: Workspace, state: PausedPick) -> tuple[TreeId, list[str]]:
     """The tree that the person made, and the build products that were left out of it."""
     trees = map(workspace.repo.tree, (state.stop_tree, state.base, state.stopped_at))
     worktree = worktree_of(workspace, state.head_branch)
@@ -160,12 +167,9 @@ def release(workspace: Workspace, head_branch: str, head: str) -> list[str]:
     Gives notes on what was kept.
     """
     path, worktree = state_file(workspace, head_branch), worktree_of(workspace, head_branch)
-    if not path.exists():
-        return []
     state = with_work(workspace, head_branch)
     if state and not _went_into(workspace, state, head):
-        abort = shlex.join(["backport", "pick", "--abort", f"--branch={head_branch}"])
-        return [f"Your work in {worktree.path} is not in this backport. To drop it: {abort}"]
+        return [f"Your work in {worktree.path} is not in this backport. {how_to_drop(head_branch)}"]
     notes = []
     if state and is_laid_out(workspace, state) and (names := resolution.untracked(worktree)):
         (shelf := workspace.state_dir / "left-out").mkdir(exist_ok=True)

@@ -1,23 +1,33 @@
 """`backport pick`: plan, apply, check, build, parity and publish, for each target."""
 
 import re
+from functools import partial
+
+from msgspec.structs import replace
 
 from backport.config import Config
 from backport.errors import UsageError
-from backport.model import Report, Target
-from backport.pipeline.carry import Job, carry
-from backport.pipeline.outcome import conclude, prepare, recording_errors
+from backport.pipeline.job import Job
+from backport.pipeline.outcome import EXPECTED_ERRORS, prepare_report_dir, stopped_by, write_report
 from backport.pipeline.request import PickRequest
+from backport.pipeline.run_backport import run_backport
 from backport.pipeline.workspace import Branch, Workspace
 from backport.plan.planner import make_plan
 from backport.plan.selection import Selection
+from backport.plan.trials import Trials
+from backport.report.schema import Report
+from backport.results import Candidate, Results
 
 __all__ = ["PickRequest", "pick"]
 
 
 def pick(workspace: Workspace, request: PickRequest) -> Report:
     """Every target is tried, whatever happens to the others."""
-    prepare(request.report_dir)
+    prepare_report_dir(request.report_dir)
+    return write_report(workspace.repo, pick_each(workspace, request), request.report_dir)
+
+
+def pick_each(workspace: Workspace, request: PickRequest) -> list[Results]:
     if not (request.revisions or request.pr or request.ops or request.devices):
         raise UsageError(
             "No commit was named.",
@@ -27,14 +37,7 @@ def pick(workspace: Workspace, request: PickRequest) -> Report:
     selection = _selection(workspace, request)
     newest = selection.revisions[-1].rpartition("..")[2] if selection.revisions else None
     source = workspace.source(request.source, holding=newest)
-    targets = []
-    for name in names:
-        target = Target(name, source_pr=request.pr)
-        target.source_branch = source.name if source.is_branch else None
-        with recording_errors(target):
-            _pick_onto(workspace, request, selection, source, target)
-        targets.append(target)
-    return conclude(workspace.repo, targets, request.report_dir)
+    return [_pick_onto(workspace, request, selection, source, name) for name in names]
 
 
 def _selection(workspace: Workspace, request: PickRequest) -> Selection:
@@ -57,21 +60,25 @@ def _selection(workspace: Workspace, request: PickRequest) -> Selection:
 
 
 def _pick_onto(
-    workspace: Workspace, request: PickRequest, selection: Selection, source: Branch, target: Target
-) -> None:
-    branch = workspace.branch(target.branch)
-    target.branch, target.base = branch.name, branch.tip
-    if not request.dry_run and re.search(r"[~^:\s]|@\{", branch.name):
-        target.branch = branch.tip[:9]  # It becomes part of a branch's name.
-    config = request.over(workspace.config.for_branch(branch.name))
-    if request.push and not request.dry_run:
-        require_publishable(workspace, branch, config)
-    plan = make_plan(workspace.repo, selection, source.tip, branch.tip, config)
-    target.prerequisites, target.fixes = plan.prerequisites, plan.fixes
-    target.notes += plan.notes
-    carry(
-        Job(workspace, request, config, target, branch.tip, plan.picks), plan.series, plan.findings
-    )
+    workspace: Workspace, request: PickRequest, selection: Selection, source: Branch, name: str
+) -> Results:
+    source_branch = source.name if source.is_branch else None
+    target = Candidate(branch=name, source_branch=source_branch, source_pr=request.pr)
+    try:
+        branch = workspace.branch(name)
+        # The name becomes part of the backport's branch, which cannot hold a revision's signs.
+        is_revision = not request.dry_run and re.search(r"[~^:\s]|@\{", branch.name)
+        target = replace(
+            target, branch=branch.tip[:9] if is_revision else branch.name, base=branch.tip
+        )
+        config = request.over(workspace.config.for_branch(branch.name))
+        if request.push and not request.dry_run:
+            require_publishable(workspace, branch, config)
+        trials = Trials(workspace.repo, branch.tip, config.resolve)
+        plan = partial(make_plan, trials, selection, source.tip, config)
+        return run_backport(Job(workspace, request, config, target, trials, plan))
+    except EXPECTED_ERRORS as error:
+        return stopped_by(error, Results.of(target))
 
 
 def require_publishable(workspace: Workspace, branch: Branch, config: Config) -> None:

@@ -1,69 +1,192 @@
-"""Pushes a backport and opens its one pull request."""
+"""Pushes a backport and opens or updates its one pull request, for `pick` and `publish`.
 
+Anyone may have written a report folder. So nothing here runs the project's code, and no folder
+chooses what is pushed where.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backport.config import Config
 from backport.config.pr import PullRequestConfig
-from backport.errors import BackportError, GitError, UsageError
+from backport.errors import GitError, UsageError
 from backport.forge import Forge, naming, open_forge
+from backport.forge.base import Published, Submitted
 from backport.git import push
-from backport.model import Target
+from backport.git.remote import Remote
+from backport.phrases import short
+from backport.pipeline.branch import BackportBranch
+from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
+from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace
-from backport.report import merge
-from backport.report.verdict import is_publishable
-from backport.report.wording import short
+from backport.report import folder
+from backport.report.merge import Received, expecting, merge_reports, with_earlier
+from backport.report.view import to_report, to_results
+from backport.results import Results
+from backport.source.readers import evidence_needed
+from backport.verdict import decide
 
 
-def publish_target(
-    workspace: Workspace, target: Target, config: PullRequestConfig, replaces: str | None = None
-) -> None:
-    """Push `target.head`, and open or update its pull request.
+class PublishRequest(Struct, frozen=True):
+    folders: Sequence[Path]
+    expected: Sequence[str] = ()
+    """Devices that should have run."""
+    flags: PickRequest = PickRequest()
+    """Only its pull request options count."""
+    devices: Mapping[Path, str | None] = {}
+    """Folders that may only add evidence, each for one device if that is named."""
+    pull: Published | None = None
+    """The open pull request to report on, where that is known."""
+
+
+def publish_backport(
+    workspace: Workspace, results: Results, config: PullRequestConfig, replaces: str | None
+) -> Results:
+    """Push the head, and open or update its pull request. An error goes into the results.
 
     `replaces` is the remote branch's tip, when it is known to hold nothing of a person's.
     """
-    head = _publishable_head(workspace, target)
-    branch = target.head_branch = target.head_branch or naming.branch_name(target, config)
-    push.check_branch_name(workspace.repo, branch)
-    remote = config.push_remote or workspace.remote
-    if not remote:
-        raise UsageError("This repository has no remote to push to.", "Add one, or use --no-push.")
-    forge = open_forge(workspace.repo, workspace.remote, config)
-    with workspace.progress.step(f"Publishing {branch}"):
-        tip = push.remote_tip(workspace.repo, remote, branch)
-        if tip == head:
-            _keep_earlier_evidence(forge, target, head)
-        else:
-            if tip and tip != replaces and not workspace.repo.is_ancestor(tip, head):
+    repo, head, branch = workspace.repo, str(results.head), str(results.head_branch)
+    remote = config.push_remote or str(workspace.remote)
+    try:
+        push.check_branch_name(repo, branch)
+        forge = open_forge(repo, workspace.remote, config)
+        with workspace.progress.step(f"Publishing {branch}"):
+            tip = push.remote_tip(repo, remote, branch)
+            if tip == head:
+                # A rerun here must not erase what another device found, least of all a failure.
+                pull = forge.published(head, results.branch)
+                results = with_earlier(results, pull.report if pull else None)
+            elif tip and tip != replaces and not repo.is_ancestor(tip, head):
                 raise GitError(
                     f"{branch} on {remote} is at {short(tip)}, which this backport does not hold.",
                     "Nothing was overwritten. `backport verify` tests that branch as it is; "
                     "delete it to start again.",
                 )
-            if tip:
-                forge.before_push(target, config)
-            push.push(workspace.repo, remote, head, branch, expected=tip)
-        submitted = forge.submit(target, config)
-    target.pull_request = submitted.url
-    target.notes += submitted.warnings
-    if "publish" not in target.stages:
-        target.stages.append("publish")
+            else:
+                if tip:
+                    forge.before_push(results, config)
+                push.push(repo, remote, head, branch, expected=tip)
+            return _published(results, forge.submit(results, config))
+    except EXPECTED_ERRORS as error:
+        return stopped_by(error, results, before_verdict=False)
 
 
-def _keep_earlier_evidence(forge: Forge, target: Target, head: str) -> None:
-    """A rerun here must not erase what another device found, least of all a failure."""
-    pull = forge.published(head, target.branch)
-    earlier = pull.report if pull else None
-    ours = merge.Run(target, "this run")
-    if earlier and earlier.head == head and not merge.is_superseded(earlier, [ours]):
-        merged = merge.merge(ours, [merge.earlier_run(earlier)])
-        for name in merged.__struct_fields__:
-            setattr(target, name, getattr(merged, name))
+def publish_reports(workspace: Workspace, request: PublishRequest) -> list[Results]:
+    """Merge report folders and publish them. Stale evidence is refused before anything is."""
+    if not workspace.remote:
+        raise UsageError("This repository has no remote to publish to.", "Add one.")
+    forge = open_forge(workspace.repo, workspace.remote, workspace.config.pr)
+    forge.check_access()
+    merged = []
+    for branch, reports in _by_branch(workspace, forge, request).items():
+        config = request.flags.over(workspace.config.for_branch(branch))
+        merged.append((config, *_merge(workspace, request, config, branch, reports)))
+    return [_publish_merged(workspace, *each) for each in merged]
 
 
-def _publishable_head(workspace: Workspace, target: Target) -> str:
-    if not is_publishable(target) or not target.head:
-        raise BackportError(f"A backport whose status is {target.status} is not published.")
-    tree = workspace.repo.commit(target.head).tree
-    if any(other != tree for other in (target.tree, *(run.tree for run in target.evidence))):
-        raise BackportError(
-            f"The evidence is stale: it is not for tree {short(tree)}.",
-            "Run `backport verify` on the current commits.",
+def _by_branch(
+    workspace: Workspace, forge: Forge, request: PublishRequest
+) -> dict[str, list[Received]]:
+    branches = Remote(workspace.repo, str(workspace.remote)).branches
+    reports = [
+        Received(to_results(target), str(path), request.devices.get(path), path in request.devices)
+        for path in dict.fromkeys(request.folders)
+        for target in folder.load(path).targets
+    ]
+    if not reports:
+        raise UsageError("The reports hold no backport.", "Give a folder that --report-dir wrote.")
+    groups: dict[str, list[Received]] = {}
+    for each in sorted(reports, key=lambda r: (r.evidence_only, r.results.branch not in branches)):
+        results = each.results
+        spellings = (results.branch, results.branch.removeprefix(f"{workspace.remote}/"))
+        name = next((name for name in spellings if name in branches), None)
+        if not name and results.head:
+            # `verify RANGE` may know its base only as a commit.
+            alike = (key for key, group in groups.items() if group[0].results.tree == results.tree)
+            if not (name := next(alike, None)) and (pull := forge.published(results.head, None)):
+                name = pull.base_branch
+        name = name or results.branch
+        if each.evidence_only and name not in groups:
+            raise UsageError(f"{each.origin} is about {name!r}, which was not picked.")
+        groups.setdefault(name, []).append(each)
+    return groups
+
+
+def _merge(
+    workspace: Workspace,
+    request: PublishRequest,
+    config: Config,
+    branch: str,
+    reports: list[Received],
+) -> tuple[Results, Published | None]:
+    """Merge one backport's reports with what its pull request shows, and return both."""
+    # The pick's own folder knows the most, and no project code has run where it was made.
+    main = min(
+        reports, key=lambda r: (r.evidence_only, not r.results.is_pick, bool(r.results.runs))
+    )
+    base, head = main.results.base, main.results.head
+    # With no commits, there was nothing for the devices' jobs to test.
+    others = [each for each in reports if each is not main and (head or not each.evidence_only)]
+    pull = request.pull
+    if head:
+        _bring_commits(workspace, main, branch)
+        pull = pull or _open_pull(workspace, config, head, branch)
+    results = with_earlier(merge_reports(main, others), pull.report if pull else None)
+    if base and head:  # No folder is trusted to say that a change needs no evidence.
+        results = replace(results, needs=evidence_needed(*map(workspace.repo.tree, (base, head))))
+    results = expecting(results, request.expected, config.parity.require_devices)
+    return replace(results, branch=branch, head_branch=pull.head_branch if pull else None), pull
+
+
+def _bring_commits(workspace: Workspace, report: Received, name: str) -> None:
+    results, branch = report.results, workspace.branch(name)
+    if not branch.on_remote:
+        raise UsageError(
+            f"{report.origin} is for {name!r}, which is not a branch of {workspace.remote}, "
+            f"and no open pull request is at {short(str(results.head))}.",
+            "If the pull request has moved on, the evidence is stale: verify its new head.",
         )
-    return target.head
+    folder.bring_commits(workspace.repo, Path(report.origin), to_report([results]))
+    if not workspace.repo.is_ancestor(str(results.base), branch.tip):
+        raise UsageError(
+            f"{report.origin} sits on {short(str(results.base))}, which is not on {name}.",
+            "Make the backport again.",
+        )
+
+
+def _open_pull(workspace: Workspace, config: Config, head: str, branch: str) -> Published | None:
+    pull = open_forge(workspace.repo, workspace.remote, config.pr).published(head, branch)
+    if pull and not pull.number:  # A file of the local forge does not follow its branch.
+        pushed = Remote(workspace.repo, config.pr.push_remote or str(workspace.remote)).branches
+        return pull if pushed.get(pull.head_branch) == head else None
+    return pull
+
+
+def _publish_merged(
+    workspace: Workspace, config: Config, results: Results, pull: Published | None
+) -> Results:
+    try:
+        if pull:  # A failure that turns up later must reach the open pull request too.
+            forge = open_forge(workspace.repo, workspace.remote, config.pr)
+            return _published(results, forge.update(pull, results, config.pr))
+        if not decide(results).publishable:
+            return results
+        if not results.is_pick:
+            raise UsageError(
+                f"No open pull request is at {short(str(results.head))}.",
+                "If it has moved on, the evidence is stale: verify its new head.",
+            )
+        results = replace(results, head_branch=(name := naming.branch_name(results, config.pr)))
+        with workspace.lock(name):
+            replaces = BackportBranch(workspace, name, results, config).replaceable
+            return publish_backport(workspace, results, config.pr, replaces)
+    except EXPECTED_ERRORS as error:
+        return stopped_by(error, results, before_verdict=False)
+
+
+def _published(results: Results, submitted: Submitted) -> Results:
+    return replace(results, pull_request=submitted.url, notes=[*results.notes, *submitted.warnings])

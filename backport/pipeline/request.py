@@ -83,3 +83,17 @@ class VerifyRequest(Struct, frozen=True, kw_only=True):
     python: str | None = None
     all_tests: bool = False
     report_dir: str | None = None
+
+
+class Testing(Struct, frozen=True):
+    """How a candidate is built and tested."""
+
+    __test__ = False
+
+    config: Config
+    devices: tuple[str, ...] = ()
+    """Empty for all that are present."""
+    all_tests: bool = False
+    fresh: bool = False
+    after_failure: bool = False
+    """Build it even if a hunk was lost or a check failed."""

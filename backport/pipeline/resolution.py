@@ -11,6 +11,7 @@ from backport.errors import UnresolvedError
 from backport.git import Tree
 from backport.git.diff import changed_files
 from backport.git.worktree import Worktree
+from backport.model import TreeId
 from backport.source.file_types import file_type
 
 _BUILD_PRODUCT = re.compile(
@@ -85,7 +86,7 @@ def differs_from(worktree: Worktree, tree: str, stop: Tree, source: Tree) -> boo
     return _without_products(now, stop, source)[0] != tree
 
 
-def _without_products(tree: Tree, stop: Tree, source: Tree) -> tuple[str, list[str]]:
+def _without_products(tree: Tree, stop: Tree, source: Tree) -> tuple[TreeId, list[str]]:
     """`git add -A` after a build stages these too."""
     added = [file.path for file in changed_files(tree.repo, stop.id, tree.id) if not file.old]
     products = [path for path in added if _BUILD_PRODUCT.fullmatch(path) and path not in source]
@@ -96,7 +97,7 @@ def _without_products(tree: Tree, stop: Tree, source: Tree) -> tuple[str, list[s
 
 def resolved_tree(
     worktree: Worktree, conflicted: Sequence[str], stop: Tree, target: Tree, source: Tree
-) -> tuple[str, list[str]]:
+) -> tuple[TreeId, list[str]]:
     """What is staged, with the conflicted files as they stand; and the build products left out.
 
     `stop` is the tree that the person was given.

@@ -5,18 +5,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
-from backport.apply import apply_series
 from backport.errors import BackportError, UsageError
-from backport.model import Report, Target
+from backport.phrases import some
 from backport.pipeline import paused
-from backport.pipeline.carry import Job, carry, findings_of
-from backport.pipeline.outcome import conclude, prepare, recording_errors
+from backport.pipeline.job import Job
+from backport.pipeline.outcome import EXPECTED_ERRORS, prepare_report_dir, stopped_by, write_report
 from backport.pipeline.pick import require_publishable
 from backport.pipeline.resolution import unmerged_paths
+from backport.pipeline.run_backport import run_backport
 from backport.pipeline.workspace import Workspace
-from backport.report.wording import some
+from backport.plan.trials import Trials
+from backport.report.schema import Report
+from backport.results import Candidate, Results
 
 
 class PauseSummary(Struct, frozen=True):
@@ -73,38 +76,43 @@ def _resume(workspace: Workspace, state: paused.PausedPick, changes: dict[str, A
     repo = workspace.repo
     if state.checkout and _is_checkout(workspace, Path(state.checkout)):
         repo.move_to(Path(state.checkout))
-    request = state.request = structs.replace(state.request, **changes)
-    prepare(request.report_dir)
-    config = request.over(workspace.config.for_branch(state.branch))
-    config = structs.replace(config, resolve=state.resolve)
-    target = Target(
-        state.branch,
-        base=state.base,
-        source_branch=state.source_branch,
-        source_pr=request.pr,
-        # Those that were not added were sought for a conflict that is now resolved.
-        prerequisites=[commit for commit in state.prerequisites if commit.picked],
-        fixes=state.fixes,
-    )
-    resolved = dict(state.resolved)
+    request = replace(state.request, **changes)
+    prepare_report_dir(request.report_dir)
+    config = replace(request.over(workspace.config.for_branch(state.branch)), resolve=state.resolve)
+    resolved, notes = dict(state.resolved), []
     if paused.is_laid_out(workspace, state):
         resolved[state.stopped_at], products = paused.read_resolution(workspace, state)
         if products:
-            target.notes.append(f"Staged build products are left out: {some(products, 5)}.")
-    with recording_errors(target):
+            notes.append(f"Staged build products are left out: {some(products, 5)}.")
+    target = Candidate(
+        branch=state.branch,
+        base=state.base,
+        source_branch=state.source_branch,
+        source_pr=request.pr,
+    )
+    try:
         if request.push:
             branch = workspace.branch(state.branch)
             require_publishable(workspace, branch, config)
             if branch.tip != state.base:
-                target.notes.append(
+                notes.append(
                     f"{state.branch} has moved on since the pause. "
                     f"The backport and its evidence are for {state.base[:9]}."
                 )
-        picks = state.load_picks(repo)
-        series = apply_series(repo, picks, state.base, config.resolve, resolved)
-        job = Job(workspace, request, config, target, state.base, picks, state, resolved)
-        carry(job, series, findings_of(job, series, state.base))
-    return conclude(workspace.repo, [target], request.report_dir)
+        job = Job(
+            workspace,
+            request,
+            config,
+            replace(target, notes=notes),
+            Trials(repo, state.base, config.resolve),
+            state.plan(repo).after_conflict,
+            replace(state, request=request),
+            resolved,
+        )
+        results = run_backport(job)
+    except EXPECTED_ERRORS as error:
+        results = stopped_by(error, Results.of(target))
+    return write_report(repo, [results], request.report_dir)
 
 
 def _is_checkout(workspace: Workspace, folder: Path) -> bool:

@@ -2,62 +2,47 @@
 
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from backport.errors import UsageError
-from backport.model import Report, Target
-from backport.pipeline.audit import audit
-from backport.pipeline.outcome import conclude, prepare, recording_errors
-from backport.pipeline.prove import prove
-from backport.pipeline.request import VerifyRequest
+from backport.pipeline.audit import existing_backport
+from backport.pipeline.evaluate import evaluate
+from backport.pipeline.outcome import prepare_report_dir, write_report
+from backport.pipeline.request import Testing, VerifyRequest
 from backport.pipeline.workspace import Workspace
-from backport.plan.selection import pick_of
-from backport.report.verdict import decide
+from backport.report.schema import Report
+from backport.report.view import to_results
+from backport.results import Results
 
 __all__ = ["VerifyRequest", "verify"]
 
 
 def verify(workspace: Workspace, request: VerifyRequest) -> Report:
-    prepare(request.report_dir, filter(None, [request.picked]))
-    targets = _picked(workspace, request) if request.picked else [_audited(workspace, request)]
-    for target in targets:
-        if target.head in (None, target.base) or target.conflict:
-            continue
-        with recording_errors(target):
-            config = workspace.config.for_branch(target.branch)
-            config = structs.replace(config, python=request.python or config.python)
-            picks = [
-                pick_of(workspace.repo, workspace.commit(commit.source), commit.mainline)
-                for commit in target.commits
-            ]
-            target.status = "failed"  # Stands if an error stops the proof.
-            prove(
-                workspace,
-                target,
-                picks,
-                config,
-                devices=request.devices,
-                all_tests=request.all_tests,
-                fresh=request.fresh,
-            )
-            decide(target)
-    return conclude(workspace.repo, targets, request.report_dir)
+    prepare_report_dir(request.report_dir, filter(None, [request.picked]))
+    results = []
+    for each in _picked(workspace, request) if request.picked else [_existing(workspace, request)]:
+        config = workspace.config.for_branch(each.branch)
+        config = replace(config, python=request.python or config.python)
+        testing = Testing(
+            config, request.devices, request.all_tests, request.fresh, after_failure=True
+        )
+        results.append(evaluate(workspace, each, testing) if each.has_commits else each)
+    return write_report(workspace.repo, results, request.report_dir)
 
 
-def _audited(workspace: Workspace, request: VerifyRequest) -> Target:
+def _existing(workspace: Workspace, request: VerifyRequest) -> Results:
     start, dots, end = (request.range or "HEAD").rpartition("..")
     if dots and not request.branch:
-        target = audit(workspace, f"{start}..{end}", request.sources, request.source)
-        target.branch = target.branch.removeprefix(f"{workspace.remote}/")
-        return target
-    branch = workspace.target(request.branch)
-    target = audit(workspace, f"{start or branch.tip}..{end}", request.sources, request.source)
-    target.branch = branch.name
-    return target
+        name = (start or "HEAD").removeprefix(f"{workspace.remote}/")
+    else:
+        branch = workspace.target(request.branch)
+        name, start = branch.name, start or branch.tip
+    found = existing_backport(workspace, f"{start}..{end}", request.sources, request.source)
+    return Results.of(replace(found, branch=name))
 
 
-def _picked(workspace: Workspace, request: VerifyRequest) -> list[Target]:
-    """The targets of a report folder, without whatever evidence they already had."""
+def _picked(workspace: Workspace, request: VerifyRequest) -> list[Results]:
+    """Load the backports of a report folder, and bring their commits."""
     from backport.report import folder
 
     if request.range:
@@ -67,8 +52,4 @@ def _picked(workspace: Workspace, request: VerifyRequest) -> list[Target]:
         if target.head:  # This clone may lack what the commits sit on.
             workspace.branch(target.branch)
     targets = folder.read(workspace.repo, picked).targets
-    for target in targets:
-        target.builds, target.ops, target.tests, target.coverage = [], [], [], []
-        target.evidence, target.logs, target.pull_request = [], [], None
-        target.stages = [stage for stage in target.stages if stage in ("plan", "apply", "check")]
-    return [target for target in targets if request.branch in (None, target.branch)]
+    return [to_results(target) for target in targets if request.branch in (None, target.branch)]

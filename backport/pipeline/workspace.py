@@ -16,6 +16,7 @@ from backport.errors import GitError, UsageError
 from backport.git import Repo
 from backport.git.remote import Remote
 from backport.locks import file_name, locked
+from backport.model import CommitId
 from backport.progress import SILENT, Progress
 
 RELEASE_BRANCH = re.compile(
@@ -29,7 +30,7 @@ _USUAL_SOURCES = ("master", "main")
 
 class Branch(Struct, frozen=True):
     name: str
-    tip: str
+    tip: CommitId
     is_branch: bool = True
     """False for a commit or tag that was given in a branch's place."""
     on_remote: bool = False
@@ -106,7 +107,7 @@ class Workspace:
             if not holding or self.repo.is_ancestor(holding, branch.tip):
                 return branch
         if holding:
-            return Branch(holding[:9], holding, is_branch=False)
+            return Branch(holding[:9], CommitId(holding), is_branch=False)
         raise UsageError("There is no master or main branch.", "Name the source with --from.")
 
     def targets(self, names: Sequence[str] = ()) -> list[Branch]:
@@ -173,7 +174,7 @@ class Workspace:
             f"Did you mean {close[0]}?" if close else "`git branch --all` lists the branches.",
         )
 
-    def commit(self, revision: str) -> str:
+    def commit(self, revision: str) -> CommitId:
         """The commit that a revision names, fetched if we lack it."""
         self._deepen()
         name, steps = _split(revision)
@@ -186,7 +187,7 @@ class Workspace:
             found = self.repo.find(found + steps)
         return found or self.repo.resolve(revision)
 
-    def range(self, text: str) -> tuple[str, str]:
+    def range(self, text: str) -> tuple[CommitId, CommitId]:
         start, dots, end = text.partition("..")
         if not dots or end.startswith("."):
             raise UsageError(f"{text!r} is not a range.", "Write it as A..B, with two dots.")
@@ -196,7 +197,7 @@ class Workspace:
         """A commit or a range, in full ids."""
         return "..".join(self.range(text)) if ".." in text else self.commit(text)
 
-    def _find_or_fetch(self, revision: str) -> str | None:
+    def _find_or_fetch(self, revision: str) -> CommitId | None:
         remote = self._upstream
         if (found := self.repo.find(revision)) or not remote:
             return found

@@ -1,15 +1,19 @@
 """Finds later commits of the source that fix or revert the lines being picked."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.apply import Pick
 from backport.diff.lines import with_words, without_space
-from backport.git import Repo
+from backport.errors import GitError
+from backport.git import Entry, Repo
 from backport.git.diff import DiffHunk, FileDiff, changed_files, diff
 from backport.git.history import Logged, blame, changes, log, logged
+from backport.git.objects import SUBMODULE_MODE
 from backport.model import RelatedCommit
 from backport.plan import messages
 from backport.plan.intent import Intent, intent_of, keeps_meaning, only_reformats
@@ -29,37 +33,58 @@ class _Edit(Struct, frozen=True):
 
 
 def later_fixes(
-    repo: Repo, picks: Sequence[Pick], source: str, notes: list[str]
-) -> list[RelatedCommit]:
-    """The unpicked ones, oldest first. `picks` are in history order."""
-    search = _Search(repo, picks, notes)
+    repo: Repo, picks: Sequence[Pick], source: str
+) -> tuple[list[RelatedCommit], list[str]]:
+    """Find the unpicked fixes, oldest first, and say where the search could not finish.
+
+    `picks` are in history order.
+    """
+    search = _Search(repo, picks)
     span = (source, f"^{picks[0].commit.sha}")
-    search.follow(log(repo, "--no-merges", *span, paths=sorted(search.lines)), source)
-    search.read_messages(span)
-    return search.result()
+    with search.going_on("the picked files"):
+        search.follow(log(repo, "--no-merges", *span, paths=sorted(search.lines)), source)
+    with search.going_on("the messages"):
+        search.read_messages(span)
+    return [related for _, related in search.found.values()], list(search.unfinished.values())
 
 
 class _Search:
-    def __init__(self, repo: Repo, picks: Sequence[Pick], notes: list[str]) -> None:
+    def __init__(self, repo: Repo, picks: Sequence[Pick]) -> None:
         self.repo = repo
-        self.notes = notes
+        self.unfinished: dict[str, str] = {}
+        """Why the search is not complete, once for each file or limit."""
         self.stop = [picks[0].parent] if picks[0].parent else []
         self.picked = {pick.commit.sha: logged(pick.commit) for pick in picks}
         self.lines: dict[str, set[bytes]] = defaultdict(set)
         """The picked lines, and what reformatting and fixes have made of them."""
-        self.origins = {sha: sha for sha in self.picked}
+        self.origins: dict[str, str] = {sha: sha for sha in self.picked}
         """The pick that a commit's lines stem from."""
         self.edits: dict[str, dict[_Edit, str]] = defaultdict(dict)
         self.found: dict[str, tuple[Logged, RelatedCommit]] = {}
+        self.restoring: set[str] = set()
+        """The commits that revert a revert."""
+        self.whole_files: dict[tuple[str, Entry | None, Entry | None], str] = {}
+        """The pick behind each change that has no lines, as that of a binary file."""
         self.read = self.blames = 0
         for pick in picks:
             self._track(pick)
         self.has_code = any(map(_is_code, self.lines))
 
+    @contextmanager
+    def going_on(self, subject: str) -> Iterator[None]:
+        """Note a failure of git, as in a partial clone, so that the rest is still searched."""
+        try:
+            yield
+        except GitError as error:
+            cause = f"The search for later fixes could not read {subject}: {error.cause}"
+            self.unfinished.setdefault(subject, cause)
+
     def _track(self, pick: Pick) -> None:
         sha = pick.commit.sha
         for file in diff(self.repo, pick.parent_tree(self.repo), pick.commit.tree, renames=True):
             self.lines[file.path].update(line.strip() for h in file.hunks for line in h.added)
+            if not file.hunks and file.old and file.new and file.old != file.new:
+                self.whole_files[file.path, file.old, file.new] = sha
             for hunk in file.hunks:
                 self.edits[file.path][_edit(hunk.added, hunk.removed)] = sha
         if len(pick.commit.parents) > 1 and pick.parent:
@@ -73,18 +98,31 @@ class _Search:
             self._say(f"read only the first {MAX_LATER_COMMITS} commits that change these files")
             commits = commits[: MAX_LATER_COMMITS - self.read]
         self.read += len(commits)
-        patches = changes(self.repo, [commit.sha for commit in commits], sorted(self.lines))
+        patches = self._patches([commit.sha for commit in commits], sorted(self.lines))
         renamed = []
-        for commit, (_, files) in zip(commits, patches, strict=True):
-            moves = self._moves(commit) if any(not file.new for file in files) else {}
+        for commit in commits:
+            files, moves = patches.get(commit.sha, []), {}
+            with self.going_on(f"the renames of {commit.sha[:9]}"):
+                moves = self._moves(commit) if any(not file.new for file in files) else {}
             if commit.sha not in self.found and commit.parents:
-                self._examine(commit, [file for file in files if file.path not in moves])
+                with self.going_on(commit.sha[:9]):
+                    self._examine(commit, [file for file in files if file.path not in moves])
             renamed += [(commit, old, new) for old, new in moves.items()]
         for commit, old, new in renamed:
             if new not in self.lines:
                 self.lines[new], self.edits[new] = self.lines[old], self.edits[old]
                 span = (source, f"^{commit.sha}")
                 self.follow(log(self.repo, "--no-merges", *span, paths=[new]), source)
+
+    def _patches(self, shas: list[str], paths: list[str]) -> dict[str, list[FileDiff]]:
+        with suppress(GitError):
+            return dict(changes(self.repo, shas, paths))
+        patches: dict[str, list[FileDiff]] = defaultdict(list)
+        for path in paths:
+            with self.going_on(path):
+                for sha, files in changes(self.repo, shas, [path]):
+                    patches[sha] += files
+        return patches
 
     def _moves(self, commit: Logged) -> dict[str, str]:
         files = changed_files(self.repo, commit.parents[0], commit.sha, renames=True)
@@ -123,6 +161,10 @@ class _Search:
 
     def _undoes(self, commit: Logged, files: list[FileDiff]) -> bool:
         """A revert by content: it puts back what a pick replaced, or only takes its lines out."""
+        for file in files:
+            if pick := self.whole_files.get((file.path, file.new, file.old)):
+                self._add(commit, f"reverts the change of {pick[:9]} to {file.path}", reverts=True)
+                return True
         undone = [
             (file, hunk, self.edits[file.path].get(_edit(hunk.removed, hunk.added)))
             for file in files
@@ -183,7 +225,13 @@ class _Search:
         if self.blames > MAX_BLAMES:
             self._say(f"stopped after {MAX_BLAMES} candidates")
             return None
-        authors = blame(self.repo, commit.parents[0], file.path, spans, self.stop)
+        authors: set[str] = set()
+        with self.going_on(file.path):
+            if file.old and file.old.mode == SUBMODULE_MODE:  # git cannot blame one.
+                last = log(self.repo, "--max-count=1", commit.parents[0], paths=[file.path])
+                authors = {each.sha for each in last}
+            else:
+                authors = blame(self.repo, commit.parents[0], file.path, spans, self.stop)
         return next((origin for sha, origin in self.origins.items() if sha in authors), None)
 
     def _inherit(
@@ -213,11 +261,15 @@ class _Search:
                     self._add(commit, f"is a fix whose message names {sha[:9]}")
             for earlier, related in list(self.found.values()):
                 if related.reverts and earlier != commit and messages.reverts(commit, earlier):
-                    related.reverts = False
-                    related.reason += f", but {commit.sha[:9]} brings it back"
+                    reason = f"{related.reason}, but {commit.sha[:9]} brings it back"
+                    self.found[earlier.sha] = (
+                        earlier,
+                        replace(related, reverts=False, reason=reason),
+                    )
+                    self.restoring.add(commit.sha)
                     self.found.pop(commit.sha, None)
                     self._add(commit, f"brings back what {earlier.sha[:9]} reverted")
-                elif "brings back" in related.reason and messages.reverts(commit, earlier):
+                elif earlier.sha in self.restoring and messages.reverts(commit, earlier):
                     self.found.pop(commit.sha, None)
                     self._add(commit, f"reverts {earlier.sha[:9]}", reverts=True)
 
@@ -226,11 +278,7 @@ class _Search:
         self.found.setdefault(commit.sha, (commit, related))
 
     def _say(self, limit: str) -> None:
-        if (note := f"The search for later fixes {limit}, so there may be more.") not in self.notes:
-            self.notes.append(note)
-
-    def result(self) -> list[RelatedCommit]:
-        return [related for _, related in self.found.values()]
+        self.unfinished[limit] = f"The search for later fixes {limit}, so there may be more."
 
 
 _VERBS: dict[Intent, str] = {"fix": "fixes", "unknown": "makes a small change to"}

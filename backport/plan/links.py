@@ -30,7 +30,7 @@ class LinkIndex:
         self.cut_short: set[str] = set()
         """The source commits that had more than MAX_LINKS for a clue."""
         self._files = files
-        self._commits = {commit.sha: commit for commit in commits}
+        self._commits: dict[str, Logged] = {commit.sha: commit for commit in commits}
         self._names = {sha: _file_names(changed) for sha, changed in files.items()}
         self._order = {commit.sha: index for index, commit in enumerate(commits)}
         self._reverts = [c for c in commits if not c.is_merge and "revert" in c.message.lower()]

@@ -68,8 +68,8 @@ def reverts(later: Logged, earlier: Logged) -> bool:
 
 def pull_requests(commits: Sequence[Logged]) -> dict[str, int]:
     """The pull request of each commit: from its subject, else from the merge that brought it."""
-    found = {c.sha: number for c in commits if (number := own_number(c.subject))}
-    waiting = {commit.sha: commit for commit in commits}
+    found: dict[str, int] = {c.sha: number for c in commits if (number := own_number(c.subject))}
+    waiting: dict[str, Logged] = {commit.sha: commit for commit in commits}
     mainline = []
     sha = commits[-1].sha if commits else ""
     while commit := waiting.pop(sha, None):

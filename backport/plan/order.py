@@ -28,7 +28,7 @@ class HistoryOrder:
     def merge(self, picks: Sequence[Pick], more: Sequence[Pick]) -> list[Pick]:
         if not more:
             return list(picks)
-        by_id = {pick.commit.sha: pick for pick in picks}
+        by_id: dict[str, Pick] = {pick.commit.sha: pick for pick in picks}
         for pick in more:
             by_id.setdefault(pick.commit.sha, pick)
         return [by_id[sha] for sha in self.sort(list(by_id))]

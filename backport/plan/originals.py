@@ -10,6 +10,7 @@ from msgspec import Struct
 from backport.apply import Pick
 from backport.git import Repo
 from backport.git.history import Logged, changes, log
+from backport.model import CommitId
 from backport.plan import messages
 from backport.plan.order import HistoryOrder
 from backport.plan.selection import pick_of
@@ -22,7 +23,7 @@ _LISTED = re.compile(r"\(#\d+\)|^\s*[-*]?\s*(?:#\d+|\S+/pull/\d+)[\s,.]*$")
 class Originals(Struct):
     picks: list[Pick] = []
     """In history order."""
-    carried: dict[str, list[str]] = {}
+    carried: dict[CommitId, list[str]] = {}
     """The source commits of each commit of the backport."""
     notes: list[str] = []
     unknown: list[str] = []
@@ -81,7 +82,7 @@ class _Search:
         return [commit for commit in commits if commit.sha not in self._own]
 
     @cached_property
-    def _by_number(self) -> dict[int, list[str]]:
+    def _by_number(self) -> dict[int, list[CommitId]]:
         numbers = messages.pull_requests(self._commits)
         found = defaultdict(list)
         for commit in self._commits:
@@ -90,7 +91,7 @@ class _Search:
         return found
 
     @cached_property
-    def _by_title(self) -> dict[str, list[str]]:
+    def _by_title(self) -> dict[str, list[CommitId]]:
         found = defaultdict(list)
         for commit in self._commits:
             if not commit.is_merge and (title := messages.title(commit.subject)):
@@ -113,7 +114,7 @@ class _Search:
                 yield from filter(None, best)
                 return
 
-    def _nearest(self, commit: Logged, shas: list[str]) -> str | None:
+    def _nearest(self, commit: Logged, shas: Sequence[str]) -> str | None:
         if not shas:
             return None
         listing = changes(self._repo, [commit.sha, *shas], hunks=False)

@@ -1,16 +1,15 @@
 """Finds the fewest unpicked commits that a pick needs in order to apply and pass the checks."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
 from backport.apply import Pick
-from backport.model import Finding, RelatedCommit
+from backport.model import Finding, RelatedCommit, TreeId
 from backport.plan.order import HistoryOrder
+from backport.plan.prerequisite_candidates import Suspect, Suspects
 from backport.plan.presence import Ports
 from backport.plan.selection import pick_of
-from backport.plan.suspects import Suspect, Suspects
 from backport.plan.trials import Bounds, FileConflict, OutOfTrials, Trials, is_trouble
 from backport.source.ops.paths import facts_of
 
@@ -80,7 +79,8 @@ class PrerequisiteSearch:
         reason = need.reason
         if sha in self.stuck:
             reason += f"; it has a conflict of its own in {self.stuck[sha]}"
-        return RelatedCommit(sha, reason, self.repo.commit(sha).subject, docs_only=need.docs_only)
+        commit = self.repo.commit(sha)
+        return RelatedCommit(commit.sha, reason, commit.subject, docs_only=need.docs_only)
 
     def _picks(self, more: Iterable[str] = (), without: str = "") -> list[Pick]:
         extra = [sha for sha in dict.fromkeys([*self.needs, *more]) if sha != without]
@@ -162,7 +162,7 @@ class PrerequisiteSearch:
                 self._say(f"tried only {MAX_PER_FINDING} commits for a finding in {finding.path}")
         return False
 
-    def _check(self, picks: list[Pick]) -> tuple[str, list[Finding]]:
+    def _check(self, picks: list[Pick]) -> tuple[TreeId, list[Finding]]:
         tree = self.trials.push_through(picks).tree
         return tree, self.trials.findings(picks, tree)
 
@@ -206,9 +206,8 @@ def _fewest(found: list[Suspect], works: Callable[[list[Suspect]], bool]) -> lis
 
 
 def _key(finding: Finding) -> tuple[str, str, str]:
-    """Stays the same when lines shift, or the cause that the message gives changes."""
-    subject = re.search(r"`[^`]+`", finding.message)
-    return finding.kind, finding.path, subject[0] if subject else ""
+    """Identify a finding, even after its line has moved."""
+    return finding.kind, finding.path, finding.subject
 
 
 def _is_docs(path: str) -> bool:

@@ -45,10 +45,14 @@ class Presence(Struct, frozen=True):
     """The target's commits that carry it."""
     was_ported: bool = False
     """Someone has dealt with it, so to pick it again would mostly conflict."""
+    files_removed: bool = False
+    """The target removed all the files that it changes."""
+    has_trace: bool = True
+    """The evidence says more than that nothing was found."""
 
 
-NO_TRACE = Presence("missing", "no trace on the target")
-NOWHERE = Presence("missing", "the target removed its files")
+NO_TRACE = Presence("missing", "no trace on the target", has_trace=False)
+NOWHERE = Presence("missing", "the target removed its files", files_removed=True)
 
 
 class Ports:
@@ -155,11 +159,11 @@ class Ports:
         )
 
     def _compare(
-        self, shas: list[str], links: dict[str, list[Link]], paths: dict[str, tuple[str, ...]]
+        self, shas: Sequence[str], links: dict[str, list[Link]], paths: dict[str, tuple[str, ...]]
     ) -> None:
         for first in range(0, len(shas), _BATCH):
             batch = shas[first : first + _BATCH]
-            ports = {link.port.sha for sha in batch for link in links.get(sha, ())}
+            ports: set[str] = {link.port.sha for sha in batch for link in links.get(sha, ())}
             for same in {paths[sha] for sha in batch}:
                 ports.update(port.sha for port in self._index.with_same_paths(same))
             self._load_ports(ports)

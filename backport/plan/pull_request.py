@@ -1,6 +1,7 @@
 """Finds the commits that a merged pull request landed."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 
 from backport.errors import UsageError
@@ -15,7 +16,7 @@ _NAME_THEM = "Name its commits instead, as in `backport pick A..B`."
 
 def landed(
     repo: Repo, number: int, merged: MergedPullRequest | None, source: str
-) -> tuple[list[str], str]:
+) -> tuple[Sequence[str], str]:
     """The commits, oldest first, and a sentence on how they were found."""
     if merged is None:
         return _from_history(repo, number, source)
@@ -32,7 +33,7 @@ def landed(
     return shas, f"PR #{number} {how}."
 
 
-def _of_merge(repo: Repo, number: int, merge: Commit) -> tuple[list[str], str]:
+def _of_merge(repo: Repo, number: int, merge: Commit) -> tuple[Sequence[str], str]:
     """The branch's own commits if they add up to the merge, else the merge as one change."""
     first, second = merge.parents[:2]
     commits = log(repo, second, f"^{first}")
@@ -81,7 +82,7 @@ def _of_squash_or_rebase(repo: Repo, merged: MergedPullRequest, tip: Commit) -> 
     )
 
 
-def _from_history(repo: Repo, number: int, source: str) -> tuple[list[str], str]:
+def _from_history(repo: Repo, number: int, source: str) -> tuple[Sequence[str], str]:
     mentions = log(repo, "--fixed-strings", f"--grep=#{number}", source)
     found = [commit for commit in mentions if messages.own_number(commit.subject) == number]
     if not found:

@@ -1,5 +1,7 @@
 """Turns what the user asked for into picks, in history order."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from backport.apply import Pick
@@ -48,7 +50,7 @@ class Chosen(Struct):
 def select(repo: Repo, selection: Selection, source: str, base: str, config: Config) -> Chosen:
     """Everything that any part of the selection chooses."""
     chosen = Chosen()
-    groups = [
+    groups: list[Sequence[str]] = [
         _of_range(repo, revision, chosen.notes) if ".." in revision else [revision]
         for revision in selection.revisions
     ]
@@ -97,13 +99,12 @@ def _of_range(repo: Repo, revision: str, notes: list[str]) -> list[str]:
 def _of_filters(
     repo: Repo, selection: Selection, source: str, base: str, config: Config, notes: list[str]
 ) -> list[str]:
-    from backport.plan.presence import NOWHERE
     from backport.plan.survey import survey
 
     found = survey(repo, source, base, config.layout, selection.ops, selection.devices)
     rows = found.commits
     notes += found.notes
-    shas = [row.sha for row in rows if not row.was_ported and row.evidence != NOWHERE.evidence]
+    shas = [row.sha for row in rows if not row.was_ported and not row.files_removed]
     wanted = " on ".join(filter(None, map(" or ".join, (selection.ops, selection.devices))))
     notes.append(f"Of the source's {len(rows)} commits for {wanted}, {len(shas)} are chosen.")
     notes += [
@@ -111,9 +112,5 @@ def _of_filters(
         for row in rows
         if row.state == "partial" and row.was_ported
     ]
-    notes += [
-        f"{row.sha[:9]} is left out, as {row.evidence}."
-        for row in rows
-        if row.evidence == NOWHERE.evidence
-    ]
+    notes += [f"{row.sha[:9]} is left out, as {row.evidence}." for row in rows if row.files_removed]
     return shas

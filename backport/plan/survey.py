@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from backport.config.layout import LayoutConfig
 from backport.errors import UsageError
@@ -38,6 +38,8 @@ class SurveyRow(Struct):
     """The target's commits that carry it."""
     was_ported: bool = False
     """`pick --op` and `--device` leave it out."""
+    files_removed: bool = False
+    has_trace: bool = True
 
 
 class Survey(Struct, kw_only=True):
@@ -74,19 +76,9 @@ def survey(
     rows = []
     for commit in commits:
         found, touched = states[commit.sha], reach.get(commit.sha) or Touched()
-        where = sorted(touched.ops), sorted(touched.devices)
-        rows.append(
-            SurveyRow(
-                commit.sha,
-                commit.subject,
-                found.state,
-                found.evidence,
-                *where,
-                found.clue,
-                found.ports,
-                found.was_ported,
-            )
-        )
+        fields = structs.asdict(found)
+        fields.update(ops=sorted(touched.ops), devices=sorted(touched.devices))
+        rows.append(SurveyRow(commit.sha, commit.subject, **fields))
     return Survey(commits=rows, notes=notes + ports.notes())
 
 

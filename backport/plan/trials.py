@@ -13,7 +13,7 @@ from backport.diff.markers import Sides
 from backport.git import Entry, Repo
 from backport.git.diff import FileDiff, changed_files
 from backport.git.merge import Unmerged
-from backport.model import UNBUILT, Finding, Resolve
+from backport.model import UNBUILT, CommitId, Finding, Resolve, TreeId
 from backport.source.file_types import CODE_SUFFIXES
 
 _BEYOND_HELP = ("conflict-marker", "syntax", "duplicate")
@@ -53,24 +53,24 @@ class FileConflict(Struct, frozen=True):
 
 class TrialResult(Struct, frozen=True):
     clashes: list[FileConflict]
-    tree: str
+    tree: TreeId
     """With the source's side of each conflict, so that the checks can still run."""
 
 
 class Trials:
     """Remembers each result, so the last trial is also the pick itself."""
 
-    def __init__(self, repo: Repo, base: str, resolve: Resolve) -> None:
+    def __init__(self, repo: Repo, base: CommitId, resolve: Resolve) -> None:
         self.repo = repo
         self.base = base
         self.resolve = resolve
         self.bounds: Bounds | None = None
         self._series: dict[object, Series] = {}
         self._narrowed: dict[tuple[str, str], Pick] = {}
-        self._findings: dict[tuple[str, str], list[Finding]] = {}
+        self._checked: set[TreeId] = set()
         self._files: dict[tuple[str, str], list[FileDiff]] = {}
 
-    def series(self, picks: Sequence[Pick], forced: dict[str, str] | None = None) -> Series:
+    def series(self, picks: Sequence[Pick], forced: dict[CommitId, TreeId] | None = None) -> Series:
         forced = forced or {}
         key = (*((p.commit.sha, p.commit.tree) for p in picks), *forced.items())
         if key not in self._series:
@@ -83,17 +83,15 @@ class Trials:
                 bounds.merged += self.merges(picks[: len(series.steps) + 1])
         return self._series[key]
 
-    def findings(self, picks: Sequence[Pick], tree: str) -> list[Finding]:
-        before = self.repo.tree(self.base)
-        if tree == before.id or not picks:
+    def findings(self, picks: Sequence[Pick], tree: TreeId) -> list[Finding]:
+        if not picks:
             return []
-        key = (tree, picks[-1].commit.tree)
-        if key not in self._findings:
-            if self.bounds and self.code_size(tree) > self.bounds.checked_bytes:
-                raise OutOfTrials(f"{self.bounds.checked_bytes // 1000} kB of code to check")
-            after, source = map(self.repo.tree, key)
-            self._findings[key] = check(before, after, [source])
-        return self._findings[key]
+        bounds = None if tree in self._checked else self.bounds
+        if bounds and self.code_size(tree) > bounds.checked_bytes:
+            raise OutOfTrials(f"{bounds.checked_bytes // 1000} kB of code to check")
+        self._checked.add(tree)
+        before, after, source = map(self.repo.tree, (self.base, tree, picks[-1].commit.tree))
+        return check(before, after, [source])
 
     def merges(self, picks: Sequence[Pick]) -> int:
         """The work of applying these picks. Each costs some more than its files."""
@@ -107,7 +105,7 @@ class Trials:
     def push_through(self, picks: Sequence[Pick]) -> TrialResult:
         """Apply every pick, noting conflicts and going on."""
         clashes: list[FileConflict] = []
-        forced: dict[str, str] = {}
+        forced: dict[CommitId, TreeId] = {}
         while stop := (series := self.series(picks, forced)).stop:
             clashes += self._clashes(stop)
             edits = {file.path: self._source_side(stop, file) for file in stop.unmerged}

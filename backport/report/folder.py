@@ -4,16 +4,21 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from backport.errors import UsageError
 from backport.git import Repo, bundle
-from backport.model import SCHEMA, Report, Target, to_json
+from backport.locks import write_atomically
+from backport.model import SCHEMA
 from backport.report import junit, markdown
-from backport.report.verdict import lacks_its_reason
+from backport.report.schema import Report, Target, to_json
+from backport.report.view import to_results
+from backport.results import Run
 from backport.secrets import redact
+from backport.verdict import decide
 
 REPORT = "report.json"
 BUNDLE = "commits.bundle"
@@ -21,7 +26,11 @@ LARGEST_REPORT = 64 << 20
 LARGEST_BUNDLE = 1 << 30
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _BRANCH = re.compile(r"[^\0]{0,4096}")
+_SEVERITY = {"needs-review": 1, "failed": 2, "conflict": 2}
 _AGAIN = "Give a folder that --report-dir wrote."
+
+
+_WithLogs = TypeVar("_WithLogs", Target, Run)
 
 
 def write(repo: Repo, report: Report, folder: Path) -> None:
@@ -37,9 +46,7 @@ def write(repo: Repo, report: Report, folder: Path) -> None:
         heads = {f"refs/backport/{n}": str(target.head) for n, target in enumerate(made)}
         bases = {target.base for target in made if target.base}
         (folder / BUNDLE).write_bytes(bundle.create(repo, heads, bases))
-    unfinished = folder / f"{REPORT}.part"
-    unfinished.write_bytes(to_json(redacted(report)))
-    unfinished.replace(folder / REPORT)
+    write_atomically(folder / REPORT, to_json(redacted(report)))
 
 
 def redacted(value: Any) -> Any:
@@ -95,11 +102,13 @@ def decode(content: bytes, origin: str) -> Report:
     for target in report.targets:
         if flaw := next(_flaws(target), None):
             raise UsageError(f"{origin} {flaw}.", _AGAIN)
-        # A path in a report names a file of another machine; nothing here may read it.
-        target.logs = []
-        for build in target.builds:
-            build.log = None
-    return report
+    # A path in a report names a file of another machine; nothing here may read it.
+    targets = (replace(t, runs=list(map(without_logs, t.runs))) for t in report.targets)
+    return Report(targets=list(map(without_logs, targets)))
+
+
+def without_logs(value: _WithLogs) -> _WithLogs:
+    return replace(value, logs=[], builds=[replace(build, log=None) for build in value.builds])
 
 
 def bring_commits(repo: Repo, folder: Path, report: Report) -> None:
@@ -130,17 +139,22 @@ def _flaws(target: Target) -> Iterator[str]:
         yield f"has {target.branch[:80]!r} where a branch belongs"
     if target.error_code not in range(256):  # The system would take 256 for success.
         yield f"has {target.error_code} where an exit code belongs"
-    # The verdict is decided again from the rest, and would then be better than it was.
-    if lacks_its_reason(target):
+    # The verdict is decided again from the rest, and must not then be better than it was.
+    again = decide(to_results(target))
+    stated = {code for code, _ in zip(target.codes, target.reasons, strict=False)}
+    same_status = again.status == target.status
+    lost = same_status and stated - {reason.code for reason in again.reasons}
+    if lost or _SEVERITY.get(again.status, 0) < _SEVERITY.get(target.status, 0):
         yield f"has the status {target.status}, but no longer holds the reason for it"
 
 
 def _object_ids(target: Target) -> list[str]:
-    ids = [target.head, target.tree, target.base]
+    ids: list[str | None] = [target.head, target.tree, target.base]
     ids += [target.conflict.source] if target.conflict else []
     ids += [value for commit in target.commits for value in (commit.source, commit.commit)]
     ids += [related.sha for related in (*target.prerequisites, *target.fixes)]
     ids += [evidence.tree for evidence in target.evidence]
+    ids += [run.tree for run in target.runs]
     ids += [hunk.source for hunk in target.hunks]
     return [value for value in ids if value is not None]
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
-from backport.model import Report, Target
+from backport.phrases import place, short
 from backport.report import wording
-from backport.report.wording import Tone, place, printable
+from backport.report.schema import Report, Target
+from backport.report.wording import Tone, printable
 
 _Mark = Literal["failure", "error", "skipped"] | None
 _MARKS: dict[Tone, _Mark] = {
@@ -52,9 +53,9 @@ def _cases(target: Target) -> Iterator[_Case]:
     mark = "error" if target.error else _MARKS[tone]
     yield _Case("backport", "verdict", mark, words, "\n".join(wording.open_points(target)))
     for hunk in wording.notable_hunks(target):
-        if wording.needs_eyes(hunk):
+        if wording.needs_review(hunk):
             mark = "failure" if hunk.fate in ("lost", "conflict") else "skipped"
-            name = f"{place(hunk.path, hunk.line)} of {wording.short(hunk.source)}"
+            name = f"{place(hunk.path, hunk.line)} of {short(hunk.source)}"
             yield _Case("hunks", name, mark, f"{hunk.fate}: {hunk.reason}", hunk.original)
     for finding in target.findings:
         mark = "failure" if finding.severity == "error" else "skipped"

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from backport.model import Hunk, OpResult, Report, Target
+from backport.model import Hunk, OpResult
+from backport.phrases import count, place, short, some
 from backport.report import wording
 from backport.report.escape import code, fence, folded, prose, table, text
-from backport.report.wording import Tone, count, first_lines, place, short, short_name
+from backport.report.schema import Report, Target
+from backport.report.wording import Tone, first_lines, short_name
 
 ICONS: dict[Tone, str] = {"good": "✅", "open": "⚠️", "bad": "❌", "neutral": "➖"}  # noqa: RUF001
 CUT = "✂️ **Detail was cut to fit.** `--report-dir` keeps the whole report."
@@ -226,9 +228,9 @@ class _Page:
 
     def hunks(self) -> Iterator[str]:
         notable = wording.notable_hunks(self.target)
-        urgent = [hunk for hunk in notable if wording.needs_eyes(hunk)]
-        settled = [h for h in notable if not wording.needs_eyes(h) and h.fate != "present"]
-        present = [h for h in notable if not wording.needs_eyes(h) and h.fate == "present"]
+        urgent = [hunk for hunk in notable if wording.needs_review(hunk)]
+        settled = [h for h in notable if not wording.needs_review(h) and h.fate != "present"]
+        present = [h for h in notable if not wording.needs_review(h) and h.fate == "present"]
         extras = self.target.extra_changes
         if notable or extras:
             yield "### Differences from the original"
@@ -241,7 +243,7 @@ class _Page:
             yield self.diff(self.clip(extra.diff), fold=len(extras) > _OPEN_ROWS)
         yield self.left_out(extras).strip()
         if paths := [code(hunk.path) for hunk in settled if hunk.fate == "dropped"]:
-            yield f"Changes were dropped from {wording.some(paths, _OPEN_ROWS)}."
+            yield f"Changes were dropped from {some(paths, _OPEN_ROWS)}."
         for fate in ("adapted", "dropped"):
             if hunks := [hunk for hunk in settled if hunk.fate == fate]:
                 shown = "\n\n".join(self.hunk(hunk, fold=False) for hunk in self.kept(hunks))
@@ -256,7 +258,7 @@ class _Page:
 
     def hunk(self, hunk: Hunk, fold: bool) -> str:
         icon = ICONS["bad" if hunk.fate in ("lost", "conflict") else "open"]
-        title = f"{icon} " if wording.needs_eyes(hunk) else ""
+        title = f"{icon} " if wording.needs_review(hunk) else ""
         title += f"**{hunk.fate.capitalize()}** {code(place(hunk.path, hunk.line))}"
         title += f" of {_commit(hunk.source)}" if len(self.target.commits) > 1 else ""
         title += f": {prose(self.clip(hunk.reason))}" if hunk.reason else ""

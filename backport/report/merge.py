@@ -1,204 +1,129 @@
-"""Puts the evidence of several machines together, and decides again."""
+"""Merges the reports of several machines, and of an open pull request, into one."""
 
-import copy
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TypeVar, get_args
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.errors import UsageError
-from backport.model import FileCoverage, OpResult, Stage, Target, TestResult
-from backport.report.verdict import decide
-from backport.report.wording import short, was_tested
+from backport.phrases import short
+from backport.results import Gap, Results, Run
+from backport.runs import not_repeated, unique
 
-# Of two accounts of one thing, the earlier in its list stands.
-_RESULTS = ("failed", "passed", "not-exercised", "compiled", "unavailable")
-_OUTCOMES = ("failed", "flaky", "failed-before", "passed", "no-op-called", "skipped")
-_NO_REPORT = "No report came from a machine with this device."
-_Item = TypeVar("_Item")
+_NOT_ITS_DEVICE = "A job for another device reported this."
+_RUN_AGAIN = "Verify the current commits on that machine again, or leave that folder out."
 
 
-@dataclass(frozen=True)
-class Run:
-    """One folder's account of a backport."""
+class Received(Struct, frozen=True):
+    """One folder's results for a backport."""
 
-    target: Target
+    results: Results
     origin: str
     device: str | None = None
-    """The only device that it may vouch for."""
+    """The only device whose passes count."""
     evidence_only: bool = False
     """Project code ran where it was written, so it must not say what the backport is."""
 
 
-def merge(ledger: Run, runs: Sequence[Run], expected: Iterable[str] = ()) -> Target:
-    """`ledger` alone says what the backport is. `runs` can only add to its evidence.
-
-    Each `expected` device that nothing ran on is shown as not run, and needs review.
-    """
-    expected = list(dict.fromkeys(expected))
-    for run in (ledger, *runs):
-        _require_matching(ledger, run)
-    target = copy.deepcopy(ledger.target)
-    if target.status != "failed":  # It only stopped an earlier attempt to publish.
-        target.error, target.error_code = None, 0
-    target.pull_request = None
-    target.stages = [stage for stage in target.stages if stage != "publish"]
-    for run in runs:
-        _add(target, run, expected)
-    _settle(target)
-    _note_missing(target, expected)
-    decide(target)
-    return target
-
-
-def earlier_run(published: Target) -> Run:
-    """What a pull request already shows."""
-    target = copy.deepcopy(published)
-    for evidence in target.evidence:
-        evidence.cached = True
-    return Run(target, "the pull request")
-
-
-def is_superseded(earlier: Target, runs: Iterable[Run]) -> bool:
-    """Whether `runs` did again all that `earlier` did."""
-    accounts = [_credible(run) for run in runs]
-    if earlier.builds and not any(account.builds for account in accounts):
-        return False
-    owed = _devices(earlier) | {device for build in earlier.builds for device in build.devices}
-    return owed <= {device for account in accounts for device in _devices(account)}
-
-
-def _devices(target: Target) -> set[str]:
-    return {device for evidence in target.evidence for device in evidence.devices}
-
-
-def _require_matching(ledger: Run, run: Run) -> None:
-    ours, theirs = ledger.target, run.target
-    again = "Verify the current commits on that machine again, or leave that folder out."
-    for tree in (theirs.tree, *(evidence.tree for evidence in theirs.evidence)):
-        if tree != ours.tree:
-            raise UsageError(
-                f"The evidence in {run.origin} is stale: it is for tree {short(tree or 'none')}, "
-                f"and the backport in {ledger.origin} has tree {short(ours.tree or 'none')}.",
-                again,
-            )
-    if not (_carried(ours) <= _sources(theirs) and _carried(theirs) <= _sources(ours)):
-        raise UsageError(
-            f"{run.origin} and {ledger.origin} do not name the same source commits.", again
-        )
-    passed = {row.device for row in theirs.ops if row.result == "passed"}
-    if unfounded := passed - _devices(theirs):
-        raise UsageError(f"{run.origin} has results for {min(unfounded)}, but no run there.", again)
-
-
-def _sources(target: Target) -> set[str]:
-    return {commit.source for commit in target.commits}
-
-
-def _carried(target: Target) -> set[str]:
-    return {c.source for c in target.commits if c.outcome in ("picked", "adapted")}
-
-
-def _was_cut_short(target: Target) -> bool:
-    return bool(target.error) and target.status == "failed"
-
-
-def _credible(run: Run) -> Target:
-    """Its account, without the passes that it cannot vouch for."""
-    other = copy.deepcopy(run.target)
-    if run.device:
-        for evidence in other.evidence:
-            evidence.devices = [device for device in evidence.devices if device == run.device]
-        for row in other.ops:
-            if row.result == "passed" and row.device != run.device:
-                row.result, row.detail, row.calls = "unavailable", _NO_REPORT, 0
-    if _was_cut_short(other):  # It can still show a failure, but it proves nothing.
-        other.ops = [row for row in other.ops if row.result != "passed"]
-        other.evidence, other.stages = [], []
-    return other
-
-
-def _add(target: Target, run: Run, expected: Sequence[str]) -> None:
-    other = _credible(run)
-    if _was_cut_short(other):
-        stopped = f"The run for {run.device or run.origin} stopped: {other.error}"
-        (target.notes if run.device in expected else target.concerns).append(stopped)
-    target.stages += [stage for stage in other.stages if stage in ("build", "parity")]
-    for key in ("builds", "ops", "tests", "coverage", "evidence", "findings", "concerns", "notes"):
-        getattr(target, key).extend(getattr(other, key))
-    floors = [floor for floor in (target.coverage_floor, other.coverage_floor) if floor is not None]
-    target.coverage_floor = max(floors, default=None)
-
-
-def _settle(target: Target) -> None:
-    ran = _devices(target)
-    answered = {_missing(device) for device in ran}
-    target.stages = [stage for stage in get_args(Stage) if stage in target.stages]
-    target.ops = _ops(row for row in target.ops if not (row.device in ran and _is_placeholder(row)))
-    target.tests = _tests(target.tests)
-    target.coverage = _coverage(target.coverage)
-    target.concerns = [concern for concern in _unique(target.concerns) if concern not in answered]
-    target.notes, target.findings = _unique(target.notes), _unique(target.findings)
-    target.builds = _unique(target.builds, lambda b: (b.side, b.result, b.detail, b.devices))
-    target.evidence = _unique(target.evidence, lambda e: (e.devices, e.environment))
-
-
-def _is_placeholder(row: OpResult) -> bool:
-    return row.detail == _NO_REPORT and not row.required
-
-
-def _ops(rows: Iterable[OpResult]) -> list[OpResult]:
-    accounts: dict[tuple[str, str], list[OpResult]] = {}
-    for row in rows:
-        accounts.setdefault((row.op, row.device), []).append(row)
-    merged = []
-    for same in accounts.values():
-        best = min(same, key=lambda r: (_RESULTS.index(r.result), r.drift, _is_placeholder(r)))
-        best.required = any(row.required for row in same)
-        merged.append(best)
+def merge_reports(main: Received, others: Sequence[Received]) -> Results:
+    """Add the runs, findings and gaps of the others to `main`, which says what the backport is."""
+    for each in (main, *others):
+        _require_same_backport(main, each)
+    error = main.results.error
+    merged = replace(
+        main.results,
+        # An error after the verdict only stopped an earlier attempt to publish.
+        error=error if error and error.before_verdict else None,
+        pull_request=None,
+    )
+    for each in others:
+        merged = _with(merged, replace(each.results, runs=_trusted_runs(each)))
     return merged
 
 
-def _tests(tests: Sequence[TestResult]) -> list[TestResult]:
-    best: dict[str, TestResult] = {}
-    for test in sorted(tests, key=lambda test: _OUTCOMES.index(test.outcome)):
-        best.setdefault(test.id, test)
-    return [best[name] for name in dict.fromkeys(test.id for test in tests)]
+def with_earlier(results: Results, earlier: Results | None) -> Results:
+    """Keep what a pull request shows for the same commits, unless it has been run again."""
+    if not earlier or earlier.head != results.head:
+        return results
+    _require_same_backport(
+        Received(results, "the new report"), Received(earlier, "the pull request")
+    )
+    runs = [replace(run, cached=True) for run in not_repeated(earlier.runs, results.runs)]
+    if earlier.is_pick and not results.is_pick:
+        return _with(replace(earlier, runs=runs, error=results.error), results)
+    kept = {"device-not-run"} if results.is_pick else {"device-not-run", "earlier-report"}
+    gaps = [gap for gap in earlier.gaps if gap.code in kept]
+    return replace(results, runs=[*results.runs, *runs], gaps=unique([*results.gaps, *gaps]))
 
 
-def _coverage(files: Sequence[FileCoverage]) -> list[FileCoverage]:
-    lines: dict[str, tuple[set[int], set[int]]] = {}
-    for file in files:
-        covered, uncovered = lines.setdefault(file.path, (set(), set()))
-        covered.update(file.covered)
-        uncovered.update(file.uncovered)
+def expecting(results: Results, expected: Sequence[str], required: Sequence[str]) -> Results:
+    """Ask for a run on each of these devices. `expected` replaces those of an earlier publish."""
+    if not results.has_commits or results.needs != "parity":
+        return results
+    gaps = [gap for gap in results.gaps if not (expected and gap.code == "device-not-run")]
+    known = {gap.subject for gap in gaps if gap.code == "device-not-run"}
+    for device in dict.fromkeys(name for name in (*expected, *required) if name not in known):
+        text = f"Nothing was run on {device}: no job with that device gave a result."
+        gaps.append(Gap("device-not-run", text, device))
+    return replace(results, gaps=gaps)
+
+
+def _with(main: Results, other: Results) -> Results:
+    return replace(
+        main,
+        runs=unique([*main.runs, *other.runs]),
+        findings=unique([*main.findings, *other.findings]),
+        gaps=unique([*main.gaps, *other.gaps]),
+        notes=unique([*main.notes, *other.notes]),
+    )
+
+
+def _trusted_runs(received: Received) -> list[Run]:
+    """Return its runs, without the passes that do not count. Every failure counts."""
+    results, device = received.results, received.device
+    runs = results.runs
+    if device:
+        runs = [_only_for(run, device) for run in runs]
+    if not (results.error and results.error.before_verdict):
+        return runs
+    text = f"The run for {device or received.origin} stopped: {results.error.text}"
     return [
-        FileCoverage(path, sorted(covered), sorted(uncovered - covered))
-        for path, (covered, uncovered) in lines.items()
+        replace(
+            run,
+            tested=False,
+            ops=[row for row in run.ops if row.result != "passed"],
+            coverage=[],
+            gaps=[Gap("run-stopped", text)],
+        )
+        for run in runs or [Run(tree=results.tree, devices=[device] if device else [])]
     ]
 
 
-def _note_missing(target: Target, expected: Sequence[str]) -> None:
-    nothing_to_run = was_tested(target) and not (target.ops or target.tests or target.builds)
-    if nothing_to_run or target.head in (None, target.base):
-        return
-    ops = dict.fromkeys(row.op for row in target.ops)
-    known = {(row.op, row.device) for row in target.ops}
-    for device in expected:
-        if device not in _devices(target):
-            target.concerns = _unique([*target.concerns, _missing(device)])
-            target.ops += [
-                OpResult(op, device, "unavailable", _NO_REPORT)
-                for op in ops
-                if (op, device) not in known
-            ]
+def _only_for(run: Run, device: str) -> Run:
+    ops = [
+        replace(row, result="unavailable", detail=_NOT_ITS_DEVICE, calls=0)
+        if row.result == "passed" and row.device != device
+        else row
+        for row in run.ops
+    ]
+    return replace(run, devices=[name for name in run.devices if name == device], ops=ops)
 
 
-def _missing(device: str) -> str:
-    return f"Nothing was run on {device}: no job with that device gave a result."
-
-
-def _unique(items: Sequence[_Item], key: Callable[[_Item], object] = str) -> list[_Item]:
-    first: dict[str, _Item] = {}
-    for item in items:
-        first.setdefault(repr(key(item)), item)  # Most of the report's values cannot be hashed.
-    return list(first.values())
+def _require_same_backport(main: Received, other: Received) -> None:
+    ours, theirs = main.results, other.results
+    for tree in (theirs.tree, *(run.tree for run in theirs.runs)):
+        if tree != ours.tree:
+            raise UsageError(
+                f"The evidence in {other.origin} is stale: it is for tree {short(tree or 'none')}, "
+                f"and the backport in {main.origin} has tree {short(ours.tree or 'none')}.",
+                _RUN_AGAIN,
+            )
+    for one, another in ((ours, theirs), (theirs, ours)):
+        applied = {c.source for c in one.commits if c.outcome in ("picked", "adapted")}
+        if not applied <= {commit.source for commit in another.commits}:
+            cause = f"{other.origin} and {main.origin} do not name the same source commits."
+            raise UsageError(cause, _RUN_AGAIN)
+    passed = {row.device for run in theirs.runs for row in run.ops if row.result == "passed"}
+    if unfounded := passed.difference(*(run.devices for run in theirs.runs if run.tested)):
+        cause = f"{other.origin} has results for {min(unfounded)}, but no run there."
+        raise UsageError(cause, _RUN_AGAIN)

@@ -5,9 +5,11 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from backport.model import Conflict, Hunk, OpResult, Report, Target
+from backport.model import Conflict, Hunk, OpResult
+from backport.phrases import place, short
 from backport.report import wording
-from backport.report.wording import Tone, one_line, place, printable, short
+from backport.report.schema import Report, Target
+from backport.report.wording import Tone, one_line, printable
 
 _STYLES: dict[Tone, str] = {"good": "green", "open": "yellow", "bad": "red", "neutral": "dim"}
 # Written by hand, because importing rich would slow every dry run.
@@ -85,12 +87,12 @@ def _hunks(target: Target) -> list[str]:
     alike: dict[object, list[Hunk]] = {}
     for hunk in wording.notable_hunks(target):
         if hunk.fate not in ("present", "conflict") or hunk.review:
-            key = id(hunk) if wording.needs_eyes(hunk) else (hunk.fate, hunk.rule, hunk.reason)
+            key = id(hunk) if wording.needs_review(hunk) else (hunk.fate, hunk.rule, hunk.reason)
             alike.setdefault(key, []).append(hunk)
     return [
         _line(
             1,
-            (f"{hunk.fate:8}", "yellow" if wording.needs_eyes(hunk) else "dim"),
+            (f"{hunk.fate:8}", "yellow" if wording.needs_review(hunk) else "dim"),
             f" {one_line(place(hunk.path, hunk.line))}",
             f": {one_line(hunk.reason or '')}",
             (f" [{one_line(hunk.rule)}]" if hunk.rule else "", "dim"),

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
-from backport.model import Build, Hunk, OpResult, Target, TestOutcome
+from backport.model import Build, Hunk, OpResult, TestOutcome
+from backport.phrases import count
+from backport.report.schema import Target
 from backport.secrets import redact
 
 Tone = Literal["good", "open", "bad", "neutral"]
@@ -52,10 +54,6 @@ def one_line(text: str) -> str:
     return re.sub(r"\s*\n\s*", " ", printable(text).strip())
 
 
-def short(object_id: str) -> str:
-    return object_id[:9]
-
-
 def first_lines(value: str, most: int) -> str:
     lines = value.strip("\n").split("\n")
     if len(lines) > most:
@@ -67,27 +65,8 @@ def short_name(revision: str) -> str:
     return revision if len(revision) <= 100 else revision[:100] + "…"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def some(names: Iterable[str], most: int = 3) -> str:
-    """The first few of `names`, each once, and how many more there are."""
-    unique = list(dict.fromkeys(names))
-    return ", ".join(unique[:most]) + (f" and {len(unique) - most} more" if unique[most:] else "")
-
-
-def place(path: str, line: int | None) -> str:
-    return f"{path}:{line}" if line else path
-
-
 def was_tested(target: Target) -> bool:
     return "parity" in target.stages
-
-
-def is_proven(target: Target) -> bool:
-    """`ready` speaks only for the stages that ran; this is `ready` after all of them."""
-    return target.status == "ready" and was_tested(target) and not target.error
 
 
 def headline(target: Target) -> tuple[Tone, str]:
@@ -161,10 +140,10 @@ def hunk_counts(target: Target) -> str:
 def notable_hunks(target: Target) -> list[Hunk]:
     """Those that did not land as they were, the ones that need a person first."""
     hunks = [hunk for hunk in target.hunks if hunk.fate != "landed" or hunk.review]
-    return sorted(hunks, key=lambda hunk: (not needs_eyes(hunk), hunk.fate == "present"))
+    return sorted(hunks, key=lambda hunk: (not needs_review(hunk), hunk.fate == "present"))
 
 
-def needs_eyes(hunk: Hunk) -> bool:
+def needs_review(hunk: Hunk) -> bool:
     return hunk.review or hunk.fate in ("lost", "conflict")
 
 

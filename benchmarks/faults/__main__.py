@@ -11,13 +11,16 @@ from functools import cache, partial
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from backport.build import Interpreter, find_interpreter
-from backport.model import Target
-from backport.pipeline.prove import prove
+from backport.model import CommitId, PickedCommit
+from backport.pipeline.build_and_test import build_and_test
+from backport.pipeline.request import Testing
 from backport.pipeline.workspace import Workspace
 from backport.plan.selection import pick_of
-from backport.report.verdict import decide
+from backport.report.view import to_target
+from backport.results import Results
 from benchmarks.faults.project import OPS, Library
 
 _SECONDS_PER_TEST = 30.0
@@ -59,13 +62,16 @@ def judge(scratch: str, backport: Backport) -> Verdict:
     library = _library(scratch)
     head = library.backport(backport.op, backport.edits)
     with Workspace.open(library.scratch.root) as workspace:
-        target = Target("2.x", base=library.base, head=head)
+        source = PickedCommit(CommitId(library.sources[backport.op]), "picked")
+        results = Results(
+            branch="2.x", base=CommitId(library.base), head=CommitId(head), commits=[source]
+        )
         parity = msgspec.structs.replace(workspace.config.parity, timeout=_SECONDS_PER_TEST)
         config = msgspec.structs.replace(workspace.config, parity=parity, python=sys.executable)
         picks = [pick_of(workspace.repo, library.sources[backport.op])]
         interpreter = _interpreter(*config.build.env.items())
-        prove(workspace, target, picks, config, devices=["cpu"], interpreter=interpreter)
-    decide(target)
+        run = build_and_test(workspace, results, picks, Testing(config, ("cpu",)), interpreter)
+    target = to_target(replace(results, runs=[run]))
     if failed := [build.detail for build in target.builds if build.result == "failed"]:
         return Verdict("does not build", False, failed[0])
     detail = next((row.detail for row in target.ops if row.result == "failed"), "")

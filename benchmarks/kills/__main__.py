@@ -2,7 +2,7 @@
 
     python -m benchmarks.kills [--runs N] [--seed N] [--no-build]
 
-After each mishap the user's checkout and refs must be intact, no process may be left, and the same
+After each fault the user's checkout and refs must be intact, no process may be left, and the same
 command must succeed. Exits with 1 otherwise. The disk that fills is a tmpfs in a mount namespace of
 its own, which needs Linux and `unshare`.
 """
@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.kills.site import Site
-from benchmarks.kills.trial import KILLS, Mishap, Run, Scenario, Trial
+from benchmarks.kills.trial import KILLS, Fault, Run, Scenario, Trial
 from benchmarks.measure import compile_sources, conclude
 
 PRIVATE_MOUNTS = ("unshare", "--map-root-user", "--mount")
@@ -45,7 +45,7 @@ def scenarios(site: Site, build: bool) -> list[Scenario]:
 
 
 def trials(chosen: list[Scenario], draw: random.Random) -> Iterator[Trial]:
-    """First a kill at each boundary, then mishaps of every kind without end."""
+    """First a kill at each boundary, then faults of every kind without end."""
     boundaries: dict[str, Scenario] = {}
     for scenario in reversed(chosen):  # The quickest scenario that has a boundary tries it.
         for boundary in scenario.boundaries:
@@ -53,10 +53,10 @@ def trials(chosen: list[Scenario], draw: random.Random) -> Iterator[Trial]:
     for boundary, scenario in boundaries.items():
         yield Trial(scenario, draw.choice(KILLS), boundary)
     for number, scenario in enumerate(itertools.cycle(chosen)):
-        mishaps: list[Mishap] = [draw.choice(KILLS), draw.choice(KILLS), "race", "full disk"]
+        faults: list[Fault] = [draw.choice(KILLS), draw.choice(KILLS), "race", "full disk"]
         by_time = draw.random() < 0.5
         moment = draw.uniform(0, scenario.seconds) if by_time else draw.choice(scenario.boundaries)
-        yield Trial(scenario, mishaps[number // len(chosen) % len(mishaps)], moment, number)
+        yield Trial(scenario, faults[number // len(chosen) % len(faults)], moment, number)
 
 
 def small_disk(folder: Path) -> Path:
@@ -74,10 +74,10 @@ def measure(folder: Path, runs: int, seed: int, build: bool) -> int:
         print("FAIL" if broken else "ok  " if stopped else "late", trial, *broken, flush=True)
         failures += bool(broken)
         late += not stopped
-        counts[trial.mishap] += stopped
+        counts[trial.fault] += stopped
         if counts.total() >= runs:
             break
-    kinds = ", ".join(f"{count} by {mishap}" for mishap, count in counts.items())
+    kinds = ", ".join(f"{count} by {fault}" for fault, count in counts.items())
     print(f"{runs} runs were stopped: {kinds}. In {late} more, the command got to its end.")
     return conclude([(not failures, f"{failures} of {runs + late} runs broke a promise")])
 

@@ -1,4 +1,4 @@
-"""One mishap to one command, and what has to hold afterwards."""
+"""One fault to one command, and what has to hold afterwards."""
 
 import json
 import os
@@ -21,8 +21,8 @@ import psutil
 from backport.errors import BackportError
 from benchmarks.kills.site import Site
 
-Mishap = Literal["kill", "kill group", "ctrl-c", "terminate", "race", "full disk"]
-KILLS: tuple[Mishap, ...] = ("kill", "kill group", "ctrl-c", "terminate")
+Fault = Literal["kill", "kill group", "ctrl-c", "terminate", "race", "full disk"]
+KILLS: tuple[Fault, ...] = ("kill", "kill group", "ctrl-c", "terminate")
 
 _MARK = "BACKPORT_TRIAL"
 _SECONDS_TO_END = 600
@@ -119,22 +119,22 @@ class Scenario:
 @dataclass(frozen=True)
 class Trial:
     scenario: Scenario
-    mishap: Mishap
+    fault: Fault
     moment: str | float
     """A boundary, or seconds from the start."""
     seed: int = 0
 
     def __str__(self) -> str:
         when = self.moment if isinstance(self.moment, str) else f"{self.moment:.3f} s"
-        return f"{self.scenario.name}: {self.mishap} at {when}"
+        return f"{self.scenario.name}: {self.fault} at {when}"
 
     def run(self, site: Site) -> tuple[bool, list[str]]:
-        """Whether the mishap came in time to stop the command, and the promises that it broke."""
+        """Whether the fault came in time to stop the command, and the promises that it broke."""
         scenario, mark = self.scenario, uuid.uuid4().hex
         site.restore(scenario.start)
         belongings = site.belongings()
         victim = Run(site, scenario.args, mark)
-        rival = Run(site, scenario.args, mark) if self.mishap == "race" else None
+        rival = Run(site, scenario.args, mark) if self.fault == "race" else None
         if isinstance(self.moment, str):
             victim.reach(self.moment)
         else:
@@ -148,7 +148,7 @@ class Trial:
         broken = []
         if not stopped and not self._is_right(victim, site, is_second=bool(rival)):
             broken.append(f"it ended with another result: {victim}")
-        if self.mishap == "full disk" and any("Traceback" in line for line in victim.said):
+        if self.fault == "full disk" and any("Traceback" in line for line in victim.said):
             broken.append(f"it showed a traceback: {victim}")
         if rival:
             rival.end()
@@ -166,15 +166,15 @@ class Trial:
         return stopped, broken + list(_harm(site, belongings))
 
     def _strike(self, process: "subprocess.Popen[str]", filler: Path) -> None:
-        if self.mishap == "full disk":
+        if self.fault == "full disk":
             left = 1024 * _KILOBYTES_LEFT[self.seed % len(_KILOBYTES_LEFT)]
             with filler.open("wb") as file, suppress(OSError):
                 while (size := shutil.disk_usage(filler).free - left) > 0:
                     with suppress(OSError):  # The command took some of it first.
                         os.posix_fallocate(file.fileno(), filler.stat().st_size, size)
             return
-        send = os.killpg if self.mishap in ("kill group", "ctrl-c") else os.kill
-        how = {"ctrl-c": signal.SIGINT, "terminate": signal.SIGTERM}.get(self.mishap)
+        send = os.killpg if self.fault in ("kill group", "ctrl-c") else os.kill
+        how = {"ctrl-c": signal.SIGINT, "terminate": signal.SIGTERM}.get(self.fault)
         send(process.pid, how or signal.SIGKILL)
 
     def _is_right(self, run: Run, site: Site, is_second: bool) -> bool:

@@ -4,6 +4,12 @@ import itertools
 
 from backport.apply import Pick, apply_series
 from backport.git import Entry
+from backport.pipeline.audit import ledger_of
+from backport.pipeline.evaluate import evaluate
+from backport.pipeline.workspace import Workspace
+from backport.progress import SILENT
+from backport.report.view import to_target
+from backport.results import Candidate
 
 _DATES = itertools.count(1_700_000_000)
 
@@ -87,3 +93,9 @@ def behind(repo, path, fork, parent, source, resolve="all", small=False):
     history.master({path: parent, **bulk}, "Unpicked work")
     history.master({path: source})
     return history.pick(resolve=resolve)
+
+
+def audit_commits(repo, base, head, picks):
+    """What an audit says of the commit `head`."""
+    candidate = ledger_of(repo, Candidate(branch="release"), base, head, picks)
+    return to_target(evaluate(Workspace(repo, SILENT, read_only=True), candidate))

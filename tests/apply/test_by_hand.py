@@ -3,8 +3,7 @@
 import pytest
 
 from backport.git import Entry
-from backport.pipeline.audit import audit_commits
-from tests.apply.histories import History, text
+from tests.apply.histories import History, audit_commits, text
 
 
 def file(names="a", size=1, last="end"):

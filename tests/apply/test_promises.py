@@ -10,8 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from backport.git.diff import diff
-from backport.pipeline.audit import audit_commits
-from tests.apply.histories import History, text
+from tests.apply.histories import History, audit_commits, text
 
 SHAPES = {
     "notes.txt": ("", "{} {} stays the same"),

@@ -1,7 +1,6 @@
 import pytest
 
-from backport.pipeline.audit import audit_commits
-from tests.apply.histories import History, text
+from tests.apply.histories import History, audit_commits, text
 
 
 def op(check="cuda", call="run(x, 1)", doc="An op."):

@@ -4,6 +4,7 @@ import sys
 import time
 
 import psutil
+import pytest
 
 from backport import cache, process, secrets
 from backport.progress import SILENT
@@ -45,6 +46,11 @@ def test_children_end_even_when_we_are_killed(tmp_path):
     wait_until(lambda: all(map(is_gone, pids)))
 
 
+OTHER_TOKENS = """GITLAB_TOKEN CI_JOB_TOKEN GH_PAT GH_AUTH RELEASE_GITHUB_TOKEN GITEE_ACCESS_TOKEN
+CI_REGISTRY_PASSWORD SYSTEM_ACCESSTOKEN BUILDKITE_AGENT_ACCESS_TOKEN CIRCLE_OIDC_TOKEN_V2
+BITBUCKET_APP_PASSWORD ACTIONS_ID_TOKEN_REQUEST_TOKEN"""
+
+
 def test_no_form_of_a_token_is_passed_on(monkeypatch):
     monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "t0ps3cret-value")
     monkeypatch.setenv("INDEX", "https://me:t0ps3cret-value@example.invalid")
@@ -54,6 +60,26 @@ def test_no_form_of_a_token_is_passed_on(monkeypatch):
     assert names & {"GH_ENTERPRISE_TOKEN", "INDEX", "GIT_CONFIG_VALUE_0", "WITH_OPS"} == {
         "WITH_OPS"
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *((name, "a-made-up-value") for name in OTHER_TOKENS.split()),
+        ("DEPLOY", "ghp_" + "a" * 36),
+        ("ANYTHING", "glpat-" + "a" * 20),
+    ],
+)
+def test_the_tokens_of_other_forges_and_ci_systems_are_hidden_too(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    assert name not in secrets.environment_without_tokens()
+    assert secrets.redact(f"It is {value}.") == "It is ***."
+
+
+@pytest.mark.parametrize("name", ["HF_TOKEN", "TOKENIZERS_PARALLELISM", "GIT_AUTHOR_NAME", "CI"])
+def test_what_a_build_may_need_is_kept(monkeypatch, name):
+    monkeypatch.setenv(name, "a-made-up-value")
+    assert name in secrets.environment_without_tokens()
 
 
 def test_the_cache_drops_what_was_used_longest_ago(home):

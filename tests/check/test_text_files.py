@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from backport.check import check_file
+from backport.check.run import check
 from backport.diff.markers import marker_lines
 
 CONFLICT = "<<<<<<< ours\na\n||||||| base\n=======\nb\n>>>>>>> theirs\n"
@@ -114,3 +115,13 @@ def test_a_repeated_key_that_the_source_has_too_may_be_meant(trees):
     change = {"ci.yml": "task: 1\ntask: 2\n"}
     assert trees.summary({}, change, source={}) == ["warning duplicate ci.yml:2"]
     assert trees.summary({}, change, source={"ci.yml": "task: 2\n"}) == ["error duplicate ci.yml:2"]
+
+
+def test_a_file_that_cannot_be_read_is_unchecked_and_the_others_are_still_checked(project):
+    base = project.git("rev-parse", "master")
+    head = project.commit("Add", {"a.py": "lost = 1\n", "b.py": "print(\n"})
+    blob = project.git("rev-parse", f"{head}:a.py")
+    (project.root / ".git" / "objects" / blob[:2] / blob[2:]).unlink()
+    with project.open() as repo:
+        found = {(each.path, each.kind) for each in check(repo.tree(base), repo.tree(head))}
+    assert found >= {("a.py", "unchecked"), ("b.py", "syntax")}

@@ -14,7 +14,8 @@ from click.testing import CliRunner
 
 from backport.ci import outcomes, runner
 from backport.cli.ci import command
-from backport.model import Finding, Report
+from backport.model import Finding
+from backport.report.schema import Report
 from tests.ci.actions_runner import job_environment, read_outputs, shallow_checkout
 from tests.ci.events import about, comment, merged
 from tests.forge.fixtures import verified

@@ -7,11 +7,13 @@ from unittest import mock
 import pytest
 
 from backport.forge import retry
-from backport.model import Build, Evidence, OpResult, Report
-from backport.pipeline.gather import PublishRequest, publish_folders
+from backport.model import Build, Evidence, OpResult
 from backport.pipeline.pick import PickRequest, pick
+from backport.pipeline.publish import PublishRequest, publish_reports
 from backport.pipeline.workspace import Workspace
 from backport.report import folder
+from backport.report.schema import Report
+from backport.report.view import to_report
 from tests.forge.github_server import GitHubServer
 from tests.forge.github_state import REPOSITORY
 
@@ -76,7 +78,7 @@ def verified(project, source, path, device, **results):
 
 def publish(project, *folders, **options) -> Report:
     with Workspace.open(project.root) as workspace:
-        return publish_folders(workspace, PublishRequest(folders, **options))
+        return to_report(publish_reports(workspace, PublishRequest(folders, **options)))
 
 
 @pytest.fixture

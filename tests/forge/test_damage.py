@@ -8,7 +8,6 @@ from hypothesis import HealthCheck, given, settings
 from backport.errors import BackportError, UsageError
 from backport.git import Repo
 from backport.report import folder
-from backport.report.wording import is_proven
 from tests.forge.fixtures import picked, publish
 from tests.report.damage import damaged_bytes, edited, places
 
@@ -28,7 +27,7 @@ def test_an_odd_name_is_refused_or_changes_nothing(project, fix, tmp_path):
             (path / folder.REPORT).write_bytes(edited(document, place, value))
             with suppress(BackportError):
                 [target] = publish(project, path).targets
-                assert not is_proven(target), (place, value)
+                assert not target.mergeable, (place, value)
                 assert not target.pull_request or (target.branch, target.head) == ("2.x", head)
 
 

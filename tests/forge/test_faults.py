@@ -1,13 +1,14 @@
 """Whatever call fails, and however, a rerun ends with one pull request and one comment."""
 
 import contextlib
-import copy
 
 import pytest
+from msgspec.structs import replace
 
 from backport.errors import ForgeError
 from backport.forge import open_forge, retry
 from backport.pipeline.workspace import Workspace
+from backport.report.view import to_results
 from tests.forge.fixtures import configure, publish
 from tests.forge.github_server import FAULTS
 from tests.forge.github_state import ROBOT
@@ -18,7 +19,7 @@ def job(project, github, proven, fix):
     """The forge's part of a publish job, for a branch that is pushed."""
     configure(project, github, 'labels = ["ops"]\nauto-merge = "merge"')
     [target] = publish(project, *proven).targets
-    target.source_pr = 1
+    results = replace(to_results(target), source_pr=1)
     with Workspace.open(project.root) as workspace:
         config = workspace.config.pr
         forge = open_forge(workspace.repo, workspace.remote, config)
@@ -30,7 +31,7 @@ def job(project, github, proven, fix):
     def run():
         forge.check_access()
         forge.published(target.head, "2.x")
-        url = forge.submit(copy.deepcopy(target), config).url
+        url = forge.submit(results, config).url
         forge.set_comment(1, "outcomes", lambda _: url)
 
     reset()

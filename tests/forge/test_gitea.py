@@ -9,6 +9,7 @@ from backport.config.pr import PullRequestConfig
 from backport.errors import ForgeError
 from backport.forge import open_forge, retry
 from backport.pipeline.workspace import Workspace
+from backport.report.view import to_results
 from tests.forge.fixtures import picked, publish, verified
 from tests.forge.gitea_server import gitea_server
 from tests.report.samples import target as sample
@@ -80,7 +81,9 @@ def test_a_push_that_gitea_has_not_dealt_with_is_waited_for(project, empty, monk
     monkeypatch.setattr(retry, "time", SimpleNamespace(sleep=pause))
     forge = forge_of(project)
     assert forge.published(head, "2.x") is None and len(pushes) == 1
-    submitted = forge.submit(sample(head=head, head_branch="topic"), PullRequestConfig())
+    submitted = forge.submit(
+        to_results(sample(head=head, head_branch="topic")), PullRequestConfig()
+    )
     [pull] = empty("GET", "/pulls")
     assert (submitted.url, submitted.warnings, pushes) == (pull["html_url"], (), [])
 

@@ -6,6 +6,7 @@ import shutil
 import jsonschema
 import pytest
 
+from backport.ci import runner
 from backport.config.pr import PullRequestConfig
 from backport.errors import ForgeError, UsageError
 from backport.forge import open_forge
@@ -231,6 +232,36 @@ def test_the_setting_that_forbids_pull_requests_is_named(project, github, proven
 def test_where_a_remote_is(home, url, keys, expected):
     address = locate(url, PullRequestConfig(**keys))
     assert (address and f"{address.kind} {address.api_url} {address.repository}") == expected
+
+
+@pytest.mark.parametrize(
+    ("api_url", "kind"),
+    [
+        ("https://api.github.com", "github"),
+        ("https://git.example/api/v3/", "github"),
+        ("https://git.example/api/v1", "gitea"),
+        ("https://gitee.example/api/v5", None),
+        ("https://api.github.com.example", None),
+    ],
+)
+def test_an_api_of_no_known_kind_gets_no_token_until_the_config_names_it(home, api_url, kind):
+    keys = {"api_url": api_url, "repository": "o/r"}
+    if kind:
+        assert locate(None, PullRequestConfig(**keys)).kind == kind
+        return
+    with pytest.raises(UsageError, match="not the address of a known kind"):
+        locate(None, PullRequestConfig(**keys))
+    assert locate(None, PullRequestConfig(forge="github", **keys)).kind == "github"
+
+
+@pytest.mark.parametrize(("site", "token"), [("runner", "of-the-job"), ("other", "")])
+def test_a_jobs_token_goes_only_to_the_gitea_that_runs_it(project, monkeypatch, site, token):
+    monkeypatch.setenv("GITHUB_TOKEN", "of-the-job")
+    monkeypatch.setenv("GITHUB_API_URL", "https://runner.example/api/v1")
+    keys = f'[pr]\napi-url = "https://{site}.example/api/v1"\nrepository = "o/r"\n'
+    project.write({".backport.toml": keys})
+    with Workspace.open(project.root) as workspace:
+        assert runner.connect(workspace).api.token == token
 
 
 def test_the_api_description_rejects_what_github_would():

@@ -10,6 +10,7 @@ import pytest
 from backport.errors import UsageError
 from backport.forge import body
 from backport.report import folder
+from backport.report.view import to_results
 from tests.forge.fixtures import picked, publish, verified
 
 
@@ -110,16 +111,37 @@ def test_a_build_that_failed_on_one_device_is_cleared_only_there(project, proven
     assert publish(project, *proven, mended).targets[0].status == "ready"
 
 
-def test_a_failure_outlasts_a_report_that_is_too_long_to_store(project, proven, tmp_path):
+@pytest.mark.parametrize("outcome", ["passed", "failed-before"])
+def test_a_failure_outlasts_a_report_that_is_too_long_to_store(project, proven, tmp_path, outcome):
     publish(project, *proven)
     npu = verified(project, proven[0], tmp_path / "npu", "npu", npu="failed")
     names = (hashlib.sha256(b"%d" % number).hexdigest() for number in range(600))
-    edit(npu, tests=[{"id": name, "outcome": "passed"} for name in names])
+    edit(npu, tests=[{"id": name, "outcome": outcome} for name in names])
     publish(project, npu)
     [again] = publish(project, *proven).targets
-    assert again.status == "failed" and "nms on npu" in again.findings[0].message
+    assert (again.status, again.reasons) == ("failed", ["Parity failed for nms on npu."])
     whole = verified(project, proven[0], tmp_path / "whole", "npu")
     assert publish(project, *proven, whole).targets[0].status == "ready"
+
+
+def test_running_one_device_again_replaces_only_its_own_results(project, proven, tmp_path):
+    publish(project, *proven, expected=["cpu", "npu"])
+    publish(project, verified(project, proven[0], tmp_path / "npu", "npu", npu="failed"))
+    [target] = publish(project, verified(project, proven[0], tmp_path / "again", "npu")).targets
+    assert (target.mergeable, results(target)) == (True, {"cpu": "passed", "npu": "passed"})
+
+
+def test_picking_again_does_not_forget_an_expected_device(project, proven):
+    publish(project, *proven, expected=["npu"])
+    assert publish(project, *proven).targets[0].codes == ["device-not-run"]
+    assert publish(project, *proven, expected=["cpu"]).targets[0].mergeable
+
+
+def test_no_folder_can_say_that_code_needs_no_evidence(project, proven):
+    for path in proven:
+        edit(path, needs="nothing", ops=[], builds=[], evidence=[])
+    [target] = publish(project, *proven).targets
+    assert (target.mergeable, target.codes) == (False, ["nothing-compared"])
 
 
 def test_later_evidence_does_not_clear_what_else_is_open(project, proven, tmp_path):
@@ -232,7 +254,7 @@ def test_a_damaged_bundle_is_named(project, proven, tmp_path):
 def test_a_report_in_an_outsiders_pull_request_is_not_evidence(project, github, proven, tmp_path):
     forged = folder.load(verified(project, proven[0], tmp_path / "npu", "npu")).targets[0]
     project.git("push", "-q", "origin", f"{forged.head}:refs/heads/theirs")
-    github.add_pull("Mine", "2.x", "theirs", body=body.compose(forged))
+    github.add_pull("Mine", "2.x", "theirs", body=body.compose(to_results(forged)))
     [target] = publish(project, *proven, expected=["npu"]).targets
     assert (target.status, github.statuses[-1][1]) == ("needs-review", "pending")
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -31,6 +32,13 @@ def test_git_and_its_hooks_do_not_see_a_forge_token(project, monkeypatch):
         with pytest.raises(GitError) as raised:
             repo.run("rev-parse", "--verify", "a-made-up-token")
     assert "a-made-up-token" not in raised.value.cause
+
+
+def test_the_variables_of_a_hook_reach_no_git_command_and_stay_set(project, monkeypatch):
+    monkeypatch.setenv("GIT_INDEX_FILE", "the-users-index")
+    with project.open() as repo:
+        assert repo.text("rev-parse", "--git-path", "index") == ".git/index"
+    assert os.environ["GIT_INDEX_FILE"] == "the-users-index"
 
 
 def test_a_worktree_keeps_the_times_of_unchanged_files(project, tmp_path):

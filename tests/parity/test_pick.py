@@ -96,7 +96,7 @@ def test_a_wrong_pick_is_stopped_whatever_befalls_the_cache(library, tmp_path):
 
     command = shlex.split(row["command"])[1:]
     command.remove("--fresh")
-    next(cache.root().glob("evidence/*/proof.json")).write_text("{}")
+    next(cache.root().glob("evidence/*/run.json")).write_text("{}")
     for expected in cache.root().glob("recordings/*/expected/*.pt"):
         HARMS["truncated"](expected)
     repeated = library.backport(*command, "--json")
@@ -173,7 +173,46 @@ def test_a_verify_that_dies_leaves_no_earlier_report(library, tmp_path):
 
 def test_a_change_to_docs_builds_nothing(library):
     run = library.backport("pick", library.commit("Explain", {"docs/a.md": "A\n"}), "--json")
-    assert (run.target["status"], run.target["builds"], run.target["ops"]) == ("ready", [], [])
+    assert (run.target["mergeable"], run.target["builds"], run.target["ops"]) == (True, [], [])
+
+
+def test_a_readme_that_the_build_reads_is_built_but_not_tested(library):
+    library.fork({"setup.py": toy.SETUP + 'open("README.md", encoding="ascii").read()\n'})
+    run = library.backport("pick", library.commit("Explain", {"README.md": "A\n"}), "--json")
+    assert (run.target["mergeable"], len(run.target["builds"]), run.target["tests"]) == (
+        True,
+        1,
+        [],
+    )
+
+
+def test_a_file_that_a_kernel_includes_is_built_whatever_its_suffix(library):
+    library.fork(
+        toy.kernel("twice", 'y[i] = x[i] *\n#include "gain.def"\n;') | {"csrc/gain.def": "2"}
+    )
+    run = library.backport("pick", library.commit("Name it", {"csrc/gain.def": "GAIN"}), "--json")
+    assert (run.code, run.target["codes"]) == (1, ["build-failed"])
+
+
+def test_a_data_file_has_evidence_only_if_a_test_reads_it(library):
+    body = 'return x * float(open(__file__.replace("twice.py", "gain.txt")).read())'
+    library.fork(toy.wrapper("twice", body) | {"toy/ops/gain.txt": "2", "toy/unused.txt": "2"})
+    sha = library.commit("Tune", {"toy/ops/gain.txt": "3", "toy/unused.txt": "3"})
+    target = library.backport("pick", sha, "--json").target
+    assert (target["codes"], target["reached"]) == (["file-not-read"], ["toy/ops/gain.txt"])
+    assert "toy/unused.txt" in target["reasons"][0]
+    assert toy.rows(target)["twice", "cpu"]["result"] == "passed"
+
+
+def test_a_change_to_a_test_is_compared_on_what_it_calls(project, monkeypatch):
+    toy.start_quickly(monkeypatch)
+    test = "from sizes import padded\n\n\ndef test_it():\n    assert padded(5) == {}\n"
+    project.fork(
+        {"sizes.py": "def padded(n):\n    return n + -n % 8\n", "test_a.py": test.format(8)}
+    )
+    sha = project.commit("Test more", {"test_a.py": test.format("padded(8)")})
+    target = project.backport("pick", sha, "--json").target
+    assert target["mergeable"] and toy.rows(target)["padded", "cpu"]["result"] == "passed"
 
 
 def test_an_interpreter_without_pytest_or_that_is_not_there(library, tmp_path):

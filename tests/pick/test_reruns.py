@@ -158,3 +158,54 @@ def test_when_a_colleague_finishes_first_my_work_is_kept(me):
     target = me.resume().target
     assert list(me.pushed().values()) == [theirs] == [target["head"]]
     assert "not in this backport" in target["notes"][-1] and "my way" in mine.read_text()
+
+
+@pytest.mark.parametrize("where", ["here", "in another clone"])
+def test_a_rerun_without_a_flag_leaves_out_what_the_flag_added(me, where):
+    sha = me.change(3, "three")
+    me.change(3, "four", message="Fix the third line")
+    assert len(me.pick(sha, "--with-fixes").target["commits"]) == 2
+    target = (me if where == "here" else me.clone("colleague")).pick(sha).target
+    assert list(me.pushed().values()) == [target["head"]]
+    assert me.git("log", "--format=%s", f"2.x..{target['head']}", cwd=me.remote) == "Say three"
+    assert [fix["picked"] for fix in target["fixes"]] == [False] and not target["extra_changes"]
+
+
+def test_a_rerun_with_another_mainline_picks_again(me):
+    me.git("branch", "side")
+    me.commit("Side", {"side.txt": "s\n"}, on="side")
+    me.commit("Main", {"main.txt": "m\n"})
+    me.git("merge", "-q", "--no-ff", "-m", "Merge", "side")
+    me.git("push", "-q", "origin", "master")
+    heads = [me.pick("master", "-m", parent).target["head"] for parent in (2, 1)]
+    assert [me.git("diff", "--name-only", "2.x", head) for head in heads] == [
+        "main.txt",
+        "side.txt",
+    ]
+    assert list(me.pushed().values()) == heads[1:]
+
+
+def test_a_resolved_branch_is_reported_with_the_commits_that_it_was_made_of(me):
+    sha = me.clash()
+    fix = me.change(10, "a better wording", message="Fix the wording")
+    me.git("checkout", "-q", "--theirs", "notes.txt", cwd=me.pause(sha, "--with-fixes"))
+    first = me.resume().target
+    again = me.clone("colleague").pick(sha).target
+    assert (again["head"], again["commits"]) == (first["head"], first["commits"])
+    assert [(each["sha"], each["picked"]) for each in again["fixes"]] == [(fix, True)]
+
+
+def test_dropping_our_last_commit_is_a_persons_work(me):
+    shas = me.change(3, "three"), me.change(13, "thirteen")
+    target = me.pick(*shas).target
+    theirs = me.git("rev-parse", target["head"] + "^")
+    me.git("push", "-qf", "origin", f"{theirs}:{target['head_branch']}")
+    assert (me.pick(*shas).target["head"], list(me.pushed().values())) == (theirs, [theirs])
+
+
+def test_another_backport_on_top_of_ours_is_a_persons_work(me):
+    first, second = me.change(3, "three"), me.change(13, "thirteen")
+    branch = me.pick(first).target["head_branch"]
+    stacked = me.pick(second, "-b", branch, "--no-push").target["head"]
+    me.git("push", "-q", "origin", f"{stacked}:{branch}")
+    assert me.pick(first, "-b", "2.x").target["head"] == stacked == me.pushed()[branch]

@@ -97,19 +97,49 @@ def test_a_deletion_that_is_put_back_is_a_revert(project, plan, sha):
     assert [fix.reverts for fix in plan(deletion).fixes] == [True]
 
 
-def test_a_pick_goes_on_and_says_so_when_a_later_file_is_not_in_the_clone(project, plan, sha):
-    blob = project.git("rev-parse", project.commit("Fix the order", SWAPPED) + ":a.py")
+def test_a_file_that_cannot_be_read_needs_review_and_hides_no_fix_of_another(project):
+    project.fork({"a.sh": numbered(), "b.sh": numbered()})
+    sha = project.commit("Add steps", dict.fromkeys(["a.sh", "b.sh"], numbered(l5=BLOCK)))
+    lost = project.commit("Fix a", {"a.sh": with_block("lost = 1")["a.py"]})
+    blob = project.git("rev-parse", f"{lost}:a.sh")
+    fix = project.commit("Fix b", {"b.sh": SWAPPED["a.py"]})
     project.git("checkout", "-q", "2.x")
     (project.root / ".git" / "objects" / blob[:2] / blob[2:]).unlink()
-    result = plan(sha)
-    assert result.series.steps and "later fixes could not be made" in result.notes[0]
+    target = project.backport("pick", sha, "--dry-run", "--json").target
+    assert (target["status"], target["codes"]) == ("needs-review", ["fix-search-incomplete"])
+    assert "a.sh" in target["reasons"][0] and [each["sha"] for each in target["fixes"]] == [fix]
+
+
+def test_a_setting_for_blame_does_not_hide_a_fix(project, plan, sha):
+    project.git("config", "blame.ignoreRevsFile", "absent")
+    fix = project.commit("Fix the order", SWAPPED)
+    assert ids(plan(sha).fixes) == [fix]
+
+
+def test_a_submodule_that_is_moved_back_is_a_revert(project, plan):
+    def pin(digit):
+        (project.root / "lib").mkdir(exist_ok=True)
+        project.git("update-index", "--add", "--cacheinfo", f"160000,{digit * 40},lib")
+        return project.commit("Update the library")
+
+    pin("1")
+    project.fork()
+    sha, back = pin("2"), pin("1")
+    assert [(fix.sha, fix.reverts) for fix in plan(sha).fixes] == [(back, True)]
+
+
+def test_a_binary_file_that_is_put_back_is_a_revert(project, plan):
+    project.fork({"weights.bin": b"\0old"})
+    sha = project.commit("Train again", {"weights.bin": b"\0new"})
+    back = project.commit("Use the earlier weights", {"weights.bin": b"\0old"})
+    assert [(fix.sha, fix.reverts) for fix in plan(sha).fixes] == [(back, True)]
 
 
 def test_the_search_says_when_it_hits_its_bound(project, plan, sha, monkeypatch):
     monkeypatch.setattr(fixes, "MAX_LATER_COMMITS", 1)
     project.commit("Add more", with_block(l25="far = 1"))
     project.commit("Add more", with_block(l25="far = 2"))
-    assert any("read only the first 1 commits" in note for note in plan(sha).notes)
+    assert any("read only the first 1 commits" in gap.text for gap in plan(sha).gaps)
 
 
 @pytest.mark.parametrize(

@@ -141,7 +141,7 @@ def test_a_search_says_when_it_hits_a_bound(project, plan, monkeypatch, bounds, 
         monkeypatch.setattr(prerequisites, name, value)
     shas = [project.commit("Raise", {"lib/a.py": numbered(l5=f"limit = {n}")}) for n in range(5)]
     result = plan(shas[-1])
-    assert result.series.stop and any(words in note for note in result.notes)
+    assert result.series.stop and any(words in gap.text for gap in result.gaps)
 
 
 def test_large_code_is_checked_past_a_conflict_only_when_asked(project, plan, monkeypatch):
@@ -152,5 +152,5 @@ def test_large_code_is_checked_past_a_conflict_only_when_asked(project, plan, mo
     sha = project.commit("Use", files)
     result = plan(sha)
     assert ids(result.prerequisites) == [docs]
-    assert any("code to check" in note for note in result.notes)
+    assert any("code to check" in gap.text for gap in result.gaps)
     assert ids(plan(sha, with_prerequisites=True).prerequisites) == [header, docs]

@@ -1,7 +1,9 @@
 """A report with something in every field."""
 
 from backport import model
-from backport.report.verdict import decide
+from backport.forge import body
+from backport.report.schema import Target
+from backport.report.view import to_results, to_target
 
 SOURCE, HEAD, TREE = "a" * 40, "b" * 40, "c" * 40
 STAGES = ["plan", "apply", "check", "build", "parity"]
@@ -15,9 +17,8 @@ def target(**fields):
         "stages": list(STAGES),
         "commits": [model.PickedCommit(SOURCE, "picked", "Fix nms")],
     }
-    made = model.Target(**{"branch": "2.x", **usual, **fields})
-    decide(made)
-    return made
+    made = Target(**{"branch": "2.x", "needs": "nothing", **usual, **fields})
+    return to_target(to_results(made))
 
 
 def saying(text):
@@ -44,3 +45,9 @@ def saying(text):
         SOURCE, [model.ConflictedFile(text, text, [text], [text])], [text]
     )
     return made
+
+
+def stored(page):
+    """The report in a pull request's body, or None."""
+    results = body.stored_results(page)
+    return results and to_target(results)

@@ -11,8 +11,10 @@ from backport import model
 from backport.errors import UsageError
 from backport.forge import body
 from backport.report import folder, junit, markdown, merge, terminal
+from backport.report.schema import Report, to_json
+from backport.report.view import to_results, to_target
 from tests.report.damage import damaged_bytes, damaged_json, edited, places
-from tests.report.samples import SOURCE, TREE, saying, target
+from tests.report.samples import SOURCE, TREE, saying, stored, target
 
 RAN = {"evidence": [model.Evidence(TREE, ["cpu"], {})]}
 ONE_FLAW = {
@@ -30,14 +32,14 @@ ONE_FLAW = {
 
 
 def as_json(made):
-    return model.to_json(model.Report(targets=[made]))
+    return to_json(Report(targets=[made]))
 
 
 def gathered(content):
     """What `publish` makes of a report. Empty if refused."""
     try:
-        runs = [merge.Run(made, "it") for made in folder.decode(content, "report.json").targets]
-        return [merge.merge(run, []) for run in runs]
+        received = map(to_results, folder.decode(content, "report.json").targets)
+        return [to_target(merge.merge_reports(merge.Received(each, "it"), [])) for each in received]
     except UsageError as refusal:
         assert refusal.cause and refusal.next_step
         return []
@@ -65,10 +67,10 @@ def test_other_damage_does_not_either(flaw, data):
 @given(damaged_json(as_json(saying("x"))))
 def test_whatever_is_accepted_can_be_shown_and_stored(content):
     for made in gathered(content):
-        report = model.Report(targets=[made])
+        report = Report(targets=[made])
         assert terminal.as_text(report).encode() and markdown.render(report).encode()
         assert ElementTree.fromstring(junit.render(report)).tag == "testsuites"
-        assert body.stored_target(body.compose(made)).status == made.status
+        assert stored(body.compose(to_results(made))).status == made.status
         assert report.exit_code in range(256)
 
 
@@ -76,15 +78,17 @@ FAILED = target(**ONE_FLAW["parity"], **RAN)
 
 
 @settings(max_examples=200)
-@given(damaged_bytes(f"Above\n{body.compose(FAILED)}\nBelow".encode()))
+@given(damaged_bytes(f"Above\n{body.compose(to_results(FAILED))}\nBelow".encode()))
 def test_a_damaged_body_gives_the_same_report_or_none_and_can_be_written_again(content):
     text = content.decode(errors="replace")
-    assert body.stored_target(text) in (None, FAILED)
-    assert body.stored_target(body.compose(target(), text)) == target()
+    assert stored(text) in (None, FAILED)
+    assert stored(body.compose(to_results(target()), text)) == target()
 
 
 @pytest.mark.parametrize("marker", ["<!-- backport:report -->", "<!-- backport:end -->"])
 def test_a_verdict_that_lost_a_marker_is_kept_but_marked_as_outdated(marker):
-    page = body.compose(FAILED, f"Mine\n{body.compose(target())}".replace(marker, ""))
+    page = body.compose(
+        to_results(FAILED), f"Mine\n{body.compose(to_results(target()))}".replace(marker, "")
+    )
     order = ["Failed; do not merge", "no longer holds", "Mine", "Ready to merge"]
-    assert sorted(order, key=page.index) == order and body.stored_target(page) == FAILED
+    assert sorted(order, key=page.index) == order and stored(page) == FAILED

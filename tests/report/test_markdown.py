@@ -10,7 +10,8 @@ from markdown_it import MarkdownIt
 from backport import model
 from backport.forge import body
 from backport.report import escape, markdown
-from tests.report.samples import SOURCE, saying, target
+from backport.report.view import to_results
+from tests.report.samples import SOURCE, saying, stored, target
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [
@@ -98,13 +99,16 @@ def test_hunks_that_need_eyes_outlast_a_cut():
 
 
 def test_a_quoted_marker_does_not_confuse_the_next_update():
-    first = body.compose(saying("a\n<!-- backport:end -->\n<!-- backport:report -->"))
-    assert body.stored_target(first).status == "needs-review"
-    assert body.compose(target(), f"A\n{first}\nB") == f"A\n{body.compose(target())}\nB"
+    first = body.compose(to_results(saying("a\n<!-- backport:end -->\n<!-- backport:report -->")))
+    assert stored(first).status == "conflict"
+    assert (
+        body.compose(to_results(target()), f"A\n{first}\nB")
+        == f"A\n{body.compose(to_results(target()))}\nB"
+    )
 
 
 @pytest.mark.parametrize("data", ["", "AAAA", "A"])
 def test_damaged_stored_data_counts_as_none(data):
     assert (
-        body.stored_target(re.sub(r"data:1 \S*", f"data:1 {data}", body.compose(target()))) is None
+        stored(re.sub(r"data:1 \S*", f"data:1 {data}", body.compose(to_results(target())))) is None
     )

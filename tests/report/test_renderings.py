@@ -11,11 +11,12 @@ import pytest
 from backport import model
 from backport.errors import UsageError
 from backport.report import folder, junit, markdown, terminal
+from backport.report.schema import Report
 from tests.report.samples import SOURCE, saying, target
 
 
 def rendered(made):
-    report = model.Report(targets=[made])
+    report = Report(targets=[made])
     cases = ElementTree.fromstring(junit.render(report)).iter("testcase")
     marks = {case.get("name"): "".join(child.tag for child in case) for case in cases}
     return terminal.as_text(report), markdown.render(report), marks
@@ -116,7 +117,7 @@ def test_a_folder_holds_its_logs_without_tokens(project, tmp_path, monkeypatch):
     (log := tmp_path / "build.log").write_bytes(b"\xff ghp_0123456789")
     builds = [model.Build("backport", SOURCE, "failed", os.environ["GH_TOKEN"], log=str(log))]
     with project.open() as repo:
-        folder.write(repo, model.Report(targets=[target(head=None, builds=builds)]), tmp_path / "r")
+        folder.write(repo, Report(targets=[target(head=None, builds=builds)]), tmp_path / "r")
     assert (tmp_path / "r/logs/2.x-backport-build.log").read_bytes() == b"\xff ***"
     assert folder.load(tmp_path / "r").targets[0].builds[0].detail == "***"
 
@@ -135,7 +136,7 @@ def test_a_report_saved_by_an_editor_still_loads(tmp_path):
 
 
 def test_colour_is_ours_alone_and_only_when_asked_for():
-    report = model.Report(targets=[saying("\x1b[8mhidden")])
+    report = Report(targets=[saying("\x1b[8mhidden")])
     assert "\x1b" not in terminal.as_text(report)
     coloured = terminal.as_text(report, colour=True)
     assert "\x1b[1;33mNeeds review" in coloured and "\x1b[8m" not in coloured

@@ -159,3 +159,14 @@ def test_one_module_for_many_ops_is_read_by_function(change):
     code = "def a(x):\n    y = 1\n    _C.nms(y)\n\n\ndef b(x):\n    _C.pool(x)\n"
     found = change(FILES | {"pkg/api.py": code}, {"pkg/api.py": code.replace("1", "2")})
     assert found.ops == {"nms": set()}
+
+
+def test_an_included_file_belongs_to_its_includers_whatever_its_name(project):
+    files = {
+        "csrc/cuda/nms.cu": '#include "sizes.def"\n',
+        "csrc/cuda/sizes.def": '#include "../../docs/n.txt"\n',
+    }
+    old = project.commit("Add", files | {"docs/n.txt": "1\n"})
+    new = project.commit("Change", {"docs/n.txt": "2\n"})
+    with project.open() as repo:
+        assert touched(repo, old, new, LayoutConfig()).ops == {"nms": {"cuda"}}

@@ -16,14 +16,14 @@ from backport.diff.encoding import plain
 from backport.diff.lines import Lines, split_lines, trimmed
 from backport.git import Entry, Tree
 from backport.git.diff import FileDiff, changed_files
-from backport.model import ExtraChange
+from backport.model import CommitId, ExtraChange
 
 _SAME_FILE = 0.5
 """The share of lines that makes a file of the same name the same file."""
 
 
 class SourceCommit(Struct, frozen=True):
-    sha: str
+    sha: CommitId
     parent: Tree
     changes: Sequence[FileDiff]
     lineage: Lineage | None = None

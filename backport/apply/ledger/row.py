@@ -4,11 +4,11 @@ from msgspec import Struct
 
 from backport.diff.edits import as_diff
 from backport.git.diff import DiffHunk, FileDiff
-from backport.model import Fate, Hunk
+from backport.model import CommitId, Fate, Hunk
 
 
 class LedgerRow(Struct):
-    source: str
+    source: CommitId
     change: FileDiff
     hunk: DiffHunk | None
     """None for a change of the file itself: its name, its mode, or content that is not lines."""
@@ -63,7 +63,7 @@ class LedgerRow(Struct):
         return "\n".join(parts)
 
 
-def rows_of(source: str, change: FileDiff) -> list[LedgerRow]:
+def rows_of(source: CommitId, change: FileDiff) -> list[LedgerRow]:
     """A row for each hunk, and one for whatever else happens to the file."""
     old, new = change.old, change.new
     reshaped = old and new and (old.mode != new.mode or change.old_path != change.path)

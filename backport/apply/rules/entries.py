@@ -82,7 +82,9 @@ def _touched(entries: Sequence[AnyEntry], start: int, end: int) -> list[AnyEntry
     return [entry for entry in entries if entry.start < end and start < entry.end]
 
 
-def place(entry: ListEntry, source: Sequence[ListEntry], target: Sequence[ListEntry]) -> int | None:
+def position_of(
+    entry: ListEntry, source: Sequence[ListEntry], target: Sequence[ListEntry]
+) -> int | None:
     """The target's line before which a new entry goes. None if none of its neighbours is there."""
     siblings = [other for other in source if other.context == entry.context]
     peers = [other for other in target if other.context == entry.context]
@@ -172,7 +174,7 @@ def merge_entries(
             return
         if ours:
             splices.append((ours.start, ours.end, after.lines if after else ()))
-        elif after and (position := place(after, source, target)) is not None:
+        elif after and (position := position_of(after, source, target)) is not None:
             splices.append((position, position, after.lines))
         else:
             return

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from backport.apply.rules import name_lists
-from backport.apply.rules.entries import ListChange, list_change, place, spliced
+from backport.apply.rules.entries import ListChange, list_change, position_of, spliced
 from backport.apply.rules.interface import Answer, Rewrite, Rule, StructureRule, TextCase
 from backport.apply.rules.name_lists import NameList
 from backport.diff.lines import Lines, split_lines
@@ -169,7 +169,7 @@ def _insert(
     splices: list[Splice] = []
     for statement in new:
         if names := tuple(name for name in statement.names if name in added):
-            position = place(statement, source, target)
+            position = position_of(statement, source, target)
             whole = names == statement.names
             lines = (
                 statement.lines if whole else name_lists.write(statement, names, width, statement)

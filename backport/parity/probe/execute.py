@@ -85,6 +85,7 @@ class Executor:
             found = {**_snapshot(result, "result"), **_snapshot(arguments, "argument")}
             found.update(_gradients(result, arguments, variation))
         except Exception as error:
+            self._job.note_error(error)
             return _failure(type(error).__name__, error)
         finally:
             self._mallopt(_M_PERTURB, 0)

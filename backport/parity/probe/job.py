@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from typing import Any, NoReturn
 
 _CANNOT_WRITE = 74
@@ -17,6 +18,7 @@ class Job:
         self._settings = settings
         self.root: str = os.path.realpath(settings["root"])
         self.skip = set(settings["skip"])
+        self.out_of_memory = False
         self._journal = os.open(settings["journal"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         self._kernel = os.open(settings["kernel_file"], os.O_WRONLY | os.O_CREAT)
 
@@ -24,12 +26,20 @@ class Job:
         return self._settings[key]
 
     def emit(self, event: str, **fields: Any) -> None:
+        if event == "end":
+            fields["out_of_memory"] = self.out_of_memory
         line = json.dumps({"event": event, **fields}).encode() + b"\n"
         try:
             while line:
                 line = line[os.write(self._journal, line) :]
         except OSError as error:
             _give_up("the journal", error)
+
+    def note_error(self, error: BaseException) -> None:
+        """Remember whether memory ran out, since such a result must not be cached."""
+        # torch raises a plain RuntimeError for it on the CPU, and before 2.0 on devices too.
+        is_torchs = re.search("out of memory|can't allocate memory", str(error))
+        self.out_of_memory |= isinstance(error, MemoryError) or bool(is_torchs)
 
     def store(self, path: str, content: bytes) -> None:
         try:

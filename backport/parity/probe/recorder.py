@@ -68,7 +68,11 @@ class Recorder:
             inputs["constructor"] = self._constructed.get(layer, {"args": (), "kwargs": {}})
             inputs["state"] = {**dict(layer.named_parameters()), **dict(layer.named_buffers())}
             inputs["training"] = layer.training
-        if any(isinstance(leaf, torch.Tensor) or is_array(leaf) for _, leaf in leaves(inputs)):
+        values = [leaf for _, leaf in leaves(inputs)]
+        has_tensor = any(isinstance(leaf, torch.Tensor) or is_array(leaf) for leaf in values)
+        # A call with other arguments, such as a path, may do something that must not be repeated.
+        is_arithmetic = {type(leaf) for _, leaf in leaves((args, *kwargs.values()))} <= {int, float}
+        if has_tensor or (kind == "function" and is_arithmetic):
             self._store(kind, module, name, inputs)
 
     def _store(self, kind: str, module: str, name: str, inputs: dict[str, Any]) -> None:

@@ -31,6 +31,15 @@ class _Plugin:
         self._tracer = Tracer(job, self._python_call)
         self._outcome = self._detail = ""
         self._called = False
+        self._opened: set[str] = set()
+        if job["data_files"]:
+            sys.addaudithook(self._audit)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(arguments[0], (str, bytes, os.PathLike)):
+            path = self._job.relative(os.path.abspath(os.fsdecode(arguments[0])))
+            if path and path in self._job["data_files"]:
+                self._opened.add(path)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_load_initial_conftests(self) -> None:
@@ -80,6 +89,10 @@ class _Plugin:
         )
         self._tracer.seen = {}
 
+    def pytest_runtest_makereport(self, call: Any) -> None:
+        if call.excinfo:
+            self._job.note_error(call.excinfo.value)
+
     def pytest_runtest_logreport(self, report: Any) -> None:
         if not report.passed and self._outcome != "failed":
             self._outcome, self._detail = report.outcome, _cause(report)
@@ -94,6 +107,7 @@ class _Plugin:
             kernels=self._kernels.known() if self._kernels else [],
             left_out=self._recorder.left_out if self._recorder else {},
             lines=self._tracer.seen,
+            opened=sorted(self._opened),
             executable={path: executable_lines(job, path) for path in job["changed_lines"]},
         )
 

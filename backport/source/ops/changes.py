@@ -22,6 +22,8 @@ from backport.source.ops.roles import Layout, Role
 from backport.source.ops.symbols import IDENTIFIER
 from backport.source.ops.users import Users
 
+_MAY_NAME_ROCM = re.compile(rb"ROCM|HIP")
+
 
 class Touched(Struct):
     ops: dict[str, set[str]] = {}
@@ -31,15 +33,17 @@ class Touched(Struct):
 
 
 def touched(repo: Repo, old: str, new: str, config: LayoutConfig) -> Touched:
-    """What the change from `old` to `new` can affect. Tests and docs do not count."""
+    """What the change from `old` to `new` can affect. Tests and docs count only if included."""
     files = diff(repo, old, new)
     result = Touched()
     before, after = (ChangeReader(Layout(repo.tree(side), config)) for side in (old, new))
     for file in files:
+        reader = after if file.new else before
         if facts_of(file.path).kind not in ("test", "docs"):
-            reader = after if file.new else before
             reader.add(result, file)
             reader.add_users(result, file)
+        if not facts_of(file.path).is_native and reader.users.includers(file.path):
+            reader.add_includers(result, file)
     return result
 
 
@@ -57,7 +61,7 @@ class ChangeReader:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.parsed_bytes = 0
-        self._users = Users(layout)
+        self.users = Users(layout)
         self._structure = lru_cache(maxsize=64)(self._read_structure)
         self._named_ops = lru_cache(maxsize=4096)(self._find_named_ops)
 
@@ -68,7 +72,7 @@ class ChangeReader:
         if role.kind == "other" and facts.kind != "python":
             self._put(result, role.ops, ())
             return
-        own = {role.device} if role.device else set()
+        own = self._builds_of(role.device, file) if role.device else set()
         # A CUDA kernel that mentions the CPU is still only a CUDA kernel.
         is_settled = role.kind == "kernel" and facts.device not in (None, "cpu")
         lines = set() if is_settled else set(self._changed_lines(file))
@@ -99,19 +103,20 @@ class ChangeReader:
                 if devices := self.layout.devices(op):
                     self._put(result, [op], devices)
         elif facts.is_native:
-            self._add_includers(result, file, role)
+            self.add_includers(result, file)
         elif role.kind == "wrapper" and not file.path.endswith("__init__.py"):
             self._add_importers(result, file, role)
 
-    def _add_includers(self, result: Touched, file: FileDiff, role: Role) -> None:
+    def add_includers(self, result: Touched, file: FileDiff) -> None:
+        role = self.layout.role(file.path)
         if role.kind == "other" and not self.layout.ops:
             return
-        includers = self._users.includers(file.path)
+        includers = self.users.includers(file.path)
         if not role.ops and role.kind == "kernel" or not role.device:  # noqa: RUF021
             # Others call a helper source through its header.
             for suffix in HEADER_SUFFIXES:
                 if (header := file.path.rpartition(".")[0] + suffix) in self.layout.tree:
-                    includers |= self._users.includers(header)
+                    includers |= self.users.includers(header)
         if not includers and role.kind == "kernel" and not role.device:
             # Something that we cannot see includes it, such as a macro or a generator.
             for op in role.ops:
@@ -123,7 +128,7 @@ class ChangeReader:
             if user.kind not in ("kernel", "binding"):
                 continue
             if user.device:
-                self._put(result, user.ops, [user.device])
+                self._put(result, user.ops, self._builds_of(user.device, file))
             else:
                 self._put(result, user.ops, only or filter(None, [role.device]))
 
@@ -131,7 +136,7 @@ class ChangeReader:
         lines = list(self._changed_lines(file))
         names = {line.scopes[0].partition("=")[0].strip() for line in lines if line.scopes}
         devices = NONE.union(*(line.devices for line in lines), filter(None, [role.device]))
-        for path in self._users.importers(file.path):
+        for path in self.users.importers(file.path):
             uses = [
                 number
                 for number, text in enumerate(self.layout.text(path).split("\n"), 1)
@@ -144,6 +149,13 @@ class ChangeReader:
             reach = [structure.devices(n) for n in uses if n not in structure.listings]
             callers = NONE.union(*reach) if all(reach) else NONE
             self._put(result, self.layout.role(path).ops, devices | callers)
+
+    def _builds_of(self, device: str, file: FileDiff) -> set[str]:
+        """Return the device, with ROCm if the change is to its own branches of CUDA code."""
+        blobs = (self.layout.tree.repo.blob(e.id) for e in (file.old, file.new) if e and e.is_file)
+        if device != "cuda" or not any(map(_MAY_NAME_ROCM.search, blobs)):
+            return {device}
+        return {device, *("rocm" for line in self._changed_lines(file) if "rocm" in line.devices)}
 
     def _put(self, result: Touched, ops: Iterable[str], devices: Iterable[str]) -> None:
         devices = set(devices)
@@ -169,7 +181,11 @@ class ChangeReader:
 
     def _changed_lines(self, file: FileDiff) -> Iterator[_Line]:
         is_python = file.path.endswith(".py")
-        if not is_python and not facts_of(file.path).is_native:
+        if (
+            not is_python
+            and not facts_of(file.path).is_native
+            and not self.users.includers(file.path)
+        ):
             yield from self._changed_build_lines(file)
             return
         listed = []

@@ -13,8 +13,8 @@ from backport.source.ops.names import devices_in, op_name
 PathKind = Literal["source", "header", "python", "test", "docs", "build", "other"]
 
 _TEMPLATE = re.compile(r"\.(in|j2|jinja2?|src|tpl)$")
-_BUILD_NAMES = {"setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "MANIFEST.in"}
-_BUILD_NAMES |= {"Makefile", "meson.build", "BUILD", "BUILD.bazel", "build.py", "build.sh"}
+BUILD_NAMES = {"setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "MANIFEST.in"}
+BUILD_NAMES |= {"Makefile", "meson.build", "BUILD", "BUILD.bazel", "build.py", "build.sh"}
 _TEST_FOLDERS = {"test", "tests"}
 _KERNEL_FOLDERS = {"csrc", "kernels", "kernel", "ops"}
 _FOREIGN_FOLDERS = {"third_party", "thirdparty", "3rdparty", "vendor", "vendored", "external"}
@@ -77,7 +77,7 @@ def _kind(folders: list[str], file: str, type_: FileType) -> PathKind:
         return "test"
     if not _ASIDE_FOLDERS.isdisjoint(folders[:1]):
         return "other"
-    if file in _BUILD_NAMES or type_.kind == "build" or (is_python and "build" in folders):
+    if file in BUILD_NAMES or type_.kind == "build" or (is_python and "build" in folders):
         return "build"
     if type_.kind in ("unit", "header"):
         return "header" if type_.kind == "header" else "source"

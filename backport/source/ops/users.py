@@ -22,6 +22,8 @@ class Users:
         self.layout = layout
 
     def includers(self, path: str) -> set[str]:
+        if facts_of(path).kind in ("python", "build"):  # So that these need no search.
+            return set()
         found = {path}
         queue = [path]
         while queue:

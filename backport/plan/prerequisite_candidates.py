@@ -13,7 +13,7 @@ from backport.diff.lines import non_blank
 from backport.git import Repo, Tree
 from backport.git.diff import FileDiff, diff
 from backport.git.history import Logged, changes, log
-from backport.model import UNBUILT, Finding
+from backport.model import UNBUILT, CommitId, Finding
 from backport.plan.presence import Ports
 from backport.plan.trials import FileConflict
 from backport.source.file_types import CODE_SUFFIXES
@@ -24,14 +24,13 @@ from backport.source.search import files_with
 MAX_HISTORY = 300
 """The newest commits that are read for one conflict or finding."""
 _MAX_FILES = 30
-_QUOTED = re.compile(r"`([^`]+)`")
 _BRINGS_IN = re.compile(rb"^\s*(#\s*include|import|from \S+ import)\b", re.M)
 
 History = list[tuple[Logged, list[FileDiff]]]
 
 
 class Suspect(Struct, frozen=True):
-    sha: str
+    sha: CommitId
     reason: str
 
 
@@ -75,9 +74,7 @@ class Suspects:
         if finding.kind == UNBUILT:
             found = self._rule_providers(finding.path)
         else:
-            quoted = _QUOTED.findall(finding.message)
-            found = self._file_providers(finding, quoted, tree)
-            found += self._name_providers(finding, quoted, tree) if not found else []
+            found = self._file_providers(finding, tree) or self._name_providers(finding, tree)
         unpicked = [(commit, reason) for commit, reason in found if commit.sha not in picked]
         return self._unported(unpicked)
 
@@ -107,10 +104,8 @@ class Suspects:
             if any(map(pattern.search, _added(file)))
         ]
 
-    def _file_providers(
-        self, finding: Finding, quoted: list[str], tree: Tree
-    ) -> list[tuple[Logged, str]]:
-        words = set(re.findall(r"[\w-]+", " ".join(quoted)))
+    def _file_providers(self, finding: Finding, tree: Tree) -> list[tuple[Logged, str]]:
+        words = set(re.findall(r"[\w-]+", finding.subject))
         lacking = [
             path
             for path in self._dependencies(finding.path)
@@ -124,10 +119,8 @@ class Suspects:
             if not file.old
         ]
 
-    def _name_providers(
-        self, finding: Finding, quoted: list[str], tree: Tree
-    ) -> list[tuple[Logged, str]]:
-        names = re.findall(r"[A-Za-z_]\w+", quoted[0]) if quoted else []
+    def _name_providers(self, finding: Finding, tree: Tree) -> list[tuple[Logged, str]]:
+        names = re.findall(r"[A-Za-z_]\w+", finding.subject)
         if not names:
             return []
         name = names[0] if finding.kind == "include" else names[-1]
@@ -197,7 +190,7 @@ class Suspects:
 
     def _unported(self, found: list[tuple[Logged, str]]) -> list[Suspect]:
         states = self.ports.judge([commit for commit, _ in found])
-        reasons: dict[str, str] = {}
+        reasons: dict[CommitId, str] = {}
         for commit, reason in found:
             if states[commit.sha].state != "present":
                 reasons.setdefault(commit.sha, reason)

@@ -1,0 +1,85 @@
+"""YAML that does not parse, and keys that appear twice."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+import yaml
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backport.check.data_files import TEMPLATE, invalid, too_deep
+from backport.check.problem import File, Problem, error_if
+
+_DEEPEST = 200
+
+
+class _Collection(Struct):
+    is_mapping: bool
+    path: tuple[str, ...]
+    keys: dict[tuple[str, bool], int] = {}
+    items: int = 0
+    key: str = ""
+
+
+def problems(file: File) -> Iterator[Problem]:
+    try:
+        yield from _judge_repeats(file, list(_yaml_events(file)))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        reason = error.problem or "it does not parse"
+        yield too_deep(file) if "depth" in reason else invalid(file, problems, "YAML", line, reason)
+    except yaml.YAMLError as error:
+        yield invalid(file, problems, "YAML", None, str(error).partition("\n")[0])
+
+
+def _judge_repeats(file: File, found: list[Problem]) -> Iterator[Problem]:
+    """Some tools merge repeated keys, so a repeat that the source commit has too may be meant."""
+    meant = set()
+    if any(problem.kind == "duplicate" for problem in found):
+        for tree in file.sources:
+            theirs = File(file.path, tree.read(file.path) or b"", tree)
+            meant |= {p.key for p in problems(theirs) if p.kind == "duplicate"}
+    for problem in found:
+        yield replace(problem, severity="warning") if problem.key in meant else problem
+
+
+def _yaml_events(file: File) -> Iterator[Problem]:
+    """Reads events, not values: no tag is constructed and no alias is expanded."""
+    anchors = set()
+    open_: list[_Collection] = []
+    repeats: Counter[tuple[str, ...]] = Counter()
+    for event in yaml.parse(file.content, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        if isinstance(event, yaml.CollectionEndEvent):
+            open_.pop()
+        if not isinstance(event, yaml.NodeEvent):
+            continue
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        if not isinstance(event, yaml.AliasEvent):
+            anchors.add(event.anchor)
+        elif event.anchor not in anchors:
+            yield invalid(file, problems, "YAML", line, f"no anchor is named {event.anchor}")
+        parent = open_[-1] if open_ else _Collection(False, ())
+        is_key = parent.is_mapping and parent.items % 2 == 0
+        parent.items += 1
+        if is_key and isinstance(event, yaml.ScalarEvent) and event.value != "<<":
+            parent.key = event.value
+            # 1 and "1" are different keys, but a and "a" are the same.
+            key = (event.value, not event.style and not event.value[:1].isalpha())
+            if key in parent.keys:
+                path = (*parent.path, event.value)
+                repeats[path] += 1
+                message = (
+                    f"The key `{event.value}` appears twice, here and at line {parent.keys[key]}."
+                )
+                # Line selectors such as `# [win]` keep only one of the two.
+                certain = not TEMPLATE.search(file.content) and b"# [" not in file.text_at(line)
+                yield Problem("duplicate", error_if(certain), line, message, (path, repeats[path]))
+            parent.keys.setdefault(key, line)
+        if isinstance(event, yaml.CollectionStartEvent):
+            if len(open_) == _DEEPEST:
+                yield too_deep(file)
+                return
+            is_mapping = isinstance(event, yaml.MappingStartEvent)
+            open_.append(_Collection(is_mapping, (*parent.path, parent.key)))

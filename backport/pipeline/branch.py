@@ -1,0 +1,224 @@
+"""The backport's branch, and what an earlier run or a person left on it."""
+
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property
+
+from msgspec.structs import replace
+
+from backport.apply import Pick, apply_series
+from backport.config import Config
+from backport.errors import BackportError, GitError
+from backport.forge.naming import branch_name
+from backport.git import Commit
+from backport.git.remote import Remote
+from backport.model import CommitId, RelatedCommit, TreeId
+from backport.pipeline.audit import ledger_of
+from backport.pipeline.evaluate import picks_of
+from backport.pipeline.job import Job
+from backport.pipeline.messages import SIGN_OFF, commit_series, picked_from
+from backport.pipeline.record import Record, record_of
+from backport.pipeline.workspace import Workspace
+from backport.plan.planner import Plan
+from backport.plan.selection import pick_of
+from backport.results import Candidate
+
+
+class BackportBranch:
+    """A tip may be replaced only if its record says that no person's work is in it."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        name: str,
+        candidate: Candidate,
+        config: Config,
+        continued: Collection[str] = (),
+    ) -> None:
+        """`continued` are the tips that this very pick made at an earlier `--continue`."""
+        self.name = name
+        self._workspace, self._repo = workspace, workspace.repo
+        self._candidate, self._config, self._continued = candidate, config, continued
+        self._local = self._repo.find(f"refs/heads/{name}")
+        self._commits = cache(self._list_commits)
+        self.is_ours = cache(self._is_replaceable)
+
+    @classmethod
+    @contextmanager
+    def locked(cls, job: Job, candidate: Candidate) -> Iterator["BackportBranch"]:
+        paused = job.resumed
+        name = paused.head_branch if paused else branch_name(candidate, job.config.pr)
+        with job.workspace.lock(name):
+            yield cls(job.workspace, name, candidate, job.config, paused.heads if paused else ())
+
+    @cached_property
+    def _remote(self) -> CommitId | None:
+        remote = self._config.pr.push_remote or self._workspace.remote
+        return Remote(self._repo, remote).current_tip(self.name) if remote else None
+
+    @property
+    def replaceable(self) -> CommitId | None:
+        """The remote's tip, if a push may replace it."""
+        return self._remote if self._remote and self.is_ours(self._remote) else None
+
+    def keep_earlier_work(self, job: Job, plan: Plan, candidate: Candidate) -> Candidate:
+        """Return the backport to go on with: a person's work, equal commits, or the new ones."""
+        if not (candidate.conflict or candidate.has_commits):
+            return candidate
+        tips = [tip for tip in (self._remote, self._local) if tip]
+        if theirs := [tip for tip in tips if not self.is_ours(tip)]:
+            candidate = self._describe(job, plan, self._newest(theirs))
+        elif same := next((tip for tip in tips if self._is_like(tip, candidate.head)), None):
+            assert candidate.head
+            pairs = zip(self._commits(candidate.head), self._commits(same), strict=True)
+            earlier: dict[str | None, CommitId] = {new.sha: old.sha for new, old in pairs}
+            commits = [replace(each, commit=earlier.get(each.commit)) for each in candidate.commits]
+            candidate = replace(candidate, head=same, commits=commits)
+        return replace(candidate, head_branch=self.name)
+
+    def move_local(self, candidate: Candidate, *, required: bool) -> Candidate:
+        """Point the local branch at the candidate. Unless `required`, a failure is only a note."""
+        if not candidate.has_commits or self._local == candidate.head:
+            return candidate
+        # `git branch` refuses to move a branch that is checked out.
+        move = ("branch", "--force", "--no-track", "--", self.name, str(candidate.head))
+        done = self._repo.attempt("-c", "core.filesRefLockTimeout=1000", *move)
+        stale = self._repo.git_dir / "refs" / "heads" / f"{self.name}.lock"
+        if done.code and stale.is_file():  # No git holds a ref for a second: one was killed.
+            stale.unlink()
+            done = self._repo.attempt(*move)
+        cause = f"The local branch {self.name} could not be set to {move[-1][:9]}: {done.err}"
+        if done.code and required:
+            raise GitError(cause, "Switch away from it, or rename the branch that is in its way.")
+        return replace(candidate, notes=[*candidate.notes, cause]) if done.code else candidate
+
+    def _list_commits(self, tip: str) -> list[Commit]:
+        span = (tip, f"^{self._candidate.base}")
+        shas = self._repo.text("rev-list", "--reverse", "--topo-order", *span)
+        return [self._repo.commit(sha) for sha in shas.split()]
+
+    def _is_replaceable(self, tip: CommitId) -> bool:
+        commits = self._commits(tip)
+        if tip in self._continued or not commits or self._is_like(tip, self._candidate.head):
+            return True
+        if record := self._record(tip):
+            return not record.by_hand
+        return not commits[-1].record and self._is_from_before_records(tip)
+
+    def _record(self, tip: CommitId) -> Record | None:
+        """Return the tip's record, if it is true of all the commits that the target lacks."""
+        first, last = self._commits(tip)[0], self._commits(tip)[-1]
+        record = record_of(last)
+        return (
+            record
+            if record and record.describes(last) and first.parents == (record.base,)
+            else None
+        )
+
+    def _is_from_before_records(self, tip: CommitId) -> bool:
+        """Whether release 5bc561d made it. It wrote no record, so the pick has to be repeated."""
+        commits, picks = self._commits(tip), picks_of(self._workspace, self._candidate)
+        if not commits[0].parents:
+            return False
+        fork = commits[0].parents[0]
+        series = apply_series(self._repo, picks, fork, self._config.resolve)
+        head, _ = commit_series(self._repo, series, fork, squash=len(commits) == 1)
+        return not series.stop and self._is_like(tip, head)
+
+    def _is_like(self, tip: CommitId, head: CommitId | None) -> bool:
+        """Whether the commits of `head` add nothing to those of `tip` but a later date."""
+        theirs, ours = self._commits(tip), self._commits(head) if head else []
+        same_place = ours and len(theirs) == len(ours) and theirs[0].parents == ours[0].parents
+        return bool(same_place) and all(map(_is_as_good, theirs, ours))
+
+    def _newest(self, tips: Sequence[CommitId]) -> CommitId:
+        for tip in tips:
+            if all(self._repo.is_ancestor(other, tip) for other in tips):
+                return tip
+        raise BackportError(
+            f"The branch {self.name} holds different work by hand here and on the remote.",
+            f"Merge the two, or drop yours: git branch -D -- {shlex.quote(self.name)}",
+        )
+
+    def _describe(self, job: Job, plan: Plan, tip: CommitId) -> Candidate:
+        """Make the candidate of a person's work, with the source commits that it was made of."""
+        plan = _with_picks(plan.after_conflict(), self._picks_behind(tip, plan))
+        note = (
+            f"{self.name} holds work by hand, so it is used as it is. "
+            "To pick again, delete that branch here and on the remote."
+        )
+        plan = replace(plan, notes=[*plan.notes, note])
+        if (record := self._record(tip)) and (found := self._replay(job, plan, tip, record)):
+            return found
+        fork = self._repo.merge_base(job.trials.base, tip) or job.trials.base
+        return ledger_of(self._repo, job.planned(plan), fork, tip, plan.picks)
+
+    def _picks_behind(self, tip: CommitId, plan: Plan) -> list[Pick]:
+        commits, asked_for = self._commits(tip), plan.asked_for
+        for record in filter(None, map(record_of, reversed(commits))):
+            if asked_for <= {sha for sha, _ in record.picks}:
+                find = self._workspace.commit
+                return [pick_of(self._repo, find(sha), mainline) for sha, mainline in record.picks]
+        named = self._commit_of_each(tip, plan.picks)
+        return [pick for pick in plan.picks if pick.commit.sha in {*asked_for, *named}]
+
+    def _commit_of_each(self, tip: CommitId, picks: Sequence[Pick]) -> dict[CommitId, CommitId]:
+        return {
+            pick.commit.sha: commit.sha
+            for commit in self._commits(tip)
+            for pick in picks
+            if picked_from(pick.commit.sha) in commit.message
+        }
+
+    def _replay(self, job: Job, plan: Plan, tip: CommitId, record: Record) -> Candidate | None:
+        """Work out the ledger that `--continue` gave, so that it reads the same in any clone."""
+        repo, made = self._repo, self._commit_of_each(tip, plan.picks)
+        last_of = {commit: source for source, commit in made.items()}
+        resolved: dict[CommitId, TreeId] = {}
+        while True:
+            series = apply_series(repo, plan.picks, record.base, record.resolve, resolved)
+            if not series.stop:
+                is_same = series.tree == repo.commit(tip).tree
+                return job.describe(plan, series, record.base, tip, made) if is_same else None
+            sha = series.stop.pick.commit.sha
+            if sha not in made:  # It was left out.
+                resolved[sha] = series.tree
+            elif last_of[made[sha]] == sha:
+                resolved[sha] = repo.commit(made[sha]).tree
+            else:  # Squashed with later ones, so only its conflicted files are known.
+                final = repo.tree(made[sha])
+                files = {file.path: final.entry(file.path) for file in series.stop.unmerged}
+                resolved[sha] = repo.edit_tree(series.stop.tree, files)
+
+
+def _with_picks(plan: Plan, picks: list[Pick]) -> Plan:
+    """Change a plan to these picks, which an earlier run with other flags may have chosen."""
+    shas = {pick.commit.sha for pick in picks}
+    known = {*plan.asked_for, *(commit.sha for commit in (*plan.prerequisites, *plan.fixes))}
+    others = [
+        RelatedCommit(pick.commit.sha, "was added by an earlier run", pick.commit.subject, True)
+        for pick in picks
+        if pick.commit.sha not in known
+    ]
+    return replace(
+        plan,
+        picks=picks,
+        prerequisites=[commit for commit in plan.prerequisites if commit.sha in shas] + others,
+        fixes=[replace(fix, picked=fix.sha in shas) for fix in plan.fixes],
+    )
+
+
+def _is_as_good(theirs: Commit, ours: Commit) -> bool:
+    """Compare two commits. Someone else's sign-off or signature is no reason to replace one."""
+    their_lines, our_lines = theirs.message.split(b"\n"), ours.message.split(b"\n")
+    their_text, our_text = (
+        [line for line in lines if not line.startswith(SIGN_OFF)]
+        for lines in (their_lines, our_lines)
+    )
+    return (
+        (theirs.tree, theirs.author) == (ours.tree, ours.author)
+        and their_text == our_text
+        and set(their_lines) >= set(our_lines)
+        and theirs.signed >= ours.signed
+    )

@@ -1,0 +1,144 @@
+"""Builds a backport and runs parity, or takes both from the cache if nothing has changed."""
+
+import re
+import shlex
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from backport import cache
+from backport.apply import Pick
+from backport.build import Builder, Interpreter, checksummed, find_interpreter
+from backport.git import Repo
+from backport.locks import digest
+from backport.model import OpResult
+from backport.parity.commits import Commits
+from backport.parity.recording import own_version
+from backport.parity.runner import Runner
+from backport.parity.scope import Scope
+from backport.parity.session import Session
+from backport.pipeline.request import Testing
+from backport.pipeline.workspace import Workspace
+from backport.results import Results, Run
+
+_ONLY_DOCS = "Nothing was built or run: the pick changes only documentation that no code reads."
+
+
+def build_and_test(
+    workspace: Workspace,
+    backport: Results,
+    picks: Sequence[Pick],
+    testing: Testing,
+    interpreter: Interpreter | None = None,
+) -> Run:
+    """Make this machine's run. A caller with many backports can find the `interpreter` once."""
+    if backport.needs == "nothing":
+        return Run(tree=backport.tree, tested=True, notes=[_ONLY_DOCS])
+    config, asked = testing.config, testing.devices
+    python = interpreter or find_interpreter(config.python, workspace.checkout, config.build.env)
+    present = [device for device in python.devices if not asked or device in asked]
+    absent = [device for device in asked if device not in present]
+    commits = _commits(workspace.repo, backport, picks)
+    run = _run(workspace, commits, testing, python, present, compare=backport.needs == "parity")
+    is_flag = config.python != workspace.config.for_branch(backport.branch).python
+    verify = ["backport", "verify", f"{commits.base[:12]}..{commits.head[:12]}"]
+    verify += [sha[:12] for _, sha in commits.changes]
+    verify += ["-b", backport.branch] if commits.branch == backport.branch else []
+    again = ["--fresh", *(["--python", python.path] if is_flag else [])]
+    notes = [f"--on {name} was asked for, but {python.path} sees no {name}." for name in absent]
+    rows = [
+        replace(r, required=True, any_device=False) if r.device in absent else r for r in run.ops
+    ]
+    return replace(
+        run,
+        tree=backport.tree,
+        devices=present,
+        environment=python.summary,
+        builds=[replace(b, devices=present) if b.result == "failed" else b for b in run.builds],
+        ops=[_with_command(row, verify, again) for row in rows],
+        coverage_floor=config.parity.coverage_floor,
+        notes=run.notes + notes,
+    )
+
+
+def _run(
+    workspace: Workspace,
+    commits: Commits,
+    testing: Testing,
+    python: Interpreter,
+    devices: list[str],
+    *,
+    compare: bool,
+) -> Run:
+    repo, progress = workspace.repo, workspace.progress
+    config, all_tests, limit = testing.config, testing.all_tests, cache.size_limit()
+    corners = (commits.base, commits.head, commits.source_parent, commits.source)
+    key = digest(
+        own_version(),
+        [corner and repo.tree(corner).id for corner in corners],
+        commits.changes,
+        (config.build, config.parity, config.layout, devices, all_tests),
+        python.fingerprint,
+    )
+    with cache.entry("evidence", key, "the same evidence", progress) as folder:
+        file, logs = folder / "run.json", folder / "logs"
+        if not testing.fresh and (run := checksummed.read(file, Run, logs)):
+            return _as_cached(run, commits)
+        cache.empty(folder)
+        logs.mkdir()
+        builder = Builder(repo, python, config.build, progress, logs)
+        runner = Runner(python, config.parity, devices, workspace.checkout, logs, progress)
+        scope = Scope(repo, [(commits.base, commits.head)], commits.head, config, all_tests)
+        source = commits.source
+        source_scope = Scope(repo, commits.changes, source, config, all_tests) if source else None
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            sides = (commits, scope, source_scope)
+            session = Session(builder, runner, config, *sides, Path(scratch), testing.fresh)
+            run = session.run(compare=compare)
+        listed = {build.log for build in run.builds}
+        run = replace(run, logs=sorted(set(map(str, logs.glob("*.log"))).difference(listed)))
+        if session.is_repeatable:
+            checksummed.write(file, run, logs)
+        cache.trim(limit)
+        return run
+
+
+def _commits(repo: Repo, backport: Results, picks: Sequence[Pick]) -> Commits:
+    assert backport.base and backport.head
+    present = {commit.source for commit in backport.commits if commit.outcome == "already-present"}
+    applied = [pick for pick in picks if pick.commit.sha not in present] or list(picks)
+    newest, oldest = (applied[-1], applied[0]) if applied else (None, None)
+    for pick in applied:  # Commits that were named out of order.
+        if newest and repo.is_ancestor(newest.commit.sha, pick.commit.sha):
+            newest = pick
+        if oldest and repo.is_ancestor(pick.commit.sha, oldest.commit.sha):
+            oldest = pick
+    return Commits(
+        # Commit ids in a branch's place share one worktree, so that its objects are reused.
+        branch="(commits)" if re.fullmatch(r"[0-9a-f]{7,}", backport.branch) else backport.branch,
+        base=backport.base,
+        head=backport.head,
+        source_parent=oldest.parent if oldest else None,
+        source=newest.commit.sha if newest else None,
+        changes=[(pick.parent_tree(repo), pick.commit.sha) for pick in applied],
+    )
+
+
+def _with_command(row: OpResult, verify: list[str], again: list[str]) -> OpResult:
+    """Add the command that repeats a failure, or that runs the row on its device."""
+    if row.result == "failed":
+        return replace(row, command=shlex.join([*verify, "--on", row.device, *again]))
+    if row.required and row.result != "passed" and row.device != "cpu":
+        return replace(row, command=shlex.join([*verify, "--on", row.device]))
+    return row
+
+
+def _as_cached(run: Run, commits: Commits) -> Run:
+    """Mark a run as taking no time now. It may come from another commit with the same tree."""
+    builds = [
+        replace(build, seconds=0, commit=commits.head if build.side == "backport" else build.commit)
+        for build in run.builds
+    ]
+    return replace(run, builds=builds, cached=True)

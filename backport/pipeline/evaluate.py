@@ -1,0 +1,46 @@
+"""Finds out all that can be known about a candidate. It moves no ref and writes no report."""
+
+from msgspec.structs import replace
+
+from backport.apply import Pick
+from backport.check import check
+from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
+from backport.pipeline.request import Testing
+from backport.pipeline.workspace import Workspace
+from backport.plan.selection import pick_of
+from backport.results import Candidate, Results
+from backport.source.readers import evidence_needed
+from backport.verdict import decide
+
+
+def evaluate(workspace: Workspace, candidate: Candidate, testing: Testing | None = None) -> Results:
+    """Check the candidate and, with `testing`, build it and run parity."""
+    results = Results.of(candidate)
+    if candidate.conflict or not (candidate.base and candidate.head):
+        return results
+    try:
+        picks = picks_of(workspace, candidate)
+        before, after = map(workspace.repo.tree, (candidate.base, candidate.head))
+        results = replace(
+            results,
+            stages=list(dict.fromkeys([*candidate.stages, "check"])),
+            findings=check(before, after, [workspace.repo.tree(p.commit.tree) for p in picks[-1:]]),
+            needs=evidence_needed(before, after),
+        )
+        if (
+            testing
+            and results.has_commits
+            and (testing.after_failure or decide(results).publishable)
+        ):
+            from backport.pipeline.build_and_test import build_and_test
+
+            return replace(results, runs=[build_and_test(workspace, results, picks, testing)])
+    except EXPECTED_ERRORS as error:
+        return stopped_by(error, results)
+    return results
+
+
+def picks_of(workspace: Workspace, candidate: Candidate) -> list[Pick]:
+    """Load the candidate's source commits, and fetch those that the clone lacks."""
+    commits = candidate.commits
+    return [pick_of(workspace.repo, workspace.commit(c.source), c.mainline) for c in commits]

@@ -1,0 +1,107 @@
+"""Turns results into the schema 1 report, and reads them back from one."""
+
+from collections.abc import Iterable
+from typing import get_args
+
+from msgspec.structs import replace
+
+from backport.model import Evidence, OpResult, Stage
+from backport.report.migration import migrated
+from backport.report.schema import Report, Target
+from backport.results import Candidate, Error, Results, Run, RunGapCode
+from backport.runs import merge_runs, unique
+from backport.verdict import decide
+
+_NO_REPORT = "No report came from a machine with this device."
+_OF_A_RUN = ("builds", "ops", "tests", "coverage", "coverage_floor", "reached", "logs")
+_AS_THEY_ARE = (*Candidate.__struct_fields__, "findings", "pull_request")
+
+
+def to_report(results: Iterable[Results]) -> Report:
+    return Report(targets=list(map(to_target, results)))
+
+
+def to_target(results: Results) -> Target:
+    verdict, merged = decide(results), merge_runs(results)
+    tested = [run for run in results.runs if run.tested and (run.devices or run.builds)]
+    evidence = (
+        Evidence(run.tree, run.devices, run.environment, run.cached) for run in tested if run.tree
+    )
+    later_stages: dict[Stage, object] = {
+        "build": merged.tested or merged.builds,
+        "parity": merged.tested,
+        "publish": results.pull_request,
+    }
+    fields = {name: getattr(results, name) for name in _AS_THEY_ARE}
+    fields |= {name: getattr(merged, name) for name in _OF_A_RUN}
+    fields |= {
+        "stages": [*results.stages, *(stage for stage, ran in later_stages.items() if ran)],
+        "ops": merged.ops + _rows_of_devices_not_run(merged),
+        "gaps": merged.gaps,
+        "notes": unique([*merged.notes, *results.notes]),
+    }
+    # The flat fields cannot tell which run failed, nor which device a gap waits for.
+    is_plain = len(results.runs) == 1 and results.runs[0].tested
+    return Target(
+        **fields,
+        status=verdict.status,
+        mergeable=verdict.mergeable,
+        reasons=[reason.text for reason in verdict.reasons],
+        codes=[reason.code for reason in verdict.reasons],
+        concerns=[gap.text for gap in merged.gaps],
+        evidence=unique(evidence, lambda each: (each.devices, each.environment)),
+        needs=results.needs,
+        runs=[] if is_plain else results.runs,
+        error=results.error.text if results.error else None,
+        error_code=results.error.exit_code if results.error else 0,
+    )
+
+
+def _rows_of_devices_not_run(merged: Run) -> list[OpResult]:
+    known = {(row.op, row.device) for row in merged.ops}
+    return [
+        OpResult(op, gap.subject, "unavailable", _NO_REPORT)
+        for gap in merged.gaps
+        if gap.code == "device-not-run"
+        for op in dict.fromkeys(row.op for row in merged.ops)
+        if (op, gap.subject) not in known
+    ]
+
+
+def to_results(target: Target) -> Results:
+    """Read the results from a report, of this release or an earlier one."""
+    target = migrated(target)
+    runs = target.runs or _single_run(target)
+    error = None
+    if target.error:
+        error = Error(target.error, target.error_code, before_verdict="error" in target.codes)
+    results = Results(**{name: getattr(target, name) for name in _AS_THEY_ARE})
+    return replace(
+        results,
+        stages=[stage for stage in target.stages if stage in ("plan", "apply", "check")],
+        gaps=[gap for gap in target.gaps if gap.code not in get_args(RunGapCode)],
+        notes=[note for note in target.notes if not any(note in run.notes for run in runs)],
+        needs=target.needs or "parity",
+        runs=runs,
+        error=error,
+    )
+
+
+def _single_run(target: Target) -> list[Run]:
+    gaps = [gap for gap in target.gaps if gap.code in get_args(RunGapCode)]
+    fields = {name: getattr(target, name) for name in _OF_A_RUN}
+    if not (gaps or target.evidence or any(fields.values()) or "parity" in target.stages):
+        return []
+    failed_on = [device for build in target.builds for device in build.devices]
+    run = Run(**fields, gaps=gaps, tested="parity" in target.stages, tree=target.tree)
+    # Release 5bc561d merged the runs of several machines into one.
+    return [
+        replace(
+            run,
+            tree=each.tree,
+            devices=unique([*each.devices, *failed_on]),
+            environment=each.environment,
+            cached=each.cached,
+        )
+        for each in target.evidence
+    ] or [replace(run, devices=unique(failed_on))]

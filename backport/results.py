@@ -1,0 +1,131 @@
+"""What is known about one backport. `verdict.decide` reads it, and nothing changes it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from backport.model import (
+    Build,
+    CommitId,
+    Conflict,
+    ExtraChange,
+    FileCoverage,
+    Finding,
+    Hunk,
+    OpResult,
+    PickedCommit,
+    RelatedCommit,
+    Stage,
+    TestResult,
+    TreeId,
+)
+
+Needs = Literal["nothing", "build", "parity"]
+"""The evidence that a change needs. Only documentation needs less than `parity`."""
+
+RunGapCode = Literal[
+    "run-stopped",
+    "parity-not-run",
+    "tests-stopped",
+    "code-not-run",
+    "file-not-read",
+    "changed-test-fails",
+    "reference-not-used",
+    "coverage-not-measured",
+    "results-not-stored",
+]
+GapCode = Literal[
+    RunGapCode,
+    "device-not-run",
+    "fix-search-incomplete",
+    "prerequisite-search-incomplete",
+    "unknown-source-commit",
+    "fork-not-approved",
+    "earlier-report",
+    "other",
+]
+
+
+class Gap(Struct, frozen=True):
+    """Something that has no evidence. It needs review until a run fills it."""
+
+    code: GapCode
+    text: str
+    subject: str = ""
+    """The device, file, test or reference that lacks evidence, if it is one of those."""
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """One machine's build and test of a backport."""
+
+    tree: TreeId | None = None
+    devices: list[str] = []
+    """The devices that were present and asked for."""
+    environment: dict[str, str] = {}
+    cached: bool = False
+    tested: bool = False
+    """It got as far as parity, or found that nothing had to be compared."""
+    builds: list[Build] = []
+    ops: list[OpResult] = []
+    tests: list[TestResult] = []
+    coverage: list[FileCoverage] = []
+    coverage_floor: float | None = None
+    gaps: list[Gap] = []
+    reached: list[str] = []
+    """The changed files, changed tests and references that it has evidence for."""
+    notes: list[str] = []
+    logs: list[str] = []
+
+
+class Candidate(Struct, frozen=True, kw_only=True):
+    """A backport before it is evaluated: its commits, and where each source hunk went."""
+
+    branch: str
+    base: CommitId | None = None
+    """The commit of `branch` that the backport sits on."""
+    head: CommitId | None = None
+    tree: TreeId | None = None
+    head_branch: str | None = None
+    source_branch: str | None = None
+    source_pr: int | None = None
+    stages: list[Stage] = []
+    """Those that ran, up to `check`."""
+    commits: list[PickedCommit] = []
+    hunks: list[Hunk] = []
+    extra_changes: list[ExtraChange] = []
+    conflict: Conflict | None = None
+    prerequisites: list[RelatedCommit] = []
+    fixes: list[RelatedCommit] = []
+    gaps: list[Gap] = []
+    notes: list[str] = []
+    """Worth saying, but with no effect on the verdict."""
+
+    @property
+    def has_commits(self) -> bool:
+        return self.head not in (None, self.base)
+
+    @property
+    def is_pick(self) -> bool:
+        """Whether `pick` made it. An audit knows nothing of rules, prerequisites or later fixes."""
+        return "plan" in self.stages
+
+
+class Error(Struct, frozen=True):
+    """A fault of git, the forge or the machine, with its next step."""
+
+    text: str
+    exit_code: int
+    before_verdict: bool = True
+
+
+class Results(Candidate, frozen=True, kw_only=True):
+    findings: list[Finding] = []
+    needs: Needs = "parity"
+    runs: list[Run] = []
+    pull_request: str | None = None
+    error: Error | None = None
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> "Results":
+        """Make results that hold only the candidate."""
+        return cls(**{name: getattr(candidate, name) for name in Candidate.__struct_fields__})

@@ -1,0 +1,121 @@
+"""Merges the runs of several machines. Their order makes no difference."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from backport.model import FileCoverage, OpResult, TestResult
+from backport.results import Gap, Results, Run
+
+# Where two runs disagree, the value that is earlier in its list counts.
+_RESULTS = ("failed", "passed", "not-exercised", "compiled", "unavailable")
+_OUTCOMES = ("failed", "flaky", "failed-before", "passed", "no-op-called", "skipped")
+_BROKEN_RUN = ("run-stopped", "parity-not-run", "tests-stopped", "results-not-stored")
+
+_Item = TypeVar("_Item")
+
+
+def merge_runs(results: Results) -> Run:
+    """Merge all runs into one. Its gaps are those of the backport and the runs that are open."""
+    runs = sorted(results.runs, key=lambda run: (run.devices, repr(run)))
+    floors = [run.coverage_floor for run in runs if run.coverage_floor is not None]
+    gaps = [gap for gap in results.gaps if not _has_run_on(gap, runs)]
+    gaps += [gap for run in runs for gap in run.gaps if not _is_filled(gap, run, runs)]
+    builds = (build for run in runs for build in run.builds)
+    return Run(
+        tested=any(run.tested for run in runs),
+        builds=unique(builds, lambda b: (b.side, b.result, b.detail, b.devices)),
+        ops=_merge_ops(runs),
+        tests=_merge_tests([test for run in runs for test in run.tests]),
+        coverage=_merge_coverage(file for run in runs for file in run.coverage),
+        coverage_floor=max(floors, default=None),
+        gaps=unique(gaps),
+        reached=sorted({subject for run in runs for subject in run.reached}),
+        notes=unique(note for run in runs for note in run.notes),
+        logs=[log for run in runs for log in run.logs],
+    )
+
+
+def not_repeated(earlier: Iterable[Run], later: Sequence[Run]) -> list[Run]:
+    """Return what is left of the earlier runs once the later ones have replaced their devices."""
+    complete = list(filter(_is_complete, later))
+    repeated = {device for run in complete for device in run.devices}
+    left = []
+    for run in earlier:
+        devices = [device for device in run.devices if device not in repeated]
+        if devices or not complete:
+            # A failed test or build may be any device's, so it stays until all have run again.
+            again = repeated.intersection(run.devices)
+            ops = [row for row in run.ops if row.device not in again]
+            left.append(replace(run, devices=devices, ops=ops))
+    return left
+
+
+def unique(items: Iterable[_Item], key: Callable[[_Item], object] = repr) -> list[_Item]:
+    """Keep the first of equal items. They need not be hashable."""
+    first: dict[str, _Item] = {}
+    for item in items:
+        first.setdefault(repr(key(item)), item)
+    return list(first.values())
+
+
+def _is_complete(run: Run) -> bool:
+    return run.tested and not any(gap.code in _BROKEN_RUN for gap in run.gaps)
+
+
+def _has_run_on(gap: Gap, runs: Sequence[Run]) -> bool:
+    ran = (run for run in runs if _is_complete(run))
+    return gap.code == "device-not-run" and any(gap.subject in run.devices for run in ran)
+
+
+def _is_filled(gap: Gap, owner: Run, runs: Sequence[Run]) -> bool:
+    """Whether other runs have the evidence that one of them lacks."""
+    others = [run for run in runs if _is_complete(run) and gap not in run.gaps]
+    others = [run for run in others if not gap.subject or gap.subject in run.reached]
+    missing = set(owner.devices).difference(*(run.devices for run in others))
+    if gap.code in ("code-not-run", "file-not-read"):
+        return bool(others)
+    if gap.code in ("parity-not-run", "changed-test-fails"):
+        # The source does no better on that machine, which may only lack an accelerator.
+        missing.discard("cpu")
+    return bool(others and owner.devices and not missing)
+
+
+def _merge_ops(runs: Sequence[Run]) -> list[OpResult]:
+    tested = {device for run in runs if run.tested for device in run.devices}
+    passed = {row.op for run in runs for row in run.ops if row.result == "passed"}
+    cells: dict[tuple[str, str], list[OpResult]] = defaultdict(list)
+    for run in runs:
+        for row in run.ops:
+            # "No such device here" is out of date once a machine with the device has run.
+            is_outdated = row.device in tested and row.device not in run.devices
+            if row.required or row.result != "unavailable" or not is_outdated:
+                cells[row.op, row.device].append(row)
+    merged = []
+    for (op, _), rows in sorted(cells.items()):
+        best = min(rows, key=lambda row: (_RESULTS.index(row.result), row.drift))
+        wanted = [row for row in rows if row.required and not (row.any_device and op in passed)]
+        any_device = bool(wanted) and all(row.any_device for row in wanted)
+        merged.append(replace(best, required=bool(wanted), any_device=any_device))
+    return merged
+
+
+def _merge_tests(tests: Sequence[TestResult]) -> list[TestResult]:
+    worst: dict[str, TestResult] = {}
+    for test in sorted(tests, key=lambda test: _OUTCOMES.index(test.outcome)):
+        worst.setdefault(test.id, test)
+    return [worst[name] for name in dict.fromkeys(test.id for test in tests)]
+
+
+def _merge_coverage(files: Iterable[FileCoverage]) -> list[FileCoverage]:
+    lines: dict[str, tuple[set[int], set[int]]] = {}
+    for file in files:
+        covered, uncovered = lines.setdefault(file.path, (set(), set()))
+        covered.update(file.covered)
+        uncovered.update(file.uncovered)
+    return [
+        FileCoverage(path, sorted(covered), sorted(uncovered - covered))
+        for path, (covered, uncovered) in lines.items()
+    ]

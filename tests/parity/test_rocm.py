@@ -1,0 +1,46 @@
+"""torch calls ROCm cuda, but a result on one is no result on the other."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from backport.config import Config
+from backport.model import Build
+from backport.parity.cases import Case
+from backport.parity.recording import SourceRun
+from backport.parity.rows import Observed, op_rows
+from backport.parity.scope import Scope
+from backport.parity.supervisor import Call, End, Journal
+
+KERNEL = "#ifdef USE_ROCM\nint wave = {};\n#else\nint wave = {};\n#endif\n"
+
+
+def rows_on(machine, library, new):
+    """The table of a machine on which one call of the kernel agreed."""
+    old = library.commit("Add", {"csrc/cuda/twice.cu": KERNEL.format(64, 32)})
+    new = library.commit("Change", {"csrc/cuda/twice.cu": KERNEL.format(*new)})
+    call = Call("1", "op", "", "twice", "cuda", "test_it", 0, [], False, [], "")
+    expected = End("1", "accepted", proves=True, kernels=["twice@cuda"])
+    seen = Observed(
+        source=SourceRun(Build("source", new, "built"), expected=Journal({"1": expected})),
+        cases=[Case("1", call, "recorded", "cuda", 1, "1")],
+        replayed=Journal({"1": End("1", "agrees")}),
+    )
+    runner = SimpleNamespace(devices=[machine], interpreter=SimpleNamespace(devices={machine: ""}))
+    with library.open() as repo:
+        rows = op_rows(Scope(repo, [(old, new)], new, Config()), Config(), runner, seen)
+    return {row.device: row.result for row in rows if row.required or row.result == "passed"}
+
+
+@pytest.mark.parametrize(
+    ("machine", "new", "rows"),
+    [
+        ("cuda", (64, 16), {"cuda": "passed"}),
+        ("cuda", (128, 32), {"cuda": "passed", "rocm": "unavailable"}),
+        ("rocm", (64, 16), {"cuda": "unavailable", "rocm": "passed"}),
+    ],
+)
+def test_each_is_required_for_its_own_code_and_passes_only_on_its_own_machine(
+    library, machine, new, rows
+):
+    assert rows_on(machine, library, new) == rows
