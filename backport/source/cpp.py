@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from backport.git import Tree
 from backport.limits import LARGEST_PARSED
-from backport.source.files import BlobCache
+from backport.source.files import per_blob
 
 if TYPE_CHECKING:
     from backport.source.cpp_syntax import Outline
@@ -29,7 +29,7 @@ _COMMENT_OR_LITERAL = re.compile(
 )
 _DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.MULTILINE)
 _INCLUDED = re.compile(r'"([^"]+)"|<([^>]+)>')
-_BRACE = re.compile(rb'\b(?:namespace\b[\w:\s]*|extern\s*""\s*)\{|[{}]')
+_NAMESPACE = re.compile(rb'\b(?:namespace\b[\w:\s]*|extern\s*""\s*)\{')
 IDENTIFIER = re.compile(rb"\b[A-Za-z_]\w*")
 _BLANKS = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
@@ -58,7 +58,7 @@ class Include(Struct, frozen=True):
 
 
 class CppFile:
-    """One file. Each property is worked out when first asked for; only `outline` needs a parser."""
+    """One file. Each property is computed on first use; only `outline` needs a parser."""
 
     def __init__(self, content: bytes) -> None:
         self.content = (
@@ -77,7 +77,7 @@ class CppFile:
     @cached_property
     def bare(self) -> bytes:
         """The content with comments blanked, and each literal reduced to an empty one."""
-        return _COMMENT_OR_LITERAL.sub(_hollow, self.content)
+        return _COMMENT_OR_LITERAL.sub(_emptied, self.content)
 
     @cached_property
     def statements(self) -> bytes:
@@ -127,7 +127,7 @@ class CppFile:
         )
 
     def is_guard(self, directive: Directive) -> bool:
-        """It is the `#ifndef` that keeps the whole file from being included twice."""
+        """Whether it is the `#ifndef` that keeps the whole file from being included twice."""
         first = [d for d in self.directives[:3] if d.name != "pragma"]
         return (
             len(first) > 1
@@ -157,11 +157,7 @@ class CppFile:
     @cached_property
     def macros(self) -> dict[str, int]:
         """The macros that it defines, each with a line."""
-        return {
-            directive.macro: directive.line
-            for directive in self.directives
-            if directive.name == "define"
-        }
+        return {d.macro: d.line for d in self.directives if d.name == "define"}
 
     @cached_property
     def used(self) -> frozenset[str]:
@@ -180,14 +176,27 @@ class CppFile:
         return {d.name: d.line for d in self.outline.definitions} | self.macros
 
     def block_at(self, line: int) -> int | None:
-        """The offset of the `{` of the class or function that a line starts in, by counting."""
-        opened: list[int | None] = []
-        for match in _BRACE.finditer(self.statements, 0, self._line_starts[line - 1]):
-            if match[0] == b"}":
-                del opened[-1:]
+        """Return the offset of the `{` of the class or function that a line starts in."""
+        brace = self.brace_around(self._line_starts[line - 1])
+        namespaces = {match.end() - 1 for match in _NAMESPACE.finditer(self.statements)}
+        return None if brace in namespaces else brace
+
+    def brace_around(self, offset: int) -> int | None:
+        """Return the offset of the innermost `{` that is open at `offset`."""
+        index = bisect_right(self._open_braces, offset, key=lambda row: row[0])
+        return self._open_braces[index - 1][1] if index else None
+
+    @cached_property
+    def _open_braces(self) -> list[tuple[int, int | None]]:
+        """The end of each brace, with the innermost `{` that is open from there on."""
+        rows, opened = [], []
+        for match in re.finditer(rb"[{}]", self.statements):
+            if match[0] == b"{":
+                opened.append(match.start())
             else:
-                opened.append(match.start() if match[0] == b"{" else None)
-        return opened[-1] if opened else None
+                del opened[-1:]
+            rows.append((match.end(), opened[-1] if opened else None))
+        return rows
 
     def line_of(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)
@@ -197,30 +206,25 @@ class CppFile:
         return [0, *(match.end() for match in re.finditer(b"\n", self.content))]
 
 
-def _hollow(match: re.Match[bytes]) -> bytes:
+def _emptied(match: re.Match[bytes]) -> bytes:
     text = match[0]
     # A continued line inside a literal or comment must still continue its directive.
-    hollow = b"\\\n".join(map(blank, text.split(b"\\\n")))
+    spaces = b"\\\n".join(map(blank, text.split(b"\\\n")))
     if text.startswith(b"/"):
-        return hollow
+        return spaces
     if text.startswith(b"'"):
-        return b"'0'" + hollow[3:]
-    return b'""' + hollow[2:]
+        return b"'0'" + spaces[3:]
+    return b'""' + spaces[2:]
 
 
 def blank(text: bytes) -> bytes:
-    """Spaces in place of all but line ends."""
+    """Replace everything but line ends with spaces."""
     return text.translate(_BLANKS)
 
 
-@lru_cache(maxsize=64)
-def parse(content: bytes) -> CppFile:
-    return CppFile(content)
+parse = lru_cache(maxsize=64)(CppFile)
+load = per_blob(parse)
 
 
-_cache = BlobCache(parse)
-
-
-def load(tree: Tree, path: str) -> CppFile | None:
-    """The file, or None if the tree has no such regular file."""
-    return _cache.load(tree, path)
+def load_or_empty(tree: Tree, path: str) -> CppFile:
+    return load(tree, path) or parse(b"")

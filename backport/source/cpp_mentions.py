@@ -1,7 +1,5 @@
 """Tells the places where a C++ file declares a name from those where it uses it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Literal
@@ -36,21 +34,20 @@ class Mention(Struct, frozen=True):
 
 
 def mentions(source: CppFile, name: str) -> Iterator[Mention]:
-    """Leaves out members reached with `.` or `->`, and tests such as `#ifdef NAME`."""
+    """Find where a name appears, except after `.` or `->` and in tests like `#ifdef NAME`."""
     if name in source.macros:
         yield Mention("definition", source.macros[name])
         return
     if name not in source.used:
         return
     for match in re.finditer(rb"\b%s\b" % re.escape(name.encode()), source.bare):
-        line = source.line_of(match.start())
-        lead = source.bare[max(0, match.start() - 80) : match.start()].rstrip()
+        start = match.start()
+        line = source.line_of(start)
+        lead = source.bare[max(0, start - 80) : start].rstrip()
         if lead.endswith((b".", b"->")) or source.is_disabled(source.branches_at(line)):
             continue
-        if source.statements[match.start()] == ord(" "):
-            if any(
-                d.name == "define" and d.start <= match.start() < d.end for d in source.directives
-            ):
+        if source.statements[start] == ord(" "):
+            if any(d.name == "define" and d.start <= start < d.end for d in source.directives):
                 yield Mention("unclear", line)
             continue
         qualifier = re.search(rb"(\w+|>)\s*::$", lead)
@@ -87,7 +84,7 @@ def _role(node: Node) -> MentionKind:
 
 
 def _is_plain_declaration(node: Node) -> bool:
-    """Outside a function, where `T name(x);` cannot be a variable."""
+    """Whether it is a declaration outside a function, where `T name(x);` is not a variable."""
     while node.parent and node.type.endswith("_declarator"):
         node = node.parent
     inside = node.parent.type if node.parent else ""

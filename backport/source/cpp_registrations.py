@@ -1,7 +1,5 @@
 """The pybind, TORCH_LIBRARY and REGISTER_* entries of a C++ file."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -53,45 +51,31 @@ def _read(source: CppFile) -> Iterator[Registration]:
         libraries[text.find(b"{", end)] = (arguments[0], key)
         if match[1] in (b"", b"_EXPAND"):
             yield Registration("library", arguments[0], "", (), source.line_of(match.start()))
-    calls = [*_METHOD.finditer(text), *_MACRO.finditer(text)]
-    around = _braces_around(text, [match.start(1) for match in calls])
-    for match in calls:
+    for match in [*_METHOD.finditer(text), *_MACRO.finditer(text)]:
         arguments, _ = _arguments(source, match.end())
-        line, braces = source.line_of(match.start(1)), around[match.start(1)]
-        block = braces[-1] if braces else 0
+        line, block = source.line_of(match.start(1)), source.brace_around(match.start(1)) or 0
+        owner = match[1].decode()
         if match.re is _MACRO:
-            yield Registration("macro", arguments[0], match[1].decode(), arguments[1:], line, block)
+            yield Registration("macro", arguments[0], owner, arguments[1:], line, block)
         elif named := _OP_NAME.match(arguments[0]):
-            function = next((f[1] for f in map(_FUNCTION.match, arguments[1:3]) if f), "")
+            name, rest = named[2], arguments[1:]
+            function = next((f[1] for f in map(_FUNCTION.match, rest[:2]) if f), "")
             if block in libraries:
                 namespace, key = libraries[block]
+                owner = named[1] or namespace
                 if match[2] == b"def":
-                    yield Registration(
-                        "schema", named[2], named[1] or namespace, (), line, function=function
-                    )
+                    yield Registration("schema", name, owner, (), line, function=function)
                 else:
-                    given = _DISPATCH_KEY.match(arguments[1]) if len(arguments) > 1 else None
-                    detail = (key or (given[1] if given else "".join(arguments[1:-1])),)
-                    yield Registration(
-                        "kernel", named[2], named[1] or namespace, detail, line, function=function
-                    )
+                    given = _DISPATCH_KEY.match(rest[0]) if rest else None
+                    detail = (key or (given[1] if given else "".join(rest[:-1])),)
+                    yield Registration("kernel", name, owner, detail, line, function=function)
             elif match[2] == b"def":
                 # pybind overloads a name that is bound to several functions.
-                target = tuple(argument.lstrip("&") for argument in arguments[1:2])
-                keywords = tuple(argument for argument in arguments[2:] if "arg(" in argument)
-                yield Registration(
-                    "pybind", named[2], match[1].decode(), target, line, block, keywords, function
-                )
+                target = tuple(argument.lstrip("&") for argument in rest[:1])
+                keywords = tuple(argument for argument in rest[1:] if "arg(" in argument)
+                yield Registration("pybind", name, owner, target, line, block, keywords, function)
             else:  # In a function that a library's block calls.
-                yield Registration(
-                    "kernel",
-                    named[2],
-                    match[1].decode(),
-                    arguments[1:],
-                    line,
-                    block,
-                    function=function,
-                )
+                yield Registration("kernel", name, owner, rest, line, block, function=function)
 
 
 def _arguments(source: CppFile, start: int) -> tuple[tuple[str, ...], int]:
@@ -108,17 +92,3 @@ def _arguments(source: CppFile, start: int) -> tuple[tuple[str, ...], int]:
         elif match[0] != b",":
             depth += 1 if match[0] in b"({[" else -1
     return tuple(pieces) or ("",), start
-
-
-def _braces_around(text: bytes, offsets: list[int]) -> dict[int, list[int]]:
-    around = {}
-    opened: list[int] = []
-    braces = [match.start() for match in re.finditer(rb"[{}]", text)] if offsets else []
-    for offset in sorted([*offsets, *braces]):
-        if text[offset] == ord("{"):
-            opened.append(offset)
-        elif text[offset] == ord("}"):
-            del opened[-1:]
-        else:
-            around[offset] = opened[-1:]
-    return around

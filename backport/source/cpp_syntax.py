@@ -1,7 +1,5 @@
 """Parses C++ and CUDA with tree-sitter, into the definitions that a file holds."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -46,7 +44,7 @@ class Outline(Struct, frozen=True):
 
 
 class Fault(Struct, frozen=True):
-    """A stretch that the grammar does not accept."""
+    """Lines that the grammar does not accept."""
 
     line: int
     end_line: int
@@ -116,12 +114,12 @@ def _definitions(root: Node, prototypes: set[str]) -> Iterator[Definition]:
         elif node.type == "function_definition":
             yield from _function(node, at)
         elif node.type in _TYPES and (body := node.child_by_field_name("body")):
-            name = _text(node.child_by_field_name("name"))
-            if name:
+            if name := _text(node.child_by_field_name("name")):
                 yield _define("type", name.partition("<")[0], name, node, at)
-            for enumerator in body.named_children if node.type == "enum_specifier" else ():
-                if constant := _text(enumerator.child_by_field_name("name")):
-                    yield _define("alias", constant, "", enumerator, at)
+            if node.type == "enum_specifier":
+                for enumerator in body.named_children:
+                    if constant := _text(enumerator.child_by_field_name("name")):
+                        yield _define("alias", constant, "", enumerator, at)
             scope = (*at.scope, at.template + (name or f"@{node.start_byte}"))
             inside, at = [body], _Context(scope, "", True, at.certain)
         elif node.type == "alias_declaration":
@@ -129,16 +127,14 @@ def _definitions(root: Node, prototypes: set[str]) -> Iterator[Definition]:
         elif node.type in ("declaration", "field_declaration", "type_definition"):
             inside = node.children_by_field_name("type")
             for declarator in node.children_by_field_name("declarator"):
+                core = _innermost(declarator)
+                name = _text(core)
                 if node.type == "type_definition":
-                    yield _define("alias", _text(_core(declarator)), "", node, at)
-                elif (
-                    declarator.type == "init_declarator"
-                    and _core(declarator).type != "operator_name"
-                ):
-                    name = _text(_core(declarator))
+                    yield _define("alias", name, "", node, at)
+                elif declarator.type == "init_declarator" and core.type != "operator_name":
                     yield _define("variable", name.partition("<")[0], name, node, at)
                 elif not at.member and "(" in _text(declarator):
-                    prototypes.add(_text(_core(declarator)))
+                    prototypes.add(name)
         pending += [(child, at) for child in reversed(inside)]
 
 
@@ -162,8 +158,8 @@ def _function(node: Node, at: _Context) -> Iterator[Definition]:
     # Macros and attributes before the name may choose a target, as __device__ does.
     extras = [_text(c) for c in node.children if c.type.startswith(("attribute", "__"))]
     signature = f"{''.join(extras)}{returned} {name}({','.join(parts)}){qualifiers}"
-    sound = typed is not None and not any(c.has_error for c in node.children if c != body)
-    head = _Context(at.scope, at.template, at.member or "::" in name, at.certain and sound)
+    is_parsed = typed is not None and not any(c.has_error for c in node.children if c != body)
+    head = _Context(at.scope, at.template, at.member or "::" in name, at.certain and is_parsed)
     yield _define("function", re.sub(r"<.*>", "", name), signature, node, head)
 
 
@@ -192,7 +188,7 @@ def _inner(declarator: Node) -> Node | None:
     return declarator.named_children[-1] if wraps and declarator.named_children else None
 
 
-def _core(declarator: Node) -> Node:
+def _innermost(declarator: Node) -> Node:
     while inner := _inner(declarator):
         declarator = inner
     return declarator
@@ -200,7 +196,7 @@ def _core(declarator: Node) -> Node:
 
 def _without_name(parameter: Node) -> str:
     text = parameter.text or b""
-    name = _core(parameter)
+    name = _innermost(parameter)
     if name.type in _NAMES:
         start, end = name.start_byte - parameter.start_byte, name.end_byte - parameter.start_byte
         text = text[:start] + text[end:]

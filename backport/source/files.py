@@ -1,8 +1,8 @@
-"""Caches of what was parsed, and parts of paths."""
+"""Helpers for the files of a tree: caches, paths, and links from file to file."""
 
 import posixpath
-from collections.abc import Callable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from backport.git import Repo, Tree
 
@@ -11,22 +11,24 @@ _CACHED_TREES = 16
 Parsed = TypeVar("Parsed")
 
 
-class BlobCache(Generic[Parsed]):
-    """Parses each blob once, whichever tree or path holds it."""
+def per_blob(parse: Callable[[bytes], Parsed]) -> Callable[[Tree, str], Parsed | None]:
+    """Return `load(tree, path)`, which parses each blob once, whichever tree or path holds it.
 
-    def __init__(self, parse: Callable[[bytes], Parsed]) -> None:
-        self._parse = parse
-        self._by_id: dict[str, Parsed] = {}
+    `load` returns None if the tree has no regular file at that path.
+    """
+    parsed: dict[str, Parsed] = {}
 
-    def load(self, tree: Tree, path: str) -> Parsed | None:
+    def load(tree: Tree, path: str) -> Parsed | None:
         entry = tree.entry(path)
         if entry is None or not entry.is_file:
             return None
-        if entry.id not in self._by_id:
-            if len(self._by_id) >= _CACHED_FILES:
-                del self._by_id[next(iter(self._by_id))]
-            self._by_id[entry.id] = self._parse(tree.repo.blob(entry.id))
-        return self._by_id[entry.id]
+        if entry.id not in parsed:
+            if len(parsed) >= _CACHED_FILES:
+                del parsed[next(iter(parsed))]
+            parsed[entry.id] = parse(tree.repo.blob(entry.id))
+        return parsed[entry.id]
+
+    return load
 
 
 def per_tree(make: Callable[[Tree], Parsed], most: int = _CACHED_TREES) -> Callable[[Tree], Parsed]:
@@ -52,3 +54,18 @@ def folders_above(path: str) -> list[str]:
     """The folders that hold `path`, nearest first. The last is the root, `""`."""
     parts = path.split("/")
     return ["/".join(parts[:count]) for count in reversed(range(len(parts)))]
+
+
+def beside(path: str, relative: str) -> str:
+    """Return the path that `relative` leads to from the folder of the file `path`."""
+    return posixpath.normpath(posixpath.join(posixpath.dirname(path), relative))
+
+
+def reachable(start: str, links_of: Callable[[str], Iterable[str]]) -> set[str]:
+    """Return the other files that `start` links to, directly or through others."""
+    found, pending = {start}, [start]
+    while pending:
+        new = set(links_of(pending.pop())) - found
+        found |= new
+        pending += new
+    return found - {start}

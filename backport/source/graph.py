@@ -2,6 +2,7 @@
 
 from backport.git import Tree
 from backport.source import cpp, python
+from backport.source.files import reachable
 from backport.source.headers import headers_of
 from backport.source.modules import modules_of
 from backport.source.python_uses import find_uses
@@ -25,18 +26,11 @@ def python_dependencies(tree: Tree, path: str) -> set[str]:
 
 def include_dependencies(tree: Tree, path: str) -> set[str]:
     """The project headers that `path` includes directly, in any `#if` branch."""
-    source = cpp.load(tree, path)
     headers = headers_of(tree)
-    includes = source.includes if source else []
+    includes = cpp.load_or_empty(tree, path).includes
     return {header for include in includes for header in headers.resolve(path, include)}
 
 
 def included_files(tree: Tree, path: str) -> set[str]:
     """The project headers that `path` includes, directly or through others."""
-    found: set[str] = set()
-    pending = [path]
-    while pending:
-        new = include_dependencies(tree, pending.pop()) - found
-        found |= new
-        pending += new
-    return found - {path}
+    return reachable(path, lambda includer: include_dependencies(tree, includer))

@@ -1,12 +1,10 @@
 """Finds the file that an `#include` means, without knowing the build's include path."""
 
-from __future__ import annotations
-
 import posixpath
 
 from backport.git import Tree
 from backport.source.cpp import Include
-from backport.source.files import per_tree
+from backport.source.files import beside, per_tree
 
 
 class Headers:
@@ -14,10 +12,9 @@ class Headers:
         self.tree = tree
 
     def resolve(self, includer: str, include: Include) -> list[str]:
-        """The file beside the includer, else those that end in the name and lie nearest to it."""
-        beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), include.name))
-        if include.quoted and beside in self.tree:
-            return [beside]
+        """Return the file beside the includer, or else the nearest files that end in the name."""
+        if include.quoted and (path := beside(includer, include.name)) in self.tree:
+            return [path]
         ending = "/" + posixpath.normpath(include.name).replace("../", "").lstrip("/")
         matches = [
             path

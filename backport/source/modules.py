@@ -1,9 +1,8 @@
 """Follows Python imports through a tree, as the interpreter would."""
 
-from __future__ import annotations
-
 import posixpath
 import sys
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 from backport.git import Tree
 from backport.source import python
 from backport.source.file_types import suffixes
-from backport.source.files import folders_above, per_tree, stem
+from backport.source.files import folders_above, per_tree, reachable, stem
 from backport.source.python import Import, Use
 
 LookupState = Literal["found", "external", "opaque", "dynamic", "no-module", "no-name"]
@@ -55,18 +54,17 @@ class Modules:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self._members: dict[tuple[str, str], Lookup] = {}
-        self._modules: dict[str, Lookup] = {}
-        self._top_levels: dict[tuple[str, str], Lookup] = {}
+        self.at = cache(self._module_at)
+        self._top_level = cache(self._find_top_level)
 
     def resolve(self, importer: str, statement: Import) -> Lookup:
         """What an import in the file `importer` gives."""
         answer = self.module(importer, statement.module, statement.level)
-        if statement.name in (None, "*"):
+        if statement.name is None or statement.name == "*":
             return answer
-        assert statement.name
         # In `pkg/__init__.py`, `from . import name` cannot be answered by that same statement.
         own = statement.top_level and answer.file == importer and statement.bound == statement.name
-        return self._step(answer, statement.name, frozenset(), own)
+        return self._attribute(answer, statement.name, frozenset(), own)
 
     def module_names(self, importer: str, module: python.Module) -> set[str]:
         """The names that a file binds to the project's modules."""
@@ -79,10 +77,10 @@ class Modules:
     def follow(self, importer: str, use: Use) -> Lookup:
         """Where a dotted name leads. Attributes of anything but a module are not followed."""
         answer = self.resolve(importer, use.origin)
-        if answer.is_absent:  # That is the import's fault, not this use's.
+        if answer.is_absent:  # That is reported for the import, not for each use.
             return Lookup("opaque", answer.file)
         for attribute in use.attributes:
-            answer = self._step(answer, attribute, frozenset())
+            answer = self._attribute(answer, attribute, frozenset())
         return answer
 
     def module(self, importer: str, name: str, level: int = 0) -> Lookup:
@@ -93,17 +91,14 @@ class Modules:
                 return Lookup("no-module", missing="/".join(parts), certain=False)
             answer = self.at(above[level - 1])
         else:
-            key = (importer, parts.pop(0))
-            if key not in self._top_levels:
-                self._top_levels[key] = self._top_level(*key)
-            answer = self._top_levels[key]
+            answer = self._top_level(importer, parts.pop(0))
         for part in parts:
             if answer.state != "found" or answer.module is None:
                 break
             inner = self._submodule(answer, part)
             # A file inside a plain folder shows that this folder is the package meant.
-            proven = answer.file is None and inner.state == "found" and inner.file is not None
-            answer = replace(inner, certain=answer.certain or proven)
+            is_meant = answer.file is None and inner.state == "found" and inner.file is not None
+            answer = replace(inner, certain=answer.certain or is_meant)
         return answer
 
     def through_stars(
@@ -120,17 +115,15 @@ class Modules:
 
     def starred_names(self, path: str) -> set[str]:
         """Every name that a file's star imports from the project might give."""
-        names: set[str] = set()
-        files = [path]
-        for file in files:
-            if parsed := python.load(self.tree, file):
-                names |= {*parsed.defined, *parsed.imported} if file != path else set()
-                for star in parsed.imported.get("*", []):
-                    source = self.module(file, star.module, star.level).file
-                    files += [source] if source and source not in files else []
-        return names - {"*"}
+        modules = (python.load(self.tree, file) for file in reachable(path, self._star_sources))
+        return {name for module in modules if module for name in module.names} - {"*"}
 
-    def _top_level(self, importer: str, name: str) -> Lookup:
+    def _star_sources(self, path: str) -> list[str]:
+        module = python.load(self.tree, path)
+        stars = module.imported.get("*", []) if module else []
+        return [file for star in stars if (file := self.module(path, star.module, star.level).file)]
+
+    def _find_top_level(self, importer: str, name: str) -> Lookup:
         if name in sys.stdlib_module_names:
             return Lookup("external")
         above = folders_above(importer)
@@ -157,13 +150,8 @@ class Modules:
     def _is_project(self, folder: str) -> bool:
         return any(name in self.tree.listdir(folder) for name in _PROJECT_FILES)
 
-    def at(self, path: str) -> Lookup:
-        """The module at this path (no `.py`)."""
-        if path not in self._modules:
-            self._modules[path] = self._look_at(path)
-        return self._modules[path]
-
-    def _look_at(self, path: str) -> Lookup:
+    def _module_at(self, path: str) -> Lookup:
+        """Find the module at this path (no `.py`)."""
         for file in (posixpath.join(path, "__init__.py"), f"{path}.py"):
             if entry := self.tree.entry(file):
                 return Lookup("found", file, path) if entry.is_file else Lookup("opaque")
@@ -191,13 +179,13 @@ class Modules:
             return Lookup("opaque", package.file)
         return replace(answer, file=package.file)
 
-    def _step(self, owner: Lookup, name: str, seen: Seen, own: bool = False) -> Lookup:
+    def _attribute(self, owner: Lookup, name: str, seen: Seen, own: bool = False) -> Lookup:
         if owner.state != "found" or owner.module is None:
             return owner
         key = (owner.module, name)
         if key in seen:
             return self._as_submodule(owner, name)
-        if seen or own:  # Part of the way is barred, so the answer holds for this lookup only.
+        if seen or own:  # Some imports are skipped, so the answer must not be cached.
             answer = self._member(owner, name, seen | {key}, own)
         else:
             if key not in self._members:
@@ -240,11 +228,11 @@ class Modules:
         for binding in bindings:
             whole = binding.name or binding.alias
             answer = self.module(file, binding.module if whole else binding.bound, binding.level)
-            answers.append(self._step(answer, binding.name, seen) if binding.name else answer)
+            answers.append(self._attribute(answer, binding.name, seen) if binding.name else answer)
         found = [answer for answer in answers if answer.state == "found"]
         if found:
             return found[0] if len(found) == len(answers) else replace(found[0], certain=False)
-        # A re-export that leads nowhere is that file's fault, not its importers'.
+        # A broken re-export is reported for its own file, not for each importer.
         return Lookup("found", file)
 
     def _starred(self, source: Lookup, name: str, seen: Seen) -> Lookup | None:
@@ -254,9 +242,9 @@ class Modules:
             return Lookup("opaque")
         if parsed.exports is not None and name not in parsed.exports:
             return None
-        if name.startswith("_") and "__all__" not in {*parsed.defined, *parsed.imported}:
+        if name.startswith("_") and "__all__" not in parsed.names:
             return None
-        answer = self._step(source, name, seen)
+        answer = self._attribute(source, name, seen)
         return None if answer.is_absent else answer
 
 

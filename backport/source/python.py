@@ -1,7 +1,5 @@
 """What a Python file imports, defines and uses."""
 
-from __future__ import annotations
-
 import ast
 import re
 import warnings
@@ -12,15 +10,15 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backport.git import Tree
 from backport.limits import LARGEST_PARSED
-from backport.source.files import BlobCache
+from backport.source.files import per_blob
 
 Guard = Literal["typing", "optional", "expected"]
 """Why a failure here may not matter: never run, caught, or what a test asks for."""
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+DefinitionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _CAUGHT = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
 _PROBES = {"hasattr", "getattr", "find_spec"}
 # Ways to give a module names that no statement of its own binds.
@@ -68,7 +66,7 @@ class Place(Struct, frozen=True):
 
 
 class Module:
-    """One parsed file. Each property is worked out when first asked for."""
+    """One parsed file. Each property is computed on first use."""
 
     def __init__(self, content: bytes) -> None:
         self.content = content
@@ -78,9 +76,7 @@ class Module:
         if len(self.content) > LARGEST_PARSED:
             return None
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return ast.parse(self.content)
+            return parse_quietly(self.content)
         except SyntaxError as error:
             return error
         except ValueError as error:  # A null byte, before Python 3.12.
@@ -90,7 +86,7 @@ class Module:
 
     @property
     def syntax(self) -> ast.Module | None:
-        """None if the file is too large or does not parse. All else is then empty."""
+        """The syntax tree. If the file is too large or invalid: None, and all lists are empty."""
         return self._parsed if isinstance(self._parsed, ast.Module) else None
 
     @property
@@ -113,7 +109,7 @@ class Module:
 
     @cached_property
     def top_statements(self) -> list[tuple[ast.stmt, Place]]:
-        """Those outside functions and classes: all that an importer needs."""
+        """The statements outside functions and classes, which are all that an importer needs."""
         return list(_statements(self.syntax.body, Place(), nested=False)) if self.syntax else []
 
     @cached_property
@@ -124,7 +120,8 @@ class Module:
     def defined(self) -> dict[str, int]:
         """The module's own names, other than imported ones, each with its first line."""
         names: dict[str, int] = {}
-        for node, place in self.statements if b"global " in self.content else self.top_statements:
+        statements = self.statements if b"global " in self.content else self.top_statements
+        for node, place in statements:
             if isinstance(node, ast.Global):
                 bound = node.names
             else:
@@ -141,6 +138,11 @@ class Module:
             for found in _imports(node, place):
                 names.setdefault(found.bound, []).append(found)
         return names
+
+    @cached_property
+    def names(self) -> set[str]:
+        """The names that it defines or imports."""
+        return {*self.defined, *self.imported}
 
     @cached_property
     def listed(self) -> dict[str, int]:
@@ -177,12 +179,12 @@ class Module:
 
     @cached_property
     def is_opaque(self) -> bool:
-        """It may have names that we cannot see."""
+        """Whether it may have names that we cannot see."""
         return self.syntax is None or bool(_INJECTS.search(self.content))
 
     @property
     def has_getattr(self) -> bool:
-        return "__getattr__" in self.defined or "__getattr__" in self.imported
+        return "__getattr__" in self.names
 
     @cached_property
     def used(self) -> frozenset[str]:
@@ -197,30 +199,36 @@ class Module:
         return bool(re.search(rb"\b%s\b" % re.escape(word.encode()), self.content))
 
 
-@lru_cache(maxsize=64)
-def parse(content: bytes) -> Module:
-    return Module(content)
+def parse_quietly(content: bytes) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(content)
 
 
-_cache = BlobCache(parse)
-
-
-def load(tree: Tree, path: str) -> Module | None:
-    """The parsed file, or None if the tree has no such regular file."""
-    return _cache.load(tree, path)
+parse = lru_cache(maxsize=64)(Module)
+load = per_blob(parse)
 
 
 def dotted(node: ast.AST) -> str:
     """`a.b.c` for such an expression or a call of it. Whatever precedes the names is left out."""
-    if isinstance(node, ast.Call):
-        node = node.func
-    parts = []
+    root, names = split_attributes(node.func if isinstance(node, ast.Call) else node)
+    return ".".join([root.id, *names] if isinstance(root, ast.Name) else names)
+
+
+def split_attributes(node: ast.AST) -> tuple[ast.AST, list[str]]:
+    """Split `x.b.c` into the expression `x` and the names `b` and `c`."""
+    names = []
     while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
+        names.append(node.attr)
         node = node.value
-    if isinstance(node, ast.Name):
-        parts.append(node.id)
-    return ".".join(reversed(parts))
+    return node, names[::-1]
+
+
+def line_range(node: ast.stmt | ast.expr) -> range:
+    """Return the numbers of a node's lines, with its decorators."""
+    decorators = getattr(node, "decorator_list", None)
+    first = decorators[0] if decorators else node
+    return range(first.lineno, (node.end_lineno or node.lineno) + 1)
 
 
 def last_name(node: ast.AST) -> str:
@@ -278,14 +286,15 @@ def blocks(node: ast.stmt) -> list[tuple[list[ast.stmt], Guard | None]]:
     if not hasattr(node, "body"):
         return []
     if isinstance(node, ast.If):
-        if last_name(node.test) == "TYPE_CHECKING" or _is_false(node.test):
+        is_false = isinstance(node.test, ast.Constant) and not node.test.value
+        if is_false or last_name(node.test) == "TYPE_CHECKING":
             return [(node.body, "typing"), (node.orelse, None)]
         probe: Guard | None = "optional" if is_probe(node.test) else None
         return [(node.body, probe), (node.orelse, probe)]
     if isinstance(node, ast.With | ast.AsyncWith):
         return [(node.body, _with_guard(node))]
     handlers: list[ast.ExceptHandler] = getattr(node, "handlers", [])
-    caught: Guard | None = "optional" if any(map(_swallows, handlers)) else None
+    caught: Guard | None = "optional" if any(map(_ignores_lookup_error, handlers)) else None
     return [
         (node.body, caught),
         *((handler.body, caught) for handler in handlers),
@@ -295,12 +304,8 @@ def blocks(node: ast.stmt) -> list[tuple[list[ast.stmt], Guard | None]]:
 
 
 def is_probe(test: ast.expr) -> bool:
-    """The condition asks whether something exists."""
+    """Whether the condition tests that something exists."""
     return any(isinstance(n, ast.Call) and last_name(n) in _PROBES for n in ast.walk(test))
-
-
-def _is_false(test: ast.expr) -> bool:
-    return isinstance(test, ast.Constant) and not test.value
 
 
 def _with_guard(node: ast.With | ast.AsyncWith) -> Guard | None:
@@ -313,7 +318,7 @@ def _with_guard(node: ast.With | ast.AsyncWith) -> Guard | None:
     return None
 
 
-def _swallows(handler: ast.ExceptHandler) -> bool:
+def _ignores_lookup_error(handler: ast.ExceptHandler) -> bool:
     if isinstance(handler.body[-1], ast.Raise):
         return False
     return handler.type is None or _names_lookup_error(handler.type)

@@ -1,7 +1,5 @@
 """Finds the dotted names that start at an import, with Python's scoping rules."""
 
-from __future__ import annotations
-
 import ast
 import re
 from bisect import bisect_left
@@ -29,7 +27,7 @@ def find_uses(module: Module, names: Collection[str]) -> list[Use]:
 
     top: Bindings = {**module.imported, **{name: [] for name in module.defined}}
     uses = []
-    # Scopes are kept as nodes, since most functions never need theirs worked out.
+    # Scopes are kept as nodes, since most functions never need their bindings computed.
     scopes: dict[ast.AST, Bindings] = {}
 
     def origins(name: str, enclosing: tuple[ast.AST, ...]) -> list[Import]:
@@ -37,7 +35,7 @@ def find_uses(module: Module, names: Collection[str]) -> list[Use]:
             if isinstance(owner, ast.ClassDef) and owner is not enclosing[-1]:
                 continue
             if owner not in scopes:
-                scopes[owner] = _scope(owner, by_line)
+                scopes[owner] = _bindings(owner, by_line)
             if name in scopes[owner]:
                 return scopes[owner][name]
         return top.get(name, [])
@@ -46,11 +44,13 @@ def find_uses(module: Module, names: Collection[str]) -> list[Use]:
     while pending:
         node, enclosing, guard = pending.pop()
         if isinstance(node, ast.Attribute):
-            root, attributes = _chain(node)
+            root, attributes = python.split_attributes(node)
+            if not isinstance(node.ctx, ast.Load):  # The last one is set or deleted, not read.
+                attributes.pop()
             if not isinstance(root, ast.Name):
                 pending.append((root, enclosing, guard))
             elif attributes and root.id in names:
-                uses += _uses(origins(root.id, enclosing), attributes, node.lineno, guard)
+                uses += _uses(origins(root.id, enclosing), tuple(attributes), node.lineno, guard)
             continue
         if isinstance(node, _SCOPES):
             enclosing = (*enclosing, node)
@@ -66,9 +66,9 @@ def find_uses(module: Module, names: Collection[str]) -> list[Use]:
 def _spans_any(node: ast.AST, lines: list[int]) -> bool:
     if not isinstance(node, ast.stmt):
         return True
-    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-    index = bisect_left(lines, first)
-    return index < len(lines) and lines[index] <= (node.end_lineno or first)
+    span = python.line_range(node)
+    index = bisect_left(lines, span.start)
+    return index < len(lines) and lines[index] in span
 
 
 def _uses(
@@ -84,28 +84,18 @@ def _uses(
     return [Use(origin, attributes, line, guard or origin.guard) for origin in distinct.values()]
 
 
-def _chain(node: ast.Attribute) -> tuple[ast.expr, tuple[str, ...]]:
-    """The expression that a dotted name starts at, and the attributes read from it."""
-    names = [node.attr] if isinstance(node.ctx, ast.Load) else []
-    root = node.value
-    while isinstance(root, ast.Attribute):
-        names.append(root.attr)
-        root = root.value
-    return root, tuple(reversed(names))
-
-
-def _guards(node: ast.AST) -> dict[ast.AST, Guard | None]:
-    guards: dict[ast.AST, Guard | None] = {}
+def _guards(node: ast.AST) -> dict[ast.AST, Guard]:
+    """Return the guard that a node gives to each of its children."""
     if isinstance(node, ast.stmt):
-        guards = {child: guard for block, guard in python.blocks(node) if guard for child in block}
-    elif isinstance(node, ast.IfExp) and python.is_probe(node.test):
-        guards = dict.fromkeys((node.body, node.orelse), "optional")
-    elif isinstance(node, ast.BoolOp) and python.is_probe(node):
-        guards = dict.fromkeys(node.values, "optional")
-    return guards
+        return {child: guard for block, guard in python.blocks(node) if guard for child in block}
+    if isinstance(node, ast.IfExp) and python.is_probe(node.test):
+        return dict.fromkeys((node.body, node.orelse), "optional")
+    if isinstance(node, ast.BoolOp) and python.is_probe(node):
+        return dict.fromkeys(node.values, "optional")
+    return {}
 
 
-def _scope(owner: ast.AST, by_line: dict[tuple[int, str], list[Import]]) -> Bindings:
+def _bindings(owner: ast.AST, by_line: dict[tuple[int, str], list[Import]]) -> Bindings:
     imported: Bindings = {}
     others = set()
     pending = list(ast.iter_child_nodes(owner))

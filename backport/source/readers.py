@@ -19,7 +19,7 @@ _READERS = (*CODE_SUFFIXES, *suffixes("unit", "build"), *BUILD_NAMES, ".sh", ".i
 _ABOUT_THE_PROJECT = re.compile(
     r"(README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CONTRIBUTORS)([-_.][\w.-]*)?", re.IGNORECASE
 )
-_PROSE_NAME = re.compile(r"(CHANGELOG|CHANGES|HISTORY|NEWS|THANKS|CITATION)(\.txt|\.cff)?")
+_DOCUMENT_NAME = re.compile(r"(CHANGELOG|CHANGES|HISTORY|NEWS|THANKS|CITATION)(\.txt|\.cff)?")
 _URL = re.compile(r"\w+://\S+")
 
 
@@ -42,12 +42,12 @@ def is_documentation(tree: Tree, path: str) -> bool:
     if entry and entry.kind == "commit":
         return False
     is_text = kind == "docs" or (kind == "data" and not file_type(path).language)
-    if is_text and (_ABOUT_THE_PROJECT.fullmatch(name) or _PROSE_NAME.fullmatch(name)):
+    if is_text and (_ABOUT_THE_PROJECT.fullmatch(name) or _DOCUMENT_NAME.fullmatch(name)):
         return True
     folders = folders_above(path)
     # A package ships its files, and tests load theirs, often by names that are computed.
     is_shipped = any(posixpath.join(folder, "__init__.py") in tree for folder in folders[:-1])
-    is_tested = any(facts_of(f"{folder}/file").kind == "test" for folder in folders[:1])
+    is_tested = facts_of(f"{folders[0]}/file").kind == "test"
     is_test = kind == "python" and facts_of(name).kind == "test"
     return facts_of(path).kind == "docs" and not (is_shipped or is_tested or is_test)
 
@@ -91,9 +91,9 @@ def _code_of(tree: Tree, path: str) -> str:
     if is_native(path) and file_type(path).language:
         content = cpp.parse(content).code or content
     elif path.endswith(".py") and (syntax := python.parse(content).syntax):
-        prose = {node.value for node in ast.walk(syntax) if isinstance(node, ast.Expr)}
+        docstrings = {node.value for node in ast.walk(syntax) if isinstance(node, ast.Expr)}
         return "\n".join(
-            text for node in ast.walk(syntax) if node not in prose for text in _names_in(node)
+            text for node in ast.walk(syntax) if node not in docstrings for text in _names_in(node)
         )
     elif not is_native(path):
         content = re.sub(rb"(?m)^\s*#.*", b"", content)

@@ -12,9 +12,9 @@ from backport.git import Tree
 from backport.limits import MIB
 from backport.source.files import per_tree
 
-# git reads every file anew for each search, and one file of ours can ask about hundreds of names.
+# git reads every file again for each search, and one file of ours can ask about hundreds of names.
 _SEARCHES_BY_GIT = 6
-_MOST_HELD = 32 * MIB
+_MOST_BYTES_LOADED = 32 * MIB
 _BINARY_WITHIN = 8000
 
 Endings = tuple[str, ...]
@@ -53,37 +53,37 @@ class _Searcher:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._searches: Counter[Endings] = Counter()
-        self._held: dict[Endings, dict[str, bytes]] = {}
+        self._loaded: dict[Endings, dict[str, bytes]] = {}
         self.find = lru_cache(maxsize=256)(self._find)
 
     def _find(self, texts: tuple[bytes, ...], endings: Endings, whole_words: bool) -> list[str]:
         self._searches[endings] += 1
         if self._searches[endings] == _SEARCHES_BY_GIT + 1:
-            self._hold(endings)
+            self._load(endings)
         # git is quicker with many texts at once.
-        if endings not in self._held or len(texts) > _SEARCHES_BY_GIT:
-            return self._ask_git(texts, endings, whole_words)
+        if endings not in self._loaded or len(texts) > _SEARCHES_BY_GIT:
+            return self._run_grep(texts, endings, whole_words)
         # The text comes first in a pattern, so that `re` skips to it.
         edges = rb"(?!\w)(?<!\w%s)" if whole_words else b"(?<=%s)"
         patterns = [re.compile(text + edges % text) for text in map(re.escape, texts)]
         return [
             path
-            for path, content in self._held[endings].items()
+            for path, content in self._loaded[endings].items()
             if any(pattern.search(content) for pattern in patterns)
         ]
 
-    def _hold(self, endings: Endings) -> None:
+    def _load(self, endings: Endings) -> None:
         repo, contents, size = self._tree.repo, {}, 0
         for path, entry in self._tree.files.items():
             if entry.is_file and any(fnmatchcase(path, f"*{ending}") for ending in endings):
-                if (size := size + repo.size(entry.id)) > _MOST_HELD:
+                if (size := size + repo.size(entry.id)) > _MOST_BYTES_LOADED:
                     return
                 content = repo.blob(entry.id)
                 if b"\0" not in content[:_BINARY_WITHIN]:
                     contents[path] = content
-        self._held[endings] = contents
+        self._loaded[endings] = contents
 
-    def _ask_git(self, texts: tuple[bytes, ...], endings: Endings, whole_words: bool) -> list[str]:
+    def _run_grep(self, texts: tuple[bytes, ...], endings: Endings, whole_words: bool) -> list[str]:
         flags = ["-l", "-F", "-f", "-", *(["-w"] if whole_words else [])]
         found = _grep(self._tree, flags, endings, input=b"\n".join(texts))
         return [row.partition(":")[2] for row in found.split("\0")[:-1]]

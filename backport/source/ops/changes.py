@@ -1,9 +1,7 @@
 """Which ops and devices a change touches, by its content."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from msgspec import Struct
@@ -13,7 +11,7 @@ from backport.git import Entry, Repo
 from backport.git.diff import FileDiff, diff
 from backport.git.objects import SUBMODULE_MODE
 from backport.source.file_types import HEADER_SUFFIXES
-from backport.source.ops.lines import NONE, LineFacts
+from backport.source.ops.lines import NONE, Devices, LineFacts
 from backport.source.ops.names import ACCELERATOR, devices_in
 from backport.source.ops.native_lines import read_native
 from backport.source.ops.paths import facts_of
@@ -47,16 +45,14 @@ def touched(repo: Repo, old: str, new: str, config: LayoutConfig) -> Touched:
     return result
 
 
-class _Line(Struct, frozen=True):
-    """A changed line."""
-
-    guard: frozenset[str]
-    devices: frozenset[str]
+class _ChangedLine(Struct, frozen=True):
+    guard: Devices
+    devices: Devices
     scopes: tuple[str, ...]
 
 
 class ChangeReader:
-    """Reads changed files in the terms of one layout."""
+    """Finds the ops and devices of changed files in one layout."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -74,21 +70,21 @@ class ChangeReader:
             return
         own = self._builds_of(role.device, file) if role.device else set()
         # A CUDA kernel that mentions the CPU is still only a CUDA kernel.
-        is_settled = role.kind == "kernel" and facts.device not in (None, "cpu")
-        lines = set() if is_settled else set(self._changed_lines(file))
+        has_one_device = role.kind == "kernel" and facts.device not in (None, "cpu")
+        lines = set() if has_one_device else set(self._changed_lines(file))
         if not lines:
             self._put(result, role.ops, own)
         for line in lines:
             self._put(result, self._ops_of_line(role, line), own | line.devices)
 
     def add_mentions(self, result: Touched, file: FileDiff) -> None:
-        """A cheap `add` that parses nothing: the file's device, and those that its lines name."""
+        """Add the file's device, or those that its changed lines name. It parses nothing."""
         role = self.layout.role(file.path)
         named = {role.device} if role.device else set()
         if not named and (file.path.endswith(".py") or role.kind in ("binding", "kernel")):
             old, new = (
-                NONE.union(*(devices_in(t.decode(errors="replace")) for _, ts in runs for t in ts))
-                for _, runs in _sides(file)
+                NONE.union(*(devices_in(text.decode(errors="replace")) for text in lines.values()))
+                for _, lines in _sides(file)
             )
             named |= old ^ new or new
         self._put(result, role.ops, named)
@@ -98,7 +94,7 @@ class ChangeReader:
         facts = facts_of(file.path)
         role = self.layout.role(file.path)
         if any(entry and entry.mode == SUBMODULE_MODE for entry in (file.old, file.new)):
-            # Its content is not ours to read, and any kernel may include it.
+            # We cannot read a submodule, and any kernel may include it.
             for op in self.layout.ops:
                 if devices := self.layout.devices(op):
                     self._put(result, [op], devices)
@@ -112,7 +108,7 @@ class ChangeReader:
         if role.kind == "other" and not self.layout.ops:
             return
         includers = self.users.includers(file.path)
-        if not role.ops and role.kind == "kernel" or not role.device:  # noqa: RUF021
+        if (not role.ops and role.kind == "kernel") or not role.device:
             # Others call a helper source through its header.
             for suffix in HEADER_SUFFIXES:
                 if (header := file.path.rpartition(".")[0] + suffix) in self.layout.tree:
@@ -168,7 +164,7 @@ class ChangeReader:
             result.devices |= found
         result.devices |= named | ({"cuda"} if ACCELERATOR in devices and not ops else set())
 
-    def _ops_of_line(self, role: Role, line: _Line) -> frozenset[str]:
+    def _ops_of_line(self, role: Role, line: _ChangedLine) -> frozenset[str]:
         if role.kind == "wrapper" and len(role.ops) > 1:
             # One module wraps several ops. A helper that names none of them may serve all.
             return NONE.union(*map(self._named_ops, line.scopes)) & role.ops or role.ops
@@ -179,38 +175,32 @@ class ChangeReader:
     def _find_named_ops(self, code: str) -> frozenset[str]:
         return frozenset(filter(None, map(self.layout.op_named, set(IDENTIFIER.findall(code)))))
 
-    def _changed_lines(self, file: FileDiff) -> Iterator[_Line]:
+    def _changed_lines(self, file: FileDiff) -> Iterator[_ChangedLine]:
         is_python = file.path.endswith(".py")
-        if (
-            not is_python
-            and not facts_of(file.path).is_native
-            and not self.users.includers(file.path)
-        ):
+        if not (is_python or facts_of(file.path).is_native or self.users.includers(file.path)):
             yield from self._changed_build_lines(file)
             return
         listed = []
-        for entry, runs in _sides(file):
-            structure = self._structure(entry, is_python) if entry and runs else LineFacts()
+        for entry, lines in _sides(file):
+            structure = self._structure(entry, is_python) if entry and lines else LineFacts()
             words: set[str] = set()
-            for start, texts in runs:
-                for number, text in enumerate(texts, start):
-                    if number in structure.listings:
-                        words.update(IDENTIFIER.findall(text.decode(errors="replace")))
-                    if text.strip():
-                        guard = structure.guards.get(number, NONE)
-                        scopes = structure.scopes.get(number, ())
-                        yield _Line(guard, structure.devices(number), scopes)
+            for number, text in lines.items():
+                if number in structure.listings:
+                    words.update(IDENTIFIER.findall(text.decode(errors="replace")))
+                if text.strip():
+                    guard = structure.guards.get(number, NONE)
+                    scopes = structure.scopes.get(number, ())
+                    yield _ChangedLine(guard, structure.devices(number), scopes)
             listed.append(words)
         # An import list that gains IS_NPU_AVAILABLE beside IS_CUDA_AVAILABLE concerns only the NPU.
         if devices := devices_in(" ".join(listed[0] ^ listed[1])):
-            yield _Line(NONE, devices, ())
+            yield _ChangedLine(NONE, devices, ())
 
-    def _changed_build_lines(self, file: FileDiff) -> Iterator[_Line]:
-        """For CMake and the like: the changed line, its command and the `if`s around it."""
-        for entry, runs in _sides(file):
-            content = self.layout.tree.repo.blob(entry.id) if entry and runs else b""
-            changed = {start + offset for start, texts in runs for offset in range(len(texts))}
-            conditions: list[frozenset[str]] = []
+    def _changed_build_lines(self, file: FileDiff) -> Iterator[_ChangedLine]:
+        """Read a file such as CMake's. A line has the devices of its command and `if`s too."""
+        for entry, changed in _sides(file):
+            content = self.layout.tree.repo.blob(entry.id) if entry and changed else b""
+            conditions: list[Devices] = []
             command = NONE
             for number, text in enumerate(content.decode(errors="replace").split("\n"), 1):
                 named = devices_in(text.partition("#")[0])
@@ -221,7 +211,7 @@ class ChangeReader:
                 if re.match(r"(?i)\s*(if|ifeq|ifdef|else|elseif|elif)\b", text):
                     conditions.append(named)
                 if number in changed and text.strip():
-                    yield _Line(NONE, named.union(command, *conditions), ())
+                    yield _ChangedLine(NONE, named.union(command, *conditions), ())
 
     def _read_structure(self, entry: Entry, is_python: bool) -> LineFacts:
         if not entry.is_file:
@@ -231,7 +221,7 @@ class ChangeReader:
         return read_python(content) if is_python else read_native(content)
 
 
-def _sides(file: FileDiff) -> Iterator[tuple[Entry | None, list[tuple[int, Sequence[bytes]]]]]:
-    """The old file with its removed lines, then the new file with its added lines."""
-    yield file.old, [(hunk.old_start, hunk.removed) for hunk in file.hunks if hunk.removed]
-    yield file.new, [(hunk.new_start, hunk.added) for hunk in file.hunks if hunk.added]
+def _sides(file: FileDiff) -> Iterator[tuple[Entry | None, dict[int, bytes]]]:
+    """Yield the old file with its removed lines, then the new one with its added lines."""
+    yield file.old, {n: text for h in file.hunks for n, text in enumerate(h.removed, h.old_start)}
+    yield file.new, {n: text for h in file.hunks for n, text in enumerate(h.added, h.new_start)}

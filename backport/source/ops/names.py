@@ -9,7 +9,6 @@ from backport.source.devices import DEVICE_OF_WORD
 ACCELERATOR = "*"
 """Stands for every device but the CPU, as in the `else` of `if x.is_cpu`."""
 
-
 # Words that tell a file's or function's part in an op, and not which op it is.
 _PART_WORDS = frozenset(
     """forward backward fwd bwd grad impl kernel kernels launcher launch op ops test tests
@@ -23,14 +22,13 @@ _NO_OP = frozenset(
     wrapper wrappers interface export exports python c src csrc include tensor""".split()  # noqa: SIM905
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z][a-z\d]*|\d[a-z\d]*")
-_SPELLING = "|".join([*sorted(DEVICE_OF_WORD), "privateuse1"])
-_MAY_NAME_DEVICE = re.compile(_SPELLING)
+_MAY_NAME_DEVICE = re.compile("|".join([*sorted(DEVICE_OF_WORD), "privateuse1"]))
 # These run on every device, or only move a result to the host.
 _NOT_A_DEVICE_PATH = re.compile(r"\.cpu\(\)|\bcuda\.amp\b")
 
 
 def name_words(name: str) -> list[str]:
-    """`RoIAlignCUDA_kernel` gives ro, i, align, cuda, kernel."""
+    """Split a name into words: `RoIAlignCUDA_kernel` gives ro, i, align, cuda, kernel."""
     return [word.lower() for word in _WORD.findall(name)]
 
 
@@ -46,7 +44,7 @@ def devices_in(text: str) -> frozenset[str]:
 
 
 def opposite(devices: frozenset[str]) -> frozenset[str]:
-    """Whose own code runs when a test for these devices fails. If the CPU can, nobody's."""
+    """Return the devices that alone run the `else` of a test for these. None if the CPU can."""
     return frozenset({ACCELERATOR}) if "cpu" in devices else frozenset()
 
 
@@ -75,12 +73,12 @@ def _is_filler(word: str) -> bool:
 
 @lru_cache(maxsize=65536)
 def key(name: str) -> str:
-    """Equal for spellings such as `psa_mask`, `psamask` and `PSAMask`."""
+    """Normalise a name, so that it is equal for `psa_mask`, `psamask` and `PSAMask`."""
     return "".join(name_words(name))
 
 
 def named_op(name: str, ops: Mapping[str, str]) -> str | None:
-    """The op that `name` is, its forward, backward or device aside. `ops` is by `key`."""
+    """The op that `name` names, ignoring words like `forward` or `cuda`. `ops` is by `key`."""
     parts = name_words(name)
     while parts:
         if found := ops.get("".join(parts)) or ops.get(key(op_name("_".join(parts)) or "")):
@@ -102,7 +100,7 @@ def contained_op(name: str, ops: Mapping[str, str]) -> str | None:
 
 
 def by_key(names: Iterable[str]) -> dict[str, str]:
-    """The first spelling of each name."""
+    """Map each name's `key` to its first spelling."""
     found: dict[str, str] = {}
     for name in names:
         found.setdefault(key(name), name)

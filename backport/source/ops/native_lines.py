@@ -5,10 +5,8 @@ import re
 from msgspec import Struct
 
 from backport.source import cpp
-from backport.source.ops.lines import NONE, LineFacts
+from backport.source.ops.lines import NONE, Devices, DevicesOfBranches, LineFacts
 from backport.source.ops.names import devices_in, opposite
-
-Devices = frozenset[str]
 
 _DIRECTIVE = re.compile(r"\s*#\s*(\w+)(.*)")
 _NEGATED = re.compile(r"!=|!\s*\(?\s*\w|^\s*#?\s*ifndef")
@@ -28,16 +26,16 @@ class _Block(Struct):
 
 
 def read_native(content: bytes) -> LineFacts:
-    reader, source = _Reader(), cpp.parse(content)
-    # A literal may name a device, but its brackets are no structure.
+    reader, source = _CppReader(), cpp.parse(content)
+    # A literal may name a device, but its brackets do not count.
     code = re.sub(rb"[{}();]", lambda mark: source.bare[mark.start() : mark.end()], source.code)
     for number, line in enumerate(code.decode(errors="replace").split("\n"), 1):
         reader.read(number, line)
     return reader.lines
 
 
-class _Reader:
-    """Follows `#if` and braces. Macros defeat a real parser too often for this purpose."""
+class _CppReader:
+    """Follows `#if` and braces. A real parser fails on macros too often for this purpose."""
 
     def __init__(self) -> None:
         self.lines = LineFacts()
@@ -107,8 +105,7 @@ class _Reader:
             lines.scopes[number] = (text, *(block.header for block in reversed(self.blocks)))
 
 
-def _branches(test: str) -> tuple[Devices, Devices]:
-    """Whose own code runs when a test holds, and when it does not."""
+def _branches(test: str) -> DevicesOfBranches:
     holds = fails = NONE
     for part in re.split(r"&&|\|\||,", test):
         named = devices_in(part)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from backport.source.devices import DEVICE_OF_PART, DEVICE_OF_WORD
 from backport.source.file_types import FileType, file_type
+from backport.source.files import stem
 from backport.source.ops.names import devices_in, op_name
 
 PathKind = Literal["source", "header", "python", "test", "docs", "build", "other"]
@@ -18,7 +19,7 @@ BUILD_NAMES |= {"Makefile", "meson.build", "BUILD", "BUILD.bazel", "build.py", "
 _TEST_FOLDERS = {"test", "tests"}
 _KERNEL_FOLDERS = {"csrc", "kernels", "kernel", "ops"}
 _FOREIGN_FOLDERS = {"third_party", "thirdparty", "3rdparty", "vendor", "vendored", "external"}
-_ASIDE_FOLDERS = {"examples", "benchmarks", "benchmark", "android", "ios", ".github"}
+_NON_LIBRARY_FOLDERS = {"examples", "benchmarks", "benchmark", "android", "ios", ".github"}
 
 
 class PathFacts(Struct, frozen=True, dict=True):
@@ -26,9 +27,9 @@ class PathFacts(Struct, frozen=True, dict=True):
     device: str | None = None
     path: str = ""
     among_kernels: bool = False
-    """It lies where kernels do."""
+    """It is in a folder such as `csrc`, `kernels` or `ops`."""
     among_ops: bool = False
-    """It lies in a folder such as `ops`."""
+    """It is in a folder such as `ops`."""
     foreign: bool = False
     """Someone else's code, which kernels may include but which holds no op of the project."""
 
@@ -36,7 +37,7 @@ class PathFacts(Struct, frozen=True, dict=True):
     def name(self) -> str | None:
         """The op that its name or folder suggests."""
         *folders, file = self.path.split("/")
-        name = op_name(file.partition(".")[0])
+        name = op_name(stem(file))
         if not self.is_native:
             return name
         return _op_folder(folders) or name or _folder_name(folders, self.kind)
@@ -50,21 +51,14 @@ class PathFacts(Struct, frozen=True, dict=True):
 def facts_of(path: str) -> PathFacts:
     *folders, file = path.split("/")
     type_ = file_type(_TEMPLATE.sub("", file))
-    stem = file.partition(".")[0]
     kind = _kind(folders, file, type_)
     among_ops = any(folder == "ops" or folder.endswith("_ops") for folder in folders)
     among_kernels = among_ops or not _KERNEL_FOLDERS.isdisjoint(folders)
     if kind == "docs" or (kind == "other" and not among_kernels):
         return PathFacts(kind)
-    device = type_.device or _device(folders, stem)
-    return PathFacts(
-        kind,
-        device,
-        path,
-        among_kernels=among_kernels,
-        among_ops=among_ops,
-        foreign=not _FOREIGN_FOLDERS.isdisjoint(folders),
-    )
+    device = type_.device or _device(folders, stem(file))
+    foreign = not _FOREIGN_FOLDERS.isdisjoint(folders)
+    return PathFacts(kind, device, path, among_kernels, among_ops, foreign)
 
 
 def _kind(folders: list[str], file: str, type_: FileType) -> PathKind:
@@ -75,7 +69,7 @@ def _kind(folders: list[str], file: str, type_: FileType) -> PathKind:
     is_python = type_.kind == "python" and not file.endswith(".pyi")
     if is_python and (file.startswith("test_") or file.endswith("_test.py")):
         return "test"
-    if not _ASIDE_FOLDERS.isdisjoint(folders[:1]):
+    if not _NON_LIBRARY_FOLDERS.isdisjoint(folders[:1]):
         return "other"
     if file in BUILD_NAMES or type_.kind == "build" or (is_python and "build" in folders):
         return "build"
@@ -84,12 +78,12 @@ def _kind(folders: list[str], file: str, type_: FileType) -> PathKind:
     return "python" if is_python else "other"
 
 
-def _device(folders: list[str], stem: str) -> str | None:
+def _device(folders: list[str], name: str) -> str | None:
     # Only a whole folder name counts: a package called `fast_cuda` is not all CUDA code.
     for folder in reversed(folders):
         if device := DEVICE_OF_PART.get(folder) or DEVICE_OF_WORD.get(folder.strip("_").lower()):
             return device
-    named = devices_in(stem)
+    named = devices_in(name)
     return min(named - {"cpu"}, default="cpu") if named else None
 
 
@@ -101,7 +95,7 @@ def _op_folder(folders: list[str]) -> str | None:
 
 
 def _folder_name(folders: list[str], kind: PathKind) -> str | None:
-    """For `csrc/nms/cuda/kernel.cu`: the name of a folder below the kernels' own."""
+    """Return the op that a folder names, such as `nms` in `csrc/nms/cuda/kernel.cu`."""
     starts = [index for index, folder in enumerate(folders) if folder in _KERNEL_FOLDERS]
     below = folders[starts[0] + 1 :] if starts and kind == "source" else []
     return next(filter(None, map(op_name, reversed(below))), None)

@@ -1,11 +1,9 @@
 """The ops of one tree, and the role that each file plays for them."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -14,6 +12,7 @@ from backport.config.layout import LayoutConfig
 from backport.git import Tree
 from backport.source import cpp
 from backport.source.cpp_registrations import registrations
+from backport.source.files import stem
 from backport.source.ops import symbols
 from backport.source.ops.names import by_key, contained_op, key, name_words, named_op
 from backport.source.ops.paths import PathFacts, facts_of
@@ -32,23 +31,17 @@ class Role(Struct, frozen=True):
 
 
 class Layout:
-    """Names decide first, and a file is read only where its name leaves a doubt."""
+    """Finds the ops of a tree and their files. It reads a file only if its name is not enough."""
 
     def __init__(self, tree: Tree, config: LayoutConfig) -> None:
         self.tree = tree
         self.config = config
-        self._roles: dict[str, Role] = {}
-        self._op_of: dict[str, str | None] = {}
+        self.role = cache(self._find_role)
+        self.op_of = cache(self._find_op)
 
     @cached_property
     def ops(self) -> frozenset[str]:
         return frozenset(self._ops.values())
-
-    def role(self, path: str) -> Role:
-        """The role of a file. One that this tree lacks is judged by its path."""
-        if path not in self._roles:
-            self._roles[path] = self._role(path)
-        return self._roles[path]
 
     def files(self, op: str) -> list[str]:
         return list(self._files_by_op.get(op, ()))
@@ -57,14 +50,6 @@ class Layout:
         """The devices that have a kernel file for the op."""
         roles = map(self.role, self.files(op))
         return {role.device for role in roles if role.kind == "kernel" and role.device}
-
-    def op_of(self, function_name: str) -> str | None:
-        """The op of a compiled or Python function, such as `nms_forward` or `lib::nms.default`."""
-        if function_name not in self._op_of:
-            parts = re.split(r"::|\.", function_name.removesuffix(".default"))
-            found = map(self._op_of_name, reversed(parts[1:] or parts))
-            self._op_of[function_name] = next(filter(None, found), None)
-        return self._op_of[function_name]
 
     def op_named(self, name: str) -> str | None:
         """Like `op_of`, but without guessing from part of the name."""
@@ -77,13 +62,17 @@ class Layout:
     def text(self, path: str) -> str:
         return (self.tree.read(path) or b"").decode(errors="replace")
 
-    def _cpp(self, path: str) -> cpp.CppFile:
-        return cpp.load(self.tree, path) or cpp.parse(b"")
+    def _find_op(self, function_name: str) -> str | None:
+        """The op of a compiled or Python function, such as `nms_forward` or `lib::nms.default`."""
+        parts = re.split(r"::|\.", function_name.removesuffix(".default"))
+        for name in reversed(parts[1:] or parts):
+            op = self.op_named(name) or self.op_of_wrapper(name) or contained_op(name, self._ops)
+            if op:
+                return op
+        return None
 
-    def _op_of_name(self, name: str) -> str | None:
-        return self.op_named(name) or self.op_of_wrapper(name) or contained_op(name, self._ops)
-
-    def _role(self, path: str) -> Role:
+    def _find_role(self, path: str) -> Role:
+        """Return the role of a file. If this tree has no such file, its path decides."""
         facts = facts_of(path)
         chosen_ops = _matching(self.config.ops, path)
         chosen_device = min(_matching(self.config.devices, path), default=None)
@@ -97,34 +86,32 @@ class Layout:
             is_wrapper = ops or (facts.among_ops and self.ops)
             return Role("wrapper" if is_wrapper else "other", ops, device)
         if facts.is_native and (chosen_ops or chosen_device or self._is_kernel_code(facts)):
-            return self._native_role(path, facts, chosen_ops, device)
+            return self._native_role(path, chosen_ops, device)
         # A device's tuning tables, or its kernels in a language that we do not know.
         device = chosen_device or (facts.device if facts.among_kernels else None)
-        ops = chosen_ops or (self._ops_of_native(path, facts) if device else frozenset())
+        ops = chosen_ops or (self._ops_of_native(facts) if device else frozenset())
         return Role("kernel" if device else "other", ops, device)
 
-    def _native_role(
-        self, path: str, facts: PathFacts, ops: frozenset[str], device: str | None
-    ) -> Role:
-        ops = ops or self._ops_of_native(path, facts)
-        if not ops and _BINDING_NAME.search(path.rpartition("/")[2].partition(".")[0]):
+    def _native_role(self, path: str, ops: frozenset[str], device: str | None) -> Role:
+        facts = facts_of(path)
+        ops = ops or self._ops_of_native(facts)
+        if not ops and _BINDING_NAME.search(stem(path)):
             return Role("binding", ops, device)
         if facts.kind == "header":
             is_declaration = not device and path.rpartition(".")[0] + ".cpp" in self.tree
             return Role("binding" if is_declaration else "kernel", ops, device)
-        device = device or symbols.device_by_content(self._cpp(path))
+        device = device or symbols.device_by_content(cpp.load_or_empty(self.tree, path))
         if not device and ops and all(len(self._sources.get(key(op), ())) < 2 for op in ops):
             device = "cpu"  # It is the op's only source, so it does the work itself.
         return Role("kernel" if device else "binding", ops, device)
 
-    def _ops_of_native(self, path: str, facts: PathFacts) -> frozenset[str]:
+    def _ops_of_native(self, facts: PathFacts) -> frozenset[str]:
         if facts.foreign or not facts.name:
             return frozenset()
         if op := self._native_ops.get(key(facts.name)):
             return frozenset({op})
-        return self._adopted.get(key(facts.name)) or _some(
-            contained_op(facts.name, self._native_ops)
-        )
+        implemented = self._implemented_ops.get(key(facts.name))
+        return implemented or _as_set(contained_op(facts.name, self._native_ops))
 
     def _ops_of_python(self, path: str, facts: PathFacts) -> frozenset[str]:
         if facts.foreign or not self._ops:
@@ -132,9 +119,9 @@ class Layout:
         name = facts.name or path.removesuffix("/__init__.py").rpartition("/")[2]
         own = self._ops.get(key(name))
         # A model called `nms.py` in a far corner of a large project is not the op's wrapper.
-        if own and not facts.among_kernels and key(own) in self._wrapped_among_ops:
+        if own and not facts.among_kernels and key(own) in self._module_names:
             own = None
-        return _some(own) | self._called_ops(path)
+        return _as_set(own) | self._called_ops(path)
 
     def _ops_of_test(self, facts: PathFacts) -> frozenset[str]:
         if not facts.name or not self._ops:
@@ -144,7 +131,7 @@ class Layout:
         for path, other in self._modules.items():
             if other.name and key(other.name) == key(facts.name):
                 return self.role(path).ops
-        return _some(contained_op(facts.name, self._ops))
+        return _as_set(contained_op(facts.name, self._ops))
 
     def _called_ops(self, path: str) -> frozenset[str]:
         calls = symbols.extension_calls(self.text(path)) if self._native_ops else ()
@@ -178,10 +165,6 @@ class Layout:
         return {p: f for p, f in self._facts.items() if f.kind == "python" and f.among_ops}
 
     @cached_property
-    def _wrapped_among_ops(self) -> set[str]:
-        return {key(facts.name) for facts in self._modules.values() if facts.name}
-
-    @cached_property
     def _native_sources(self) -> list[str]:
         return [
             path
@@ -191,37 +174,42 @@ class Layout:
 
     @cached_property
     def _sources(self) -> dict[str, list[str]]:
-        """The compiled files that bear an op's name, by the name's key."""
-        named = [(path, self._facts[path].name) for path in self._native_sources]
+        """The compiled files that have an op's name, by the name's key."""
+        files = [self._facts[path] for path in self._native_sources]
         # Beside an `ops` folder, a project's other C++ (its image decoders, say) holds no ops.
-        in_ops = [(path, name) for path, name in named if name and self._facts[path].among_ops]
+        in_ops = [facts for facts in files if facts.name and facts.among_ops]
+        if 4 * len(in_ops) >= len(files):
+            files = in_ops
         sources = defaultdict(list)
-        for path, name in in_ops if 2 * len(in_ops) >= len(named) / 2 else named:
-            if name and not _matching(self.config.ops, path):
-                sources[key(name)].append(path)
+        for facts in files:
+            if facts.name and not _matching(self.config.ops, facts.path):
+                sources[key(facts.name)].append(facts.path)
         return dict(sources)
 
     @cached_property
-    def _adopted(self) -> dict[str, frozenset[str]]:
-        """Lone kernel files that implement what another name's dispatcher declares."""
-        lone = {
+    def _implemented_ops(self) -> dict[str, frozenset[str]]:
+        """For each name with just one kernel file, the other ops whose dispatchers it serves."""
+        single = {
             name: paths[0]
             for name, paths in self._sources.items()
-            if len(paths) == 1 and self._facts[paths[0]].device
-            if name not in self._wrapped_among_ops
+            if len(paths) == 1 and self._facts[paths[0]].device and name not in self._module_names
         }
+        if not single:
+            return {}
         dispatchers: dict[str, set[str]] = defaultdict(set)
-        for name, paths in self._sources.items() if lone else ():
+        for name, paths in self._sources.items():
             for path in paths:
                 if not self._facts[path].device and len(paths) > 1:
                     for function in symbols.native_definitions(self.text(path)):
                         dispatchers[function].add(name)
-        adopted = {}
-        for name, path in lone.items() if dispatchers else ():
+        if not dispatchers:
+            return {}
+        implemented = {}
+        for name, path in single.items():
             registered = re.findall(r"REGISTER\w*\(\s*(\w+)", self.text(path))
             if owners := {owner for found in registered for owner in dispatchers.get(found, ())}:
-                adopted[name] = frozenset(self._spelling(owner) for owner in owners)
-        return adopted
+                implemented[name] = frozenset(map(self._spelling, owners))
+        return implemented
 
     def _spelling(self, op_key: str) -> str:
         """Python's spelling of an op's name where it has one, since users know that."""
@@ -233,8 +221,8 @@ class Layout:
 
     @cached_property
     def _native_ops(self) -> dict[str, str]:
-        found = {name: self._spelling(name) for name in self._sources if name not in self._adopted}
-        return found | by_key(self.config.ops)
+        names = (name for name in self._sources if name not in self._implemented_ops)
+        return {name: self._spelling(name) for name in names} | by_key(self.config.ops)
 
     @cached_property
     def _ops(self) -> dict[str, str]:
@@ -255,10 +243,12 @@ class Layout:
         exported: dict[str, str] = {}
         for path in self._native_sources:
             text = self.text(path)
-            ops = _matching(self.config.ops, path) or self._ops_of_native(path, self._facts[path])
+            ops = _matching(self.config.ops, path) or self._ops_of_native(self._facts[path])
+            source = cpp.load(self.tree, path) if _REGISTERS.search(text) else None
+            entries = registrations(source) if source else []
             registered = [
                 (entry.name.partition(".")[0], entry.function)
-                for entry in (registrations(self._cpp(path)) if _REGISTERS.search(text) else ())
+                for entry in entries
                 if entry.kind in ("pybind", "schema", "kernel")
             ]
             exported |= {name: function for name, function in reversed(registered) if function}
@@ -277,14 +267,16 @@ class Layout:
         owners: dict[str, str] = {}
         for path, facts in self._modules.items():
             if len(ops := self.role(path).ops) == 1:
-                names = symbols.python_definitions(self.text(path)) | _some(facts.name)
+                names = symbols.python_definitions(self.text(path)) | _as_set(facts.name)
                 owners |= dict.fromkeys(names, min(ops))
         return owners
 
     @cached_property
     def _files_by_op(self) -> dict[str, list[str]]:
+        if not self.ops:
+            return {}
         files = defaultdict(list)
-        for path in self.tree.files if self.ops else ():
+        for path in self.tree.files:
             for op in self.role(path).ops:
                 files[op].append(path)
         return dict(files)
@@ -299,10 +291,10 @@ def _matching(patterns: dict[str, list[str]], path: str) -> frozenset[str]:
 
 
 def _glob_matches(glob: str, path: str) -> bool:
-    """`*` crosses folders, `**/` may be none, and a folder stands for all that it holds."""
+    """Match a path. `*` crosses folders, `**/` may be empty, and a folder matches its files."""
     spellings = (glob, glob.replace("**/", ""), glob.rstrip("/") + "/*")
     return any(fnmatchcase(path, spelling) for spelling in spellings)
 
 
-def _some(name: str | None) -> frozenset[str]:
+def _as_set(name: str | None) -> frozenset[str]:
     return frozenset({name}) if name else frozenset()

@@ -9,20 +9,20 @@ _DEFINITION = re.compile(r"^(?:[\w:<>,*& ]*[ *&])?(\w+)\s*\([^;{}]*\)\s*(?:const
 _EXTENSION_CALL = re.compile(
     r"\b(?:ops\.(?!aten\b)\w+|_C|\w*(?:ext|ext_module|extension|_cuda|_cpp|_backend))\.(\w+)\b"
 )
-_PYTHON_PROSE = re.compile(r'""".*?"""|# [^\n]*', re.S)
+_PYTHON_COMMENT = re.compile(r'""".*?"""|# [^\n]*', re.S)
 _PYTHON_DEFINITION = re.compile(r"^(?:def|class) +(\w+)", re.M)
 _COMPUTES = re.compile(rb"data_ptr|accessor\s*<|AT_DISPATCH_|LIBRARY_IMPL\(\s*\w+\s*,\s*CPU\b")
 IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 
 
 def native_definitions(text: str) -> set[str]:
-    """The functions that a C++ file defines at the margin."""
+    """The functions that a C++ file defines without indentation."""
     return {name for name in _DEFINITION.findall(text) if not name.isupper()}
 
 
 def extension_calls(text: str) -> set[str]:
     """The compiled functions that Python code calls, as in `torch.ops.lib.nms` or `_C.nms`."""
-    return set(_EXTENSION_CALL.findall(_PYTHON_PROSE.sub("", text)))
+    return set(_EXTENSION_CALL.findall(_PYTHON_COMMENT.sub("", text)))
 
 
 def python_definitions(text: str) -> set[str]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from functools import cached_property
 
 from backport.source.file_types import CPP_LIKE_SUFFIXES, is_native
+from backport.source.files import beside, reachable
 from backport.source.ops.paths import facts_of
 from backport.source.ops.roles import Layout
 from backport.source.ops.symbols import IDENTIFIER
@@ -16,7 +17,7 @@ _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]+(?:\([^)]*\
 
 
 class Users:
-    """Matches by name alone, so a doubtful file counts as a user."""
+    """Finds a file's users by name alone, so a file that may use it counts too."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -24,32 +25,27 @@ class Users:
     def includers(self, path: str) -> set[str]:
         if facts_of(path).kind in ("python", "build"):  # So that these need no search.
             return set()
-        found = {path}
-        queue = [path]
-        while queue:
-            header = queue.pop()
-            for includer, name in self._includes.get(posixpath.basename(header), ()):
-                if includer not in found and self._means(includer, name, header):
-                    found.add(includer)
-                    queue.append(includer)
-        return found - {path}
+        return reachable(path, self._direct_includers)
 
     def importers(self, path: str) -> set[str]:
         """The wrappers that import a helper module, directly or through other helpers."""
-        found = {path}
-        queue = [path]
-        while queue:
-            name = queue.pop().removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
-            for importer in self._imports.get(name, set()) - found:
-                found.add(importer)
-                if not self.layout.role(importer).ops and not importer.endswith("__init__.py"):
-                    queue.append(importer)
-        return found - {path}
 
-    def _means(self, includer: str, name: str, header: str) -> bool:
-        beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), name))
-        if beside != includer and beside in self.layout.tree.files:
-            return beside == header
+        def direct_importers(module: str) -> set[str]:
+            if module != path and (self.layout.role(module).ops or module.endswith("__init__.py")):
+                return set()
+            name = module.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
+            return self._imports.get(name, set())
+
+        return reachable(path, direct_importers)
+
+    def _direct_includers(self, header: str) -> list[str]:
+        includes = self._includes.get(posixpath.basename(header), ())
+        return [includer for includer, name in includes if self._may_mean(includer, name, header)]
+
+    def _may_mean(self, includer: str, name: str, header: str) -> bool:
+        path = beside(includer, name)
+        if path != includer and path in self.layout.tree.files:
+            return path == header
         return f"/{header}".endswith("/" + posixpath.normpath(name).replace("../", ""))
 
     @cached_property
