@@ -13,28 +13,30 @@ _BUILD_FILES = ("setup.py", "CMakeLists.txt", "meson.build", "build.py")
 
 
 def build_files(path: str) -> list[str]:
-    """Where a rule for this file may stand."""
+    """List the build files that may hold a rule for this file."""
     return [posixpath.join(above, name) for above in folders_above(path) for name in _BUILD_FILES]
 
 
 def rule_pattern(path: str) -> re.Pattern[bytes]:
-    """Matches the file's name, or its folder as part of a path or as a string."""
+    """Return a pattern for the file's name, or for its folder in a path or as a string."""
     folder, name = (re.escape(part.encode(errors="replace")) for part in f"/{path}".split("/")[-2:])
     in_path = rb"(?<![\w.-])%s/\*|/%s[\"')]|[\"'(]%s[\"')]" % (folder, folder, folder)
     return re.compile(rb"\b%s\b" % name + (b"|" + in_path if folder else b""))
 
 
 def findings(change: Change) -> Iterator[Finding]:
-    """Such a pick builds without an error, and its kernel is never compiled."""
-    for file in change.files if change.sources else ():
+    """Find kernels that no rule names. The build would pass without compiling them."""
+    if not change.sources:
+        return
+    for path in change.paths:
         # Where the folder is not new, the target builds it in some way of its own.
-        if posixpath.dirname(file.path) in change.before or facts_of(file.path).kind != "source":
+        if posixpath.dirname(path) in change.before or facts_of(path).kind != "source":
             continue
-        pattern, places = rule_pattern(file.path), build_files(file.path)
+        pattern, places = rule_pattern(path), build_files(path)
         on_source, here = (
             [place for place in places if pattern.search(tree.read(place) or b"")]
             for tree in (change.sources[-1], change.after)
         )
         if on_source and not here:
             message = f"The source's {on_source[0]} builds this file, but no rule here names it."
-            yield Finding(UNBUILT, "warning", file.path, None, message)
+            yield Finding(UNBUILT, "warning", path, None, message)

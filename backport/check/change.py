@@ -1,7 +1,7 @@
 """The two trees under comparison."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache
 
 from backport.check.problem import File
 from backport.git import Tree
@@ -15,18 +15,19 @@ class Change:
         self.sources = tuple({tree.id: tree for tree in sources}.values())
         self.diffs = changed_files(after.repo, before.id, after.id, renames=True)
         self._old_paths = {diff.path: diff.old_path for diff in self.diffs}
+        self.files = cache(self._read_files)
 
     @property
     def paths(self) -> list[str]:
         """The regular files that were added, changed or renamed."""
         return [diff.path for diff in self.diffs if diff.new and diff.new.is_file]
 
-    @cached_property
-    def files(self) -> list[File]:
-        return list(map(self.file, self.paths))
+    def _read_files(self, suffixes: str | tuple[str, ...]) -> list[File]:
+        """Return the added, changed or renamed files that have one of these suffixes."""
+        return [self.file(path) for path in self.paths if path.endswith(suffixes)]
 
     def file(self, path: str) -> File:
-        """Any file of the new tree, changed or not."""
+        """Return any file of the new tree, changed or not."""
         old_path = self._old_paths.get(path, path)
         old = self.before.read(old_path)
         earlier = None if old is None else File(old_path, old, self.before, self.sources)
@@ -37,7 +38,7 @@ class Change:
         """Treat these files as unchanged. Call it before `files` is first used."""
         self.diffs = [diff for diff in self.diffs if diff.path not in paths]
 
-    def old_paths(self, suffixes: tuple[str, ...]) -> list[str]:
+    def old_paths(self, suffixes: str | tuple[str, ...]) -> list[str]:
         """The files of the old tree that were changed, renamed or deleted."""
         return [
             diff.old_path

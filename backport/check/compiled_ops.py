@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from backport.check.change import Change
-from backport.check.problem import Problem, error_if, finding
+from backport.check.problem import error_if
 from backport.git import Tree
 from backport.model import Finding
 from backport.source import cpp
@@ -21,18 +21,18 @@ _CALL = re.compile(
 
 def findings(change: Change) -> Iterator[Finding]:
     removed = _registered(change.before, change.old_paths(CPP_LIKE_SUFFIXES))
-    changed = [file.path for file in change.files if file.path.endswith(CPP_LIKE_SUFFIXES)]
+    changed = [path for path in change.paths if path.endswith(CPP_LIKE_SUFFIXES)]
     added = _registered(change.after, changed)
     removed = {name: entry for name, entry in removed.items() if name not in added}
     for path in files_with(change.after, _absent(change.after, set(removed)), [".py"]):
         cause = "the pick removed its registration"
         yield from _report(change.after, path, removed, "removed-symbol", cause)
-
-    called: dict[str, set[str]] = {}
-    for file in change.files:
-        if file.path.endswith(".py") and change.sources:
-            old = _called(file.earlier.content) if file.earlier else set()
-            called[file.path] = _called(file.content) - old - removed.keys()
+    if not change.sources:
+        return
+    called = {
+        file.path: _called(file.content) - _called(file.old_content) - removed.keys()
+        for file in change.files(".py")
+    }
     absent = _absent(change.after, set().union(*called.values()) - added.keys())
     unpicked: dict[str, Registration] = {}
     for tree in change.sources:
@@ -51,14 +51,13 @@ def _registered(tree: Tree, paths: list[str]) -> dict[str, Registration]:
     return {
         entry.name.partition(".")[0]: entry
         for path in paths
-        if (source := cpp.load(tree, path))
-        for entry in registrations(source)
+        for entry in registrations(cpp.load_or_empty(tree, path))
         if entry.kind in ("pybind", "schema")
     }
 
 
 def _absent(tree: Tree, names: set[str]) -> set[str]:
-    """Those that no C++ file registers."""
+    """Return the names that no C++ file registers."""
     return names - _registered(tree, files_with(tree, names, CPP_LIKE_SUFFIXES)).keys()
 
 
@@ -78,7 +77,7 @@ def _report(
         certain = not probed and not _may_be_registered(tree, name, bool(namespace))
         line = content.count(b"\n", 0, match.start(2)) + 1
         message = f"`{name}` is called here, but {cause}."
-        yield finding(path, Problem(kind, error_if(certain), line, message, None, name))
+        yield Finding(kind, error_if(certain), path, line, message, name)
 
 
 def _may_be_registered(tree: Tree, name: str, is_torch_op: bool) -> bool:

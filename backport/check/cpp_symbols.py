@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from backport.check.change import Change
-from backport.check.problem import File, Problem, error_if, finding
+from backport.check.problem import File, error_if
 from backport.git import Tree
 from backport.model import Finding
 from backport.source import cpp
@@ -18,32 +18,33 @@ from backport.source.headers import headers_of
 from backport.source.search import files_with
 
 _STATEMENT = re.compile(rb"[^;{}]+[;{}]?")
-_PROSE = (".md", ".rst", ".txt", ".patch")
+_DOCUMENT_SUFFIXES = (".md", ".rst", ".txt", ".patch")
 
 
 class _Symbol(Struct, frozen=True):
     name: str
-    home: str
+    path: str
     """The file that defines it, in the tree that has it."""
     scope: tuple[str, ...]
     private: bool
     """Only its own file sees it."""
     fallback: bool
-    """It is defined under an `#if`, as stand-ins for a library's own are."""
+    """It is defined under an `#if`, as a replacement for a library's own often is."""
 
 
 def findings(change: Change) -> Iterator[Finding]:
     removed = _removed(change)
-    wanted = [(file.path, symbol) for file in change.files for symbol in _unpicked(file)]
-    symbols = [*((None, symbol) for symbol in removed), *wanted]
+    # Each symbol with the file that newly uses it, or with None if the pick removed it.
+    symbols: list[tuple[str | None, _Symbol]] = [(None, symbol) for symbol in removed]
+    symbols += [(f.path, symbol) for f in change.files(CPP_SUFFIXES) for symbol in _unpicked(f)]
     holders = files_with(change.after, (symbol.name for _, symbol in symbols))
     contents = {path: change.after.read(path) or b"" for path in holders}
-    imports_more = bool(removed) and _reaches_new_library(change)
+    new_library = bool(removed) and _includes_new_library(change)
     for user, symbol in symbols:
         places = [path for path, content in contents.items() if symbol.name.encode() in content]
         if symbol.private and user is None:
             # It may have moved, but only to a header.
-            places = [p for p in places if p == symbol.home or p.endswith(HEADER_SUFFIXES)]
+            places = [p for p in places if p == symbol.path or p.endswith(HEADER_SUFFIXES)]
         found = {
             path: [m for m in mentions(source, symbol.name) if m.qualifier in ("", *symbol.scope)]
             for path in places
@@ -54,119 +55,103 @@ def findings(change: Change) -> Iterator[Finding]:
             continue
         doubtful = (
             symbol.fallback
-            or (user is None and imports_more)
+            or (user is None and new_library)
             or any(mention.role == "unclear" for mention in everywhere)
             or any(p not in found and _may_define(p) for p in places)
         )
         for path, each in found.items():
-            if path == user or (user is None and _could_see(change.before, path, symbol, each)):
-                yield from _report(path, symbol, each, removed=user is None, certain=not doubtful)
-
-
-def _report(
-    path: str, symbol: _Symbol, found: list[Mention], *, removed: bool, certain: bool
-) -> Iterator[Finding]:
-    uses = [mention.line for mention in found if mention.role != "prototype"]
-    if not uses:
-        return
-    if removed:
-        kind, cause = "removed-symbol", f"the pick removed it from {symbol.home}"
-    else:
-        kind, cause = "undefined-name", f"only the source branch defines it, in {symbol.home}"
-    message = f"`{symbol.name}` is used here, but {cause}."
-    yield finding(path, Problem(kind, error_if(certain), uses[0], message, None, symbol.name))
+            if user is None and _could_see(change.before, path, symbol, each):
+                kind, cause = "removed-symbol", "the pick removed it from"
+            elif path == user:
+                kind, cause = "undefined-name", "only the source branch defines it, in"
+            else:
+                continue
+            if uses := [mention.line for mention in each if mention.role != "prototype"]:
+                message = f"`{symbol.name}` is used here, but {cause} {symbol.path}."
+                yield Finding(kind, error_if(not doubtful), path, uses[0], message, symbol.name)
 
 
 def _may_define(path: str) -> bool:
-    """A template, a generator or a compiler flag may."""
-    return path.endswith("CMakeLists.txt") or not path.endswith(_PROSE)
+    """Whether a file that is not C++ may define a name, as a template or a build file can."""
+    return path.endswith("CMakeLists.txt") or not path.endswith(_DOCUMENT_SUFFIXES)
 
 
 def _could_see(before: Tree, path: str, symbol: _Symbol, found: list[Mention]) -> bool:
     """Whether this file meant that definition, and not a library's of the same name."""
-    if path == symbol.home or any(mention.role == "prototype" for mention in found):
+    if path == symbol.path or any(mention.role == "prototype" for mention in found):
         return True
     included = included_files(before, path)
-    return symbol.home in included or any(
+    return symbol.path in included or any(
         mention.role == "prototype"
         for header in included
-        if (source := cpp.load(before, header))
-        for mention in mentions(source, symbol.name)
+        for mention in mentions(cpp.load_or_empty(before, header), symbol.name)
     )
 
 
-def _symbols(path: str, source: CppFile, names: set[str] | frozenset[str]) -> Iterator[_Symbol]:
+def _symbols(path: str, source: CppFile, names: set[str]) -> Iterator[_Symbol]:
     in_header = not path.endswith(CPP_SUFFIXES) or not is_unit(path)
     for name in names & source.macros.keys():
-        yield _Symbol(
-            name, path, (), not in_header, bool(source.conditions_at(source.macros[name]))
-        )
+        fallback = bool(source.conditions_at(source.macros[name]))
+        yield _Symbol(name, path, (), not in_header, fallback)
     for found in source.outline.definitions:
         if found.name in names and found.certain and not found.member:
             private = not in_header and (found.internal or found.kind != "function")
-            # Overloads of a library's function, such as atomicAdd, sit under an `#if` too.
-            yield _Symbol(
-                found.name, path, found.scope, private, bool(source.conditions_at(found.line))
-            )
+            # Overloads of a library's function, such as atomicAdd, are under an `#if` too.
+            fallback = bool(source.conditions_at(found.line))
+            yield _Symbol(found.name, path, found.scope, private, fallback)
 
 
 def _removed(change: Change) -> list[_Symbol]:
-    kept: set[str] = set()
-    for file in change.files:
-        if file.path.endswith(CPP_SUFFIXES):
-            kept |= cpp.parse(file.content).defined.keys()
-    return list(
-        {
-            symbol.name: symbol
-            for path in change.old_paths(CPP_SUFFIXES)
-            if (old := cpp.load(change.before, path))
-            for symbol in _symbols(path, old, old.defined.keys() - kept)
-        }.values()
-    )
+    """Return the symbols that the changed files defined before, and no longer define."""
+    kept = {name for file in change.files(CPP_SUFFIXES) for name in cpp.parse(file.content).defined}
+    symbols: dict[str, _Symbol] = {}
+    for path in change.old_paths(CPP_SUFFIXES):
+        old = cpp.load_or_empty(change.before, path)
+        symbols |= {s.name: s for s in _symbols(path, old, old.defined.keys() - kept)}
+    return list(symbols.values())
 
 
 def _unpicked(file: File) -> list[_Symbol]:
     """The names that the file newly uses, which unpicked commits of the source define."""
-    if not file.sources or not file.path.endswith(CPP_SUFFIXES):
+    if not file.sources:
         return []
     source = cpp.parse(file.content)
-    old = cpp.parse(file.earlier.content).used if file.earlier else frozenset()
-    names = set(source.used - old - source.defined.keys())
+    names = set(source.used - cpp.parse(file.old_content).used - source.defined.keys())
+    if not names:
+        return []
     symbols: dict[str, _Symbol] = {}
-    for tree in file.sources if names else ():
-        homes = {file.path, *included_files(tree, file.path)}
+    for tree in file.sources:
+        visible = {file.path, *included_files(tree, file.path)}
         # What it only declares is defined in some other file, which the linker finds.
         declared = names & {
             name
-            for path in homes
+            for path in visible
             if tree.entry(path) != (file.before and file.before.entry(path))
-            and (header := cpp.load(tree, path))
-            for name in header.outline.prototypes
+            for name in cpp.load_or_empty(tree, path).outline.prototypes
         }
         wanted = dict.fromkeys(files_with(tree, declared, CPP_SUFFIXES), declared)
-        for path, sought in sorted((wanted | dict.fromkeys(homes, names)).items()):
+        for path, sought in sorted((wanted | dict.fromkeys(visible, names)).items()):
             theirs = cpp.load(tree, path) if tree.entry(path) != file.tree.entry(path) else None
             here = theirs and cpp.load(file.tree, path)
             if theirs and sought & _words_of_own_statements(theirs, here):
-                lacking = sought - here.defined.keys() if here else sought
-                symbols |= {symbol.name: symbol for symbol in _symbols(path, theirs, lacking)}
+                missing = sought - here.defined.keys() if here else sought
+                symbols |= {symbol.name: symbol for symbol in _symbols(path, theirs, missing)}
     return list(symbols.values())
 
 
 def _words_of_own_statements(theirs: CppFile, here: CppFile | None) -> set[str]:
-    """Only these can the source's file define and ours not. It spares parsing both."""
+    """Return the words of statements that only `theirs` has. This is faster than parsing both."""
     ours = _STATEMENT.findall(here.code) if here else []
     own = set(_STATEMENT.findall(theirs.code)).difference(ours)
     return {word.decode() for word in set(cpp.IDENTIFIER.findall(b" ".join(own)))}
 
 
-def _reaches_new_library(change: Change) -> bool:
-    """The pick includes a header from outside the tree, which may now give the name."""
+def _includes_new_library(change: Change) -> bool:
+    """Whether the pick includes a new header from outside the tree, which may define any name."""
     headers = headers_of(change.after)
-    for file in change.files:
-        if file.path.endswith(CPP_SUFFIXES):
-            old = {i.name for i in cpp.parse(file.earlier.content).includes} if file.earlier else ()
-            for include in cpp.parse(file.content).includes:
-                if include.name not in old and not headers.resolve(file.path, include):
-                    return True
+    for file in change.files(CPP_SUFFIXES):
+        old = {include.name for include in cpp.parse(file.old_content).includes}
+        for include in cpp.parse(file.content).includes:
+            if include.name not in old and not headers.resolve(file.path, include):
+                return True
     return False

@@ -7,7 +7,8 @@ macro explains: brackets or `#if` lines that do not pair up, or a broken stateme
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Literal
+from itertools import pairwise
+from typing import Literal, get_args
 
 from backport.check.problem import File, Problem, error_if
 from backport.source import cpp
@@ -37,22 +38,22 @@ def problems(file: File) -> Iterator[Problem]:
         message = f"`#{unpaired.name}` has no matching `#if` or `#endif`."
         yield Problem("syntax", "error", unpaired.line, message, "condition")
         return
-    texts = _settings(source)
+    texts = _variants(source)
     for text in texts:
         if (offset := _unpaired_bracket(text)) is not None:
-            message = f"`{chr(text[offset])}` has no partner: the brackets do not pair up."
+            message = f"`{chr(text[offset])}` has no matching bracket."
             severity = error_if(not _may_pair_otherwise(source))
             yield Problem("syntax", severity, source.line_of(offset), message, "bracket")
             return
     rejected = list(_rejected(source, texts))
     if rejected:
-        headers = (cpp.load(file.tree, path) for path in included_files(file.tree, file.path))
-        macros = {name for header in headers if header for name in header.macros}
+        headers = included_files(file.tree, file.path)
+        macros = {name for path in headers for name in cpp.load_or_empty(file.tree, path).macros}
         rejected = [p for p in rejected if macros.isdisjoint(re.findall(r"\w+", str(p.key)))]
     if any(problem.severity == "warning" for problem in rejected):
-        # What the source branch holds too is a gap in the grammar, not a slip of the backport.
+        # If the source branch has the same code, the grammar is at fault, not the backport.
         theirs = [cpp.load(tree, file.path) for tree in file.sources]
-        known = {p.key for other in theirs if other for p in _rejected(other, _settings(other))}
+        known = {p.key for other in theirs if other for p in _rejected(other, _variants(other))}
         rejected = [p for p in rejected if p.severity == "error" or p.key not in known]
     yield from rejected
 
@@ -69,9 +70,8 @@ def _unpaired_condition(source: CppFile) -> Directive | None:
     return opened[-1] if opened else None
 
 
-def _settings(source: CppFile) -> list[bytes]:
-    settings: tuple[Setting, ...] = ("set", "unset", "elif")
-    return list(dict.fromkeys(_preprocessed(source, setting) for setting in settings))
+def _variants(source: CppFile) -> list[bytes]:
+    return list(dict.fromkeys(_preprocessed(source, setting) for setting in get_args(Setting)))
 
 
 def _preprocessed(source: CppFile, setting: Setting) -> bytes:
@@ -82,24 +82,18 @@ def _preprocessed(source: CppFile, setting: Setting) -> bytes:
         if group in chosen or directive.text in ("0", "false") or (group, index) in refused:
             continue
         negated = directive.name.endswith("ndef") or directive.text.startswith("!")
-        passed_over = setting == "elif" and index == 0 and _has_elif(source, group)
+        second = source.conditions.get((group, 1))
+        skipped = setting == "elif" and index == 0 and second and second.name != "else"
         always = directive.name == "else" or directive.text == "1" or source.is_guard(directive)
-        if (
-            always
-            or (group, index + 1) in refused
-            or (not passed_over and negated == (setting == "unset"))
-        ):
+        is_true = not skipped and negated == (setting == "unset")
+        if always or is_true or (group, index + 1) in refused:
             chosen[group] = index
     text = bytearray(source.statements)
-    for directive, following in zip(source.directives, source.directives[1:], strict=False):
+    for directive, following in pairwise(source.directives):
         if any(chosen.get(group) != index for group, index in directive.branches):
             span = slice(directive.end, following.start)
             text[span] = blank(source.statements[span])
     return bytes(text)
-
-
-def _has_elif(source: CppFile, group: int) -> bool:
-    return (group, 1) in source.conditions and source.conditions[group, 1].name != "else"
 
 
 def _unpaired_bracket(text: bytes) -> int | None:
@@ -115,15 +109,13 @@ def _unpaired_bracket(text: bytes) -> int | None:
 
 
 def _may_pair_otherwise(source: CppFile) -> bool:
-    """Macros, or `#if` groups that depend on each other, may supply the missing bracket."""
+    """Whether macros, or `#if` groups that depend on each other, may add the missing bracket."""
+    if any(d.name == "define" and _depth(source.bare[d.start : d.end]) for d in source.directives):
+        return True
     depths: Counter[Branches] = Counter()
-    for directive, following in zip(
-        source.directives, [*source.directives[1:], None], strict=False
-    ):
-        if directive.name == "define" and _depth(source.bare[directive.start : directive.end]):
-            return True
+    for directive, following in pairwise(source.directives):
         around = tuple(b for b in directive.branches if not source.is_guard(source.conditions[b]))
-        if around and following:
+        if around:
             # The two halves of `extern "C" { }` cancel out within the branch that holds them.
             is_linkage = "__cplusplus" in source.conditions[around[-1]].text
             owner = around[:-1] if is_linkage else around
@@ -146,26 +138,26 @@ def _rejected(source: CppFile, texts: list[bytes]) -> Iterator[Problem]:
     for text in texts:
         lines = text.split(b"\n")
         for fault in faults(syntax_tree(text)):
-            stretch = b" ".join(b" ".join(lines[fault.line - 1 : fault.end_line]).split())
-            words = {word.decode() for word in re.findall(rb"\w+", stretch)}
-            # A macro on the line above, such as an attribute, upsets this line too.
+            code = b" ".join(b" ".join(lines[fault.line - 1 : fault.end_line]).split())
+            words = {word.decode() for word in re.findall(rb"\w+", code)}
+            # A macro on the line above, such as an attribute, breaks the parse of this line too.
             above = lines[fault.line - 2].rstrip() if fault.line > 1 else b""
             lead = b"" if above.endswith((b";", b"{", b"}")) else above
-            if _MACRO_LIKE.search(lead + b" " + stretch) or words & source.macros.keys():
+            if _MACRO_LIKE.search(lead + b" " + code) or words & source.macros.keys():
                 continue
             plain = fault.line == fault.end_line and (
-                _DANGLING_OPERATOR.search(stretch)
-                or (_PLAIN_STATEMENT.fullmatch(stretch) and _starts_statement(lines, fault.line))
+                _DANGLING_OPERATOR.search(code)
+                or (_PLAIN_STATEMENT.fullmatch(code) and _starts_statement(lines, fault.line))
             )
-            plain = plain and not _MESSAGE_SEND.search(stretch)
+            plain = plain and not _MESSAGE_SEND.search(code)
             reason = f"`{fault.missing}` is missing" if fault.missing else "this does not parse"
             message = f"Not valid C++: {reason}." if plain else f"Perhaps not valid C++: {reason}."
-            key = stretch[:200].decode(errors="replace")
+            key = code[:200].decode(errors="replace")
             yield Problem("syntax", error_if(plain), fault.line, message, key)
 
 
 def _starts_statement(lines: list[bytes], line: int) -> bool:
-    """The line begins a statement, and the next line begins another."""
+    """Whether the line begins a statement, and the next line begins another."""
     above = next((text.strip() for text in reversed(lines[: line - 1]) if text.strip()), b";")
     below = next((text.strip() for text in lines[line:] if text.strip()), b"}")
     starts = re.match(rb"\}|[a-z]\w*", below) and not re.match(rb"(and|or|xor)\b", below)

@@ -65,7 +65,7 @@ def _texts_with(tree: Tree, word: str, also: tuple[str, ...] = ()) -> Iterator[t
 
 
 def _names_path(text: str, path: str) -> bool:
-    """The text names this file, with as much of its folder as it gives."""
+    """Whether the text names this file, with as much of its folder as it gives."""
     name = re.escape(posixpath.basename(path))
     return any(
         f"/{path}".endswith(f"/{found}") or found.endswith(f"/{path}")

@@ -13,7 +13,7 @@ _MAY_QUOTE_THEM = (".md", ".rst", ".txt", ".py", ".sh", ".patch", ".diff")
 
 
 def problems(file: File) -> Iterator[Problem]:
-    """One problem for each conflict, and for each marker that is left of one."""
+    """Yield one problem for each conflict, and one for each marker outside a conflict."""
     if b"\0" in file.content[:8000]:  # Git takes it for binary, and writes no markers there.
         return
     rows = file.content.removeprefix(codecs.BOM_UTF8).split(b"\n")
@@ -24,8 +24,9 @@ def problems(file: File) -> Iterator[Problem]:
     if not lines:
         return
     quoted: Counter[bytes] = Counter()
-    for tree in file.sources if file.path.endswith(_MAY_QUOTE_THEM) else ():
-        quoted |= Counter(row.strip() for row in (tree.read(file.path) or b"").split(b"\n"))
+    if file.path.endswith(_MAY_QUOTE_THEM):
+        for tree in file.sources:
+            quoted |= Counter(row.strip() for row in (tree.read(file.path) or b"").split(b"\n"))
     seen: Counter[bytes] = Counter()
     inside = False
     for line in lines:
@@ -41,7 +42,7 @@ def problems(file: File) -> Iterator[Problem]:
 
 
 def _is_example(file: File, rows: list[bytes], line: int) -> bool:
-    """It stands in a code fence, a string, a here-document or a patch."""
+    """Whether the marker is in a code fence, a string, a here-document or a patch."""
     above = b"\n".join(rows[: line - 1])
     fenced = any(above.count(quote) % 2 for quote in (b"```", b'"""', b"'''"))
     return fenced or file.path.endswith((".sh", ".patch", ".diff"))

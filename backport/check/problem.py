@@ -1,15 +1,17 @@
-"""What every check takes and gives, and how a pick's own faults are told from older ones."""
+"""The input and output of every check, and which problems are new in a backport."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.git import Tree
-from backport.model import Finding
+from backport.model import UNCHECKED, Finding
 
 Severity = Literal["error", "warning"]
 
@@ -31,8 +33,17 @@ class File(Struct, frozen=True):
     """The tree before the pick. None if this is the earlier version."""
 
     @property
+    def old_content(self) -> bytes:
+        return self.earlier.content if self.earlier else b""
+
+    @property
+    def paths(self) -> set[str]:
+        """Its path, and its old path if it was renamed."""
+        return {self.path, self.earlier.path} if self.earlier else {self.path}
+
+    @property
     def references(self) -> tuple[Tree, ...]:
-        """Trees that show what belongs to the project, even if this one lacks it."""
+        """Trees that show what belongs to the project, even if it is missing from this one."""
         return (self.before, *self.sources) if self.before else self.sources
 
     def text_at(self, line: int | None) -> bytes:
@@ -57,23 +68,37 @@ def error_if(certain: object) -> Severity:
     return "error" if certain else "warning"
 
 
-def introduced(check: Check, file: File) -> list[Finding]:
-    """The problems that the earlier version did not have, or had only as warnings."""
-    problems = sorted(check(file), key=lambda problem: problem.severity)
-    if not problems:
-        return []
+def not_checked(file: File, reason: str, line: int | None = None) -> Problem:
+    # The key is the content, so that each change to such a file is reported again.
+    return Problem(UNCHECKED, "warning", line, f"Not checked: {reason}.", file.content)
+
+
+def new_findings(check: Check, file: File) -> list[Finding]:
+    """Return the problems that the earlier version did not have, or had only as warnings."""
+    problems = sorted(_numbered(check(file)), key=lambda problem: problem.severity)
     known = set()
-    for problem in check(file.earlier) if file.earlier else ():
-        known |= {(problem.key, problem.severity), (problem.key, "warning")}
+    if problems and file.earlier:
+        for problem in _numbered(check(file.earlier)):
+            known |= {(problem.key, problem.severity), (problem.key, "warning")}
     findings = []
+    for p in problems:
+        if (p.key, p.severity) not in known:
+            known |= {(p.key, "error"), (p.key, "warning")}
+            findings.append(Finding(p.kind, p.severity, file.path, p.line, p.message, p.subject))
+    return list(map(downgrade_in_samples, findings))
+
+
+def downgrade_in_samples(finding: Finding) -> Finding:
+    """Turn an error in test data or a template into a warning, unless it is a conflict marker."""
+    is_allowed = finding.kind != "conflict-marker" and _SAMPLE.search(finding.path)
+    return replace(finding, severity="warning") if is_allowed else finding
+
+
+def _numbered(problems: Iterable[Problem]) -> Iterator[Problem]:
+    """Add a count to the key of each duplicate, so that a third copy is a new problem."""
+    copies: Counter[Hashable] = Counter()
     for problem in problems:
-        if (problem.key, problem.severity) not in known:
-            known |= {(problem.key, "error"), (problem.key, "warning")}
-            findings.append(finding(file.path, problem))
-    return findings
-
-
-def finding(path: str, problem: Problem) -> Finding:
-    excused = problem.kind != "conflict-marker" and _SAMPLE.search(path)
-    severity = "warning" if excused else problem.severity
-    return Finding(problem.kind, severity, path, problem.line, problem.message, problem.subject)
+        if problem.kind == "duplicate":
+            copies[problem.key] += 1
+            problem = replace(problem, key=(problem.key, copies[problem.key]))
+        yield problem

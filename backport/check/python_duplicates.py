@@ -1,62 +1,49 @@
 """Python definitions that appear twice in one block, so that the first is lost."""
 
 import ast
-from collections import Counter
 from collections.abc import Iterator
 
 from backport.check.problem import File, Problem, Severity, error_if
 from backport.source import python
+from backport.source.python import DefinitionNode
 
-DefinitionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _PLAIN_DECORATORS = {"staticmethod", "classmethod", "property", "dataclass", "fixture", "jit"}
 _PLAIN_DECORATORS |= {"parametrize", "skip", "skipif", "xfail", "patch", "no_grad", "lru_cache"}
 
 
 def problems(file: File) -> Iterator[Problem]:
-    module = python.parse(file.content)
-    if module.syntax is None:
-        return
-    seen: Counter[tuple[str, str]] = Counter()
-    for owner, name, severity, line, message in _duplicates(module, module.syntax):
-        if b"noqa" not in file.text_at(line):
-            seen[owner, name] += 1
-            yield Problem("duplicate", severity, line, message, (owner, name, seen[owner, name]))
+    found = _duplicates(python.parse(file.content))
+    return (problem for problem in found if b"noqa" not in file.text_at(problem.line))
 
 
-def _duplicates(
-    module: python.Module, syntax: ast.Module
-) -> Iterator[tuple[str, str, Severity, int, str]]:
-    bodies: list[tuple[ast.AST, list[ast.stmt]]] = [(syntax, syntax.body)]
-    bodies += [(node, body) for node, _ in module.statements for body, _ in python.blocks(node)]
-    for owner, body in bodies:
-        for name, severity, line, first in _in_block(owner, body):
-            message = f"`{name}` is defined twice, here and at line {first}."
-            yield getattr(owner, "name", ""), name, severity, line, message
+def _duplicates(module: python.Module) -> Iterator[Problem]:
+    if module.syntax:
+        yield from _in_block(module.syntax, module.syntax.body)
     for node, _ in module.statements:
+        for body, _ in python.blocks(node):
+            yield from _in_block(node, body)
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-            table = ",".join(python.bound_names(node))
-            for name, severity, line in _in_table(table, node.value):
-                yield table, name, severity, line, f"`{table}` lists {name} twice."
+            yield from _in_table(",".join(python.bound_names(node)), node.value)
 
 
-def _in_block(owner: ast.AST, body: list[ast.stmt]) -> Iterator[tuple[str, Severity, int, int]]:
+def _in_block(owner: ast.AST, body: list[ast.stmt]) -> Iterator[Problem]:
     last: dict[str, int] = {}
     for index, node in enumerate(body):
         for name in _names(node):
             if name in last and name != "_":
                 first = body[last[name]]
-                severity = _judge(owner, first, node)
+                severity = _severity(owner, first, node)
                 between = body[last[name] + 1 : index + 1]
                 if severity and (_are_accessors(first, node) or not _is_read(name, between, owner)):
-                    yield name, severity, node.lineno, first.lineno
+                    message = f"`{name}` is defined twice, here and at line {first.lineno}."
+                    key = (getattr(owner, "name", ""), name)
+                    yield Problem("duplicate", severity, node.lineno, message, key)
             last[name] = index
 
 
 def _names(node: ast.stmt) -> list[str]:
-    if isinstance(node, ast.ImportFrom):
+    if isinstance(node, ast.Import | ast.ImportFrom):
         return [alias.asname or alias.name for alias in node.names if alias.name != "*"]
-    if isinstance(node, ast.Import):
-        return [alias.asname or alias.name for alias in node.names]
     if isinstance(node, python.DEFINITIONS):
         return [node.name]
     if isinstance(node, ast.Assign | ast.AnnAssign):
@@ -65,9 +52,9 @@ def _names(node: ast.stmt) -> list[str]:
     return []
 
 
-def _judge(owner: ast.AST, first: ast.stmt, second: ast.stmt) -> Severity | None:
+def _severity(owner: ast.AST, first: ast.stmt, second: ast.stmt) -> Severity | None:
     if isinstance(first, python.DEFINITIONS) and isinstance(second, python.DEFINITIONS):
-        return _judge_definitions(first, second)
+        return _severity_of_definitions(first, second)
     if isinstance(first, ast.Import | ast.ImportFrom):
         return None if isinstance(second, ast.Assign | ast.AnnAssign) else "warning"
     if isinstance(first, ast.Assign | ast.AnnAssign) and type(first) is type(second):
@@ -79,11 +66,11 @@ def _judge(owner: ast.AST, first: ast.stmt, second: ast.stmt) -> Severity | None
     return None
 
 
-def _judge_definitions(first: DefinitionNode, second: DefinitionNode) -> Severity | None:
+def _severity_of_definitions(first: DefinitionNode, second: DefinitionNode) -> Severity | None:
     names = {python.last_name(decorator) for decorator in first.decorator_list}
     if "overload" in names:
         return None
-    if all(n in _PLAIN_DECORATORS for n in names) or ast.dump(first) == ast.dump(second):
+    if names <= _PLAIN_DECORATORS or ast.dump(first) == ast.dump(second):
         return "error"
     if first.name.startswith(("test", "Test")):
         return "error"
@@ -93,7 +80,7 @@ def _judge_definitions(first: DefinitionNode, second: DefinitionNode) -> Severit
 
 
 def _are_accessors(first: ast.stmt, second: ast.stmt) -> bool:
-    """Both are the setter, or both the getter or deleter, of a property."""
+    """Whether both are setters, both getters or both deleters of a property."""
     kinds = [set(map(python.last_name, getattr(n, "decorator_list", []))) for n in (first, second)]
     return bool(kinds[0] & kinds[1] & {"setter", "getter", "deleter"})
 
@@ -117,7 +104,7 @@ def _is_read(name: str, statements: list[ast.stmt], owner: ast.AST) -> bool:
     return False
 
 
-def _in_table(table: str, value: ast.expr) -> Iterator[tuple[str, Severity, int]]:
+def _in_table(table: str, value: ast.expr) -> Iterator[Problem]:
     pairs: list[tuple[ast.expr | None, ast.expr]] = []
     if isinstance(value, ast.Dict):
         pairs = list(zip(value.keys, value.values, strict=True))
@@ -128,5 +115,7 @@ def _in_table(table: str, value: ast.expr) -> Iterator[tuple[str, Severity, int]
         if isinstance(key, ast.Constant):
             if key.value in seen:
                 differs = ast.dump(seen[key.value]) != ast.dump(item)
-                yield f"`{key.value!r}`", error_if(differs), key.lineno
+                message = f"`{table}` lists `{key.value!r}` twice."
+                identity = ("entry", table, repr(key.value))
+                yield Problem("duplicate", error_if(differs), key.lineno, message, identity)
             seen[key.value] = item

@@ -1,15 +1,16 @@
-"""Imports from the project, and dotted names through them, that lead nowhere."""
+"""Imports from the project, and dotted names through them, that do not resolve."""
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from backport.check import generated
 from backport.check.problem import File, Problem, Severity, error_if
+from backport.git import Tree
 from backport.source import python
-from backport.source.modules import Lookup, Modules, modules_of
+from backport.source.modules import Lookup, modules_of
 from backport.source.python import Guard, Import, Use
 from backport.source.python_uses import find_uses
 from backport.source.search import files_with
@@ -17,12 +18,10 @@ from backport.source.search import files_with
 # What compiled and generated modules are commonly called.
 _BUILT_NAME = re.compile(r"^_C|^_*(version|build_info|config__)|(^|_)(C|ext|cuda|lib|pb2)$")
 _SKIPS_THE_REST = re.compile(rb"\n(?:pytest\.skip|raise (?:unittest\.)?SkipTest)\(")
-_EXCUSES: dict[Guard | None, str] = {
+_NOTES: dict[Guard | None, str] = {
     "optional": " The failure is caught, so the code goes on without it.",
     "typing": " Only type checkers see this.",
 }
-
-Resolver = Callable[[Modules, str], Lookup]
 
 
 def problems(file: File) -> Iterator[Problem]:
@@ -41,11 +40,8 @@ def _problems(file: File) -> Iterator[Problem]:
 
 
 def _import_problems(file: File, statement: Import) -> Iterator[Problem]:
-    def lookup(modules: Modules, path: str) -> Lookup:
-        return modules.resolve(path, statement)
-
-    answer = lookup(modules_of(file.tree), file.path)
-    if severity := _judge(file, answer, lookup, statement.guard):
+    answer = _look_up(file.tree, file.path, statement)
+    if severity := _severity(file, answer, statement):
         if answer.state in ("no-module", "external"):
             # One finding for the module, however many names are taken from it.
             shown = "." * statement.level + statement.module
@@ -55,20 +51,16 @@ def _import_problems(file: File, statement: Import) -> Iterator[Problem]:
             shown = f"{statement.module}.{statement.name or ''}"
             key = answer.missing or str(statement)
             message = f"`{statement}` does not resolve: {_cause(answer)}."
-        message += _EXCUSES.get(statement.guard, "")
-        # A broken import in the earlier file does not excuse taking a further name from it.
+        message += _NOTES.get(statement.guard, "")
+        # The key has the name, so a new name from a module that was already missing is reported.
         yield Problem("import", severity, statement.line, message, (key, statement.name), shown)
 
 
 def _use_problems(file: File, use: Use) -> Iterator[Problem]:
-    def lookup(modules: Modules, path: str) -> Lookup:
-        return modules.follow(path, use)
-
-    modules = modules_of(file.tree)
-    if use.guard == "optional" or modules.resolve(file.path, use.origin).state != "found":
+    if use.guard == "optional" or _look_up(file.tree, file.path, use.origin).state != "found":
         return
-    answer = lookup(modules, file.path)
-    if severity := _judge(file, answer, lookup, use.guard):
+    answer = _look_up(file.tree, file.path, use)
+    if severity := _severity(file, answer, use):
         name = posixpath.basename(answer.missing)
         if answer.is_absent and _is_set_from_outside(file, name):
             severity = "warning"
@@ -77,15 +69,20 @@ def _use_problems(file: File, use: Use) -> Iterator[Problem]:
         yield Problem("undefined-name", severity, use.line, message, answer.missing or shown, shown)
 
 
-def _judge(file: File, answer: Lookup, lookup: Resolver, guard: Guard | None) -> Severity | None:
-    if answer.state == "found" or guard == "expected":
+def _look_up(tree: Tree, path: str, wanted: Import | Use) -> Lookup:
+    if isinstance(wanted, Use):
+        return modules_of(tree).follow(path, wanted)
+    return modules_of(tree).resolve(path, wanted)
+
+
+def _severity(file: File, answer: Lookup, wanted: Import | Use) -> Severity | None:
+    if answer.state == "found" or wanted.guard == "expected":
         return None
     if answer.state == "opaque" and not answer.missing:
         return None
-    paths = {file.path, file.earlier.path} if file.earlier else {file.path}
-    elsewhere = [lookup(modules_of(tree), path) for tree in file.references for path in paths]
+    elsewhere = [_look_up(tree, path, wanted) for tree in file.references for path in file.paths]
     ours = [other for other in elsewhere if other.state == "found" and other.file]
-    runs = guard is None and not file.path.endswith(".pyi")
+    runs = wanted.guard is None and not file.path.endswith(".pyi")
     if answer.state == "external":
         if not ours:
             return None
@@ -94,7 +91,7 @@ def _judge(file: File, answer: Lookup, lookup: Resolver, guard: Guard | None) ->
     if answer.state == "opaque":
         return "warning" if ours else None
     if answer.state == "dynamic":
-        theirs = [lookup(modules_of(tree), file.path).state for tree in file.sources]
+        theirs = [_look_up(tree, file.path, wanted).state for tree in file.sources]
         return "warning" if ours or set(theirs) != {"dynamic"} else None
     if _is_in_stub(file, answer):
         return "warning" if runs else None
@@ -107,16 +104,16 @@ def _judge(file: File, answer: Lookup, lookup: Resolver, guard: Guard | None) ->
 
 
 def _is_in_stub(file: File, answer: Lookup) -> bool:
-    """The module's `.pyi` has the name, and it was never in the module itself."""
+    """Whether the module's `.pyi` has the name, and it was never in the module itself."""
     stub = python.load(file.tree, f"{answer.file}i") if answer.state == "no-name" else None
     name = posixpath.basename(answer.missing)
     versions = (python.load(tree, answer.file or "") for tree in file.references)
-    in_stub = stub is not None and (name in stub.defined or name in stub.imported)
+    in_stub = stub is not None and name in stub.names
     return in_stub and not any(module and module.mentions(name) for module in versions)
 
 
 def _is_declared_requirement(file: File, gone: Lookup) -> bool:
-    """A package that left the tree may now be installed instead."""
+    """Whether a package that left the tree is now listed as a requirement."""
     top_level = {part.removesuffix(".py") for part in (gone.file or "").split("/")}
     imported = {i.module.partition(".")[0] for i in python.parse(file.content).imports}
     names = top_level & imported

@@ -9,14 +9,13 @@ from functools import lru_cache
 from pyflakes import checker, messages
 
 from backport.check import generated
-from backport.check.problem import File, Problem, Severity, error_if
-from backport.model import UNCHECKED
+from backport.check.problem import File, Problem, Severity, error_if, not_checked
 from backport.source import python
 from backport.source.modules import modules_of
 from backport.source.search import files_with
 
 _LATER_BUILTINS = ("ExceptionGroup", "BaseExceptionGroup", "PythonFinalizationError", "frozendict")
-_WAIVED = re.compile(rb"#\s*noqa(?!:)|#.*(F82[123]|F405|undefined-variable|name-defined)")
+_SUPPRESSED = re.compile(rb"#\s*noqa(?!:)|#.*(F82[123]|F405|undefined-variable|name-defined)")
 # Tools run these with names of their own.
 _RUN_BY_TOOLS = ("conf.py", "lit.cfg.py")
 
@@ -28,27 +27,25 @@ def problems(file: File) -> Iterator[Problem]:
     try:
         flakes = checker.Checker(module.syntax, file.path, _LATER_BUILTINS, withDoctest=False)
     except RecursionError:
-        message = "Names were not checked: the file is nested too deeply."
-        yield Problem(UNCHECKED, "warning", None, message, file.content)
+        yield not_checked(file, "it is nested too deeply to look up its names")
         return
     unbound = (messages.UndefinedName, messages.UndefinedLocal, messages.ImportStarUsage)
     for flake in flakes.messages:
         if isinstance(flake, unbound):
             name = flake.message_args[0]
-            if severity := _judge(file, module, name, flake.lineno):
+            if severity := _severity(file, module, name, flake.lineno):
                 message = f"`{name}` is not defined here."
                 yield Problem("undefined-name", severity, flake.lineno, message, name, name)
-    yield from _exports(file, module)
-    yield from _typing_only(module)
+    yield from _undefined_exports(file, module)
+    yield from _typing_only_uses(module)
 
 
-def _judge(file: File, module: python.Module, name: str, line: int) -> Severity | None:
-    if _WAIVED.search(file.text_at(line)):
+def _severity(file: File, module: python.Module, name: str, line: int) -> Severity | None:
+    if _SUPPRESSED.search(file.text_at(line)):
         return None
     deleted = re.search(rb"\bdel\b.*\b%s\b" % re.escape(name.encode()), file.content)
-    # A module may tidy away a name once the functions that use it have run.
-    is_global = name in module.defined or name in module.imported
-    if is_global and deleted and file.content.count(b"\n", 0, deleted.start()) >= line:
+    # A module may delete a name once the functions that use it have run.
+    if name in module.names and deleted and file.content.count(b"\n", 0, deleted.start()) >= line:
         return None
     starred = modules_of(file.tree).through_stars(file.path, module, name)
     if starred:
@@ -62,15 +59,15 @@ def _judge(file: File, module: python.Module, name: str, line: int) -> Severity 
         for node, place in module.statements
         if node.lineno <= line <= (node.end_lineno or line)
     ]
-    # Where another version binds the name outright, it is not one of those made at run time.
+    # Where another version binds the name directly, it is not one of those made at run time.
     versions = filter(None, (python.load(tree, file.path) for tree in file.references))
-    is_plain = any(name in other.defined or name in other.imported for other in versions)
+    is_plain = any(name in other.names for other in versions)
     is_plain = is_plain and not re.search(rb"[\"']%s[\"']" % re.escape(name.encode()), file.content)
     doubtful = (
         (module.is_opaque and not is_plain)
         or posixpath.basename(file.path) in _RUN_BY_TOOLS
         or any(place.guard in ("typing", "expected") for _, place in around)
-        or any(_set_by_earlier_round(node, name) for node, _ in around)
+        or any(_is_set_in_loop(node, name) for node, _ in around)
         or deleted
         or (name, line) not in _evaluated_at(module)
         or files_with(file.tree, [f"builtins.{name}"], [".py"])
@@ -78,7 +75,7 @@ def _judge(file: File, module: python.Module, name: str, line: int) -> Severity 
     return error_if(not doubtful)
 
 
-def _set_by_earlier_round(node: ast.stmt, name: str) -> bool:
+def _is_set_in_loop(node: ast.stmt, name: str) -> bool:
     return isinstance(node, ast.For | ast.AsyncFor | ast.While) and any(
         isinstance(inner, ast.Name) and inner.id == name and isinstance(inner.ctx, ast.Store)
         for inner in ast.walk(node)
@@ -110,10 +107,10 @@ def _evaluated_names(module: python.Module) -> Iterator[ast.Name]:
             ]
 
 
-def _exports(file: File, module: python.Module) -> Iterator[Problem]:
+def _undefined_exports(file: File, module: python.Module) -> Iterator[Problem]:
     modules = modules_of(file.tree)
     for name, line in module.listed.items():
-        if name in module.defined or name in module.imported or module.has_getattr:
+        if name in module.names or module.has_getattr:
             continue
         if posixpath.basename(file.path) == "__init__.py":
             path = posixpath.join(posixpath.dirname(file.path), name)
@@ -121,12 +118,12 @@ def _exports(file: File, module: python.Module) -> Iterator[Problem]:
                 continue
         if not module.is_opaque and not modules.through_stars(file.path, module, name):
             message = f"`__all__` lists `{name}`, which is not defined here."
-            severity = error_if(not _WAIVED.search(file.text_at(line)))
+            severity = error_if(not _SUPPRESSED.search(file.text_at(line)))
             yield Problem("undefined-name", severity, line, message, ("__all__", name), name)
 
 
-def _typing_only(module: python.Module) -> Iterator[Problem]:
-    """Names that are imported only for the type checker, and yet are used when the code runs."""
+def _typing_only_uses(module: python.Module) -> Iterator[Problem]:
+    """Find names that are imported only for the type checker, but are used when the code runs."""
     names = {found.bound for found in module.imports if found.guard == "typing"}
     names -= {found.bound for found in module.imports if found.guard != "typing"}
     if not names or module.syntax is None or module.is_opaque or "*" in module.imported:

@@ -2,13 +2,12 @@
 
 import ast
 import posixpath
-from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct
 
 from backport.check.change import Change
-from backport.check.problem import File, Problem, error_if, finding
+from backport.check.problem import File, Problem, error_if
 from backport.git import Tree
 from backport.model import Finding
 from backport.source import python
@@ -22,7 +21,7 @@ _REPLACES = {"force", "override", "overwrite", "replace", "exist_ok", "allow_ove
 _NAME_KEYWORDS = {"name", "op_name", "qualname", "key", "dispatch_key", "device_types"}
 
 
-class _Registration(Struct, frozen=True):
+class _RegistryCall(Struct, frozen=True):
     registrar: str
     names: tuple[str, ...]
     subject: str
@@ -32,7 +31,7 @@ class _Registration(Struct, frozen=True):
     def key(self) -> tuple[str, tuple[str, ...]]:
         return self.registrar, self.names
 
-    def clashes_with(self, other: "_Registration") -> bool:
+    def conflicts_with(self, other: "_RegistryCall") -> bool:
         method = self.registrar.rpartition(".")[2]
         return method in _BY_NAME | _TORCH or self.subject == other.subject != ""
 
@@ -41,28 +40,21 @@ class _Registration(Struct, frozen=True):
 
 
 def problems(file: File) -> Iterator[Problem]:
-    seen: dict[object, _Registration] = {}
-    counts: Counter[object] = Counter()
-    for entry in _registrations(python.parse(file.content)):
+    seen: dict[object, _RegistryCall] = {}
+    for entry in _registrations(file.content):
         first = seen.setdefault(entry.key, entry)
         if first is not entry:
-            counts[entry.key] += 1
-            severity = error_if(entry.clashes_with(first))
+            severity = error_if(entry.conflicts_with(first))
             message = f"{entry}, here and at line {first.line}."
-            yield Problem(
-                "duplicate", severity, entry.line, message, (entry.key, counts[entry.key])
-            )
+            yield Problem("duplicate", severity, entry.line, message, entry.key)
 
 
 def findings(change: Change) -> Iterator[Finding]:
-    """New registrations that another file already makes in the same registry."""
+    """Find new registrations that another file already makes in the same registry."""
     added = []
-    for file in change.files:
-        if file.path.endswith(".py"):
-            old = _registrations(python.parse(file.earlier.content)) if file.earlier else []
-            keys = {entry.key for entry in old}
-            new = _registrations(python.parse(file.content))
-            added += [(file.path, entry) for entry in new if entry.key not in keys]
+    for file in change.files(".py"):
+        old = {entry.key for entry in _registrations(file.old_content)}
+        added += [(file.path, e) for e in _registrations(file.content) if e.key not in old]
     tree = change.after
     reported = set()
     for other in files_with(tree, (entry.names[0] for _, entry in added), [".py"]):
@@ -70,23 +62,26 @@ def findings(change: Change) -> Iterator[Finding]:
         for path, entry in added:
             if other == path or entry.registrar.rpartition(".")[2].encode() not in content:
                 continue
-            for twin in _registrations(python.parse(content)):
+            for copy in _registrations(content):
                 pair = (frozenset((path, other)), entry.names)
-                if twin.names != entry.names or pair in reported:
+                if copy.names != entry.names or pair in reported:
                     continue
                 registry = _registry(tree, path, entry)
-                if registry and registry == _registry(tree, other, twin):
+                if registry and registry == _registry(tree, other, copy):
                     reported.add(pair)
                     both_run = _is_always_imported(tree, path) and _is_always_imported(tree, other)
-                    severity = error_if(both_run and entry.clashes_with(twin))
-                    message = f"{entry}, here and at {other}:{twin.line}."
-                    yield finding(path, Problem("duplicate", severity, entry.line, message, None))
+                    severity = error_if(both_run and entry.conflicts_with(copy))
+                    message = f"{entry}, here and at {other}:{copy.line}."
+                    yield Finding("duplicate", severity, path, entry.line, message)
 
 
-def _registrations(module: python.Module) -> list[_Registration]:
-    """Those that run whenever the module is imported."""
+def _registrations(content: bytes) -> list[_RegistryCall]:
+    """Return the registrations that run whenever the module is imported."""
+    syntax = python.parse(content).syntax
+    if syntax is None:
+        return []
     found = []
-    for node in module.syntax.body if module.syntax else ():
+    for node in syntax.body:
         if isinstance(node, python.DEFINITIONS):
             found += [_read(decorator, node.name) for decorator in node.decorator_list]
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
@@ -94,7 +89,7 @@ def _registrations(module: python.Module) -> list[_Registration]:
     return [entry for entry in found if entry]
 
 
-def _read(call: ast.expr, subject: str) -> _Registration | None:
+def _read(call: ast.expr, subject: str) -> _RegistryCall | None:
     method = python.last_name(call)
     if method not in _TORCH and ("register" not in method or "unregister" in method):
         return None
@@ -111,11 +106,11 @@ def _read(call: ast.expr, subject: str) -> _Registration | None:
     # Whatever else a decorator is given may be part of the key, as a device is.
     rest = [ast.unparse(a) for a in naming if subject and not isinstance(a, ast.Constant)]
     names = (texts[0].partition("(")[0], *texts[1:], *rest)
-    return _Registration(python.dotted(call), names, subject, call.lineno)
+    return _RegistryCall(python.dotted(call), names, subject, call.lineno)
 
 
-def _registry(tree: Tree, path: str, entry: _Registration) -> tuple[str, str] | None:
-    """Where the registry is defined, and its name there."""
+def _registry(tree: Tree, path: str, entry: _RegistryCall) -> tuple[str, str] | None:
+    """Return the file that defines the registry, and its name there."""
     module = python.load(tree, path)
     root, dot, rest = entry.registrar.partition(".")
     if module is None or root in module.defined:
@@ -127,7 +122,7 @@ def _registry(tree: Tree, path: str, entry: _Registration) -> tuple[str, str] | 
 
 
 def _is_always_imported(tree: Tree, path: str) -> bool:
-    """Whether importing its package imports it, on no condition."""
+    """Whether importing its package always imports it."""
     init = posixpath.join(posixpath.dirname(path), "__init__.py")
     package = python.load(tree, init)
     if package is None or package.syntax is None:

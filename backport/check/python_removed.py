@@ -1,4 +1,4 @@
-"""Files that the pick left alone, but whose imports it took away."""
+"""Unchanged Python files that use a module, name or method that the pick removed."""
 
 import ast
 import os
@@ -6,12 +6,12 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.check import python_imports, python_names
 from backport.check.change import Change
-from backport.check.problem import Problem, error_if, finding, introduced
+from backport.check.problem import error_if, new_findings
 from backport.git import Tree
 from backport.model import Finding
 from backport.source import python
@@ -31,23 +31,23 @@ class _Loss(Struct, frozen=True):
 
 def findings(change: Change) -> Iterator[Finding]:
     losses = _with_star_importers(change.after, list(_losses(change)))
-    changed = {file.path for file in change.files}
+    changed = set(change.paths)
     for path in files_with(change.after, (n for loss in losses for n in loss.names), [".py"]):
         content = change.after.read(path) or b""
         if path in changed or not any(_may_need(path, content, loss) for loss in losses):
             continue
         file = change.file(path)
-        found = introduced(python_imports.problems, file)
+        found = new_findings(python_imports.problems, file)
         if "*" in python.parse(content).imported or path.endswith("__init__.py"):
-            found += introduced(python_names.problems, file)
+            found += new_findings(python_names.problems, file)
         for item in found:
             message = f"{item.message} The pick removed it."
-            yield msgspec.structs.replace(item, kind="removed-symbol", message=message)
+            yield replace(item, kind="removed-symbol", message=message)
     yield from _removed_methods(change)
 
 
 def _losses(change: Change) -> Iterator[_Loss]:
-    for path in change.old_paths((".py",)):
+    for path in change.old_paths(".py"):
         module = _module_path(path)
         if path not in change.after:
             folder, name = posixpath.split(module)
@@ -58,10 +58,12 @@ def _losses(change: Change) -> Iterator[_Loss]:
 
 
 def _with_star_importers(tree: Tree, losses: list[_Loss]) -> list[_Loss]:
-    """Whoever star-imports a module loses what that module lost."""
+    """Add each module that star-imports one of these, since it loses the same names."""
+    if not losses:
+        return []
     modules = modules_of(tree)
     importers: dict[str | None, set[str]] = {}
-    for path in files_with(tree, ["import *"], [".py"], whole_words=False) if losses else ():
+    for path in files_with(tree, ["import *"], [".py"], whole_words=False):
         for source, names in _IMPORT.findall(tree.read(path) or b""):
             if source and names.startswith(b"*"):
                 name = source.decode().lstrip(".")
@@ -74,7 +76,7 @@ def _with_star_importers(tree: Tree, losses: list[_Loss]) -> list[_Loss]:
 
 
 def _may_need(path: str, content: bytes, loss: _Loss) -> bool:
-    """A look at the text, which spares parsing most files that hold one of the words."""
+    """Whether the text may use a lost name. This avoids parsing most files."""
     names = b"|".join(re.escape(os.fsencode(n)) for n in loss.names if os.fsencode(n) in content)
     if not names:
         return False
@@ -108,12 +110,12 @@ def _lost_names(change: Change, path: str) -> set[str]:
     new = python.load(change.after, modules_of(change.after).at(_module_path(path)).file or "")
     if old is None or new is None or new.syntax is None:
         return set()
-    lost = {*old.defined, *old.imported} - {*new.defined, *new.imported, "*"}
+    lost = old.names - new.names - {"*"}
     stars = {str(star) for star in new.imported.get("*", [])}
     if any(str(star) not in stars for star in old.imported.get("*", [])):
         lost |= modules_of(change.before).starred_names(path)
     if new.exports is not None:  # A star import no longer gives what left `__all__`.
-        lost |= (old.exports or {*old.defined, *old.imported}) - new.exports
+        lost |= (old.exports or old.names) - new.exports
     return lost
 
 
@@ -123,10 +125,10 @@ class _Method(Struct, frozen=True):
     has_bases: bool
 
 
-def _methods(module: python.Module | None) -> set[_Method]:
+def _methods(module: python.Module) -> set[_Method]:
     return {
         _Method(node.name, item.name, any(python.dotted(base) != "object" for base in node.bases))
-        for node, _ in (module.statements if module else ())
+        for node, _ in module.statements
         if isinstance(node, ast.ClassDef)
         for item in node.body
         if isinstance(item, python.FUNCTIONS) and not item.name.startswith("__")
@@ -134,12 +136,12 @@ def _methods(module: python.Module | None) -> set[_Method]:
 
 
 def _removed_methods(change: Change) -> Iterator[Finding]:
-    """Calls through `self` or the class of a method that nothing defines any more."""
+    """Find calls through `self` or the class of a method that nothing defines any more."""
     removed: dict[str, tuple[str, _Method]] = {}
-    for path in change.old_paths((".py",)):
-        new = python.load(change.after, path)
-        if new and new.syntax:
-            for method in _methods(python.load(change.before, path)) - _methods(new):
+    for path in change.old_paths(".py"):
+        old, new = python.load(change.before, path), python.load(change.after, path)
+        if old and new and new.syntax:
+            for method in _methods(old) - _methods(new):
                 removed[method.name] = (path, method)
     holders = {
         path: change.after.read(path) or b"" for path in files_with(change.after, removed, [".py"])
@@ -169,12 +171,7 @@ def _calls(module: python.Module, path: str, home: str, method: _Method) -> Iter
             certain = inside and receiver == "self" and b"__getattr__" not in module.content
             certain = certain and not any(owner.bases or owner.decorator_list for owner in owners)
             if certain or receiver in ("self", "cls", method.owner) or not method.has_bases:
-                message = (
-                    f"`{method.name}` is used here, but the pick removed it from `{method.owner}`."
-                )
-                severity = error_if(certain)
-                yield finding(
-                    path,
-                    Problem("removed-symbol", severity, node.lineno, message, None, method.name),
-                )
+                name, line = method.name, node.lineno
+                message = f"`{name}` is used here, but the pick removed it from `{method.owner}`."
+                yield Finding("removed-symbol", error_if(certain), path, line, message, name)
                 return

@@ -5,11 +5,10 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-from backport.check.problem import File, Problem
-from backport.model import UNCHECKED
+from backport.check.problem import File, Problem, not_checked
 from backport.source import python
 
-# Lines that only a later Python accepts, with the version that began to.
+# Lines that only a later Python accepts, with the first version that does.
 _NEWER = (
     ((3, 11), rb"^except\s*\*|\w\[(.*,\s*)?\*\w|\*\w+\s*:\s*\*\w"),
     ((3, 12), rb"^type\s+\w+\s*[=\[]|^(async\s+)?(def|class)\s+\w+\s*\["),
@@ -26,27 +25,22 @@ def problems(file: File) -> Iterator[Problem]:
     error = module.error or (None if file.path.endswith(".pyi") else _compile_error(module))
     if error is None:
         if module.syntax is None:
-            yield _unchecked(file, None, "it is nested too deeply to parse")
+            yield not_checked(file, "it is nested too deeply to parse")
         return
     line = file.text_at(error.lineno)
     if any(sys.version_info < v and re.search(form, line[:_LONGEST_LINE]) for v, form in _NEWER):
         running = f"{sys.version_info.major}.{sys.version_info.minor}"
         reason = f"it may need a newer Python than the {running} that runs backport ({error.msg})"
-        yield _unchecked(file, error.lineno, reason)
-    elif module.error and file.earlier and python.parse(file.earlier.content).error:
-        yield _unchecked(file, error.lineno, f"it did not parse before either ({error.msg})")
+        yield not_checked(file, reason, error.lineno)
+    elif module.error and python.parse(file.old_content).error:
+        yield not_checked(file, f"it did not parse before either ({error.msg})", error.lineno)
     else:
         message = f"Not valid Python: {error.msg}."
         yield Problem("syntax", "error", error.lineno, message, line)
 
 
-def _unchecked(file: File, line: int | None, reason: str) -> Problem:
-    # Keyed by content: each change to a file that we cannot read goes unchecked anew.
-    return Problem(UNCHECKED, "warning", line, f"Not checked: {reason}.", file.content)
-
-
 def _compile_error(module: python.Module) -> SyntaxError | None:
-    """What only the compiler rejects, such as a repeated keyword or a stray `return`."""
+    """Return an error that only the compiler finds, such as `return` outside a function."""
     if module.syntax is None:
         return None
     try:

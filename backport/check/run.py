@@ -1,14 +1,13 @@
 """Chooses the checks for each changed file, and for the files that depend on them."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from importlib import import_module
-
-from msgspec import Struct
 
 from backport.check import markers
 from backport.check.change import Change
-from backport.check.problem import File, introduced
+from backport.check.problem import File, downgrade_in_samples, new_findings
 from backport.errors import GitError
 from backport.git import Repo, Tree
 from backport.limits import LARGEST_PARSED, MIB
@@ -16,28 +15,21 @@ from backport.model import UNCHECKED, Finding, TreeId
 from backport.source import python
 from backport.source.file_types import Language, file_type
 
-
-class _Checks(Struct, frozen=True):
-    """Names of modules of this package. Each is imported when a pick first needs it."""
-
-    in_file: str
-    """Their `problems` reads one file."""
-    across_files: str = ""
-    """Their `findings` reads the whole change."""
-
-
-_ACROSS_CPP = "cpp_includes cpp_duplicates cpp_symbols compiled_ops"
-_LANGUAGES: dict[Language | None, _Checks] = {
-    "python": _Checks(
-        "python_syntax python_imports python_names python_duplicates python_registrations",
-        "python_removed python_registrations compiled_ops",
-    ),
-    "cpp": _Checks("cpp_includes cpp_syntax cpp_duplicates", _ACROSS_CPP),
-    "cpp-like": _Checks("cpp_includes", _ACROSS_CPP),
-    "yaml": _Checks("yaml_syntax"),
-    "toml": _Checks("toml_syntax"),
-    None: _Checks(""),
+# Both tables name modules of this package. Each is imported when a pick first needs it.
+_FILE_CHECKS: dict[Language | None, str] = {
+    "python": "python_syntax python_imports python_names python_duplicates python_registrations",
+    "cpp": "cpp_includes cpp_syntax cpp_duplicates",
+    "cpp-like": "cpp_includes",
+    "yaml": "yaml_syntax",
+    "toml": "toml_syntax",
 }
+"""Their function `problems` reads one file."""
+_CHANGE_CHECKS: dict[Language | None, str] = {
+    "python": "python_removed python_registrations compiled_ops",
+    "cpp": "cpp_includes cpp_duplicates cpp_symbols compiled_ops",
+    "cpp-like": "cpp_includes cpp_duplicates cpp_symbols compiled_ops",
+}
+"""Their function `findings` reads the whole change."""
 
 
 def check(before: Tree, after: Tree, sources: Sequence[Tree] = ()) -> list[Finding]:
@@ -54,21 +46,22 @@ def check(before: Tree, after: Tree, sources: Sequence[Tree] = ()) -> list[Findi
 def _check(repo: Repo, *trees: TreeId) -> list[Finding]:
     before, after, *sources = (Tree(repo, tree) for tree in trees)
     change = Change(before, after, sources)
-    findings = []
+    findings: list[Finding] = []
     for path in change.paths:
-        findings += _or_unchecked(partial(_in_changed_file, change, path), path)
+        with _report_git_error(findings, path):
+            findings += _in_file(change.file(path))
     # A file that cannot be read seems to have lost all its definitions.
     change.leave_out({finding.path for finding in findings if _is_unreadable(finding)})
-    users = {
+    checks = {
         name: diff.path
         for diff in reversed(change.diffs)
         for path in (diff.old_path, diff.path)
-        for name in ("build_rules", *_LANGUAGES[file_type(path).language].across_files.split())
+        for name in ("build_rules", *_CHANGE_CHECKS.get(file_type(path).language, "").split())
     }
-    for name, path in users.items():
-        findings += _or_unchecked(
-            partial(import_module(f"{__package__}.{name}").findings, change), path
-        )
+    for name, path in checks.items():
+        with _report_git_error(findings, path):
+            found = import_module(f"{__package__}.{name}").findings(change)
+            findings += map(downgrade_in_samples, found)
     return _in_order(findings)
 
 
@@ -79,15 +72,14 @@ def check_file(path: str, content: bytes, before: Tree) -> list[Finding]:
     return _in_order(_in_file(File(path, content, before, (), earlier, before)))
 
 
-def _or_unchecked(find: Callable[[], Iterable[Finding]], path: str) -> list[Finding]:
-    """Run one check. If it cannot finish, keep what it found and add a finding that says so."""
-    findings: list[Finding] = []
+@contextmanager
+def _report_git_error(findings: list[Finding], path: str) -> Iterator[None]:
+    """If git stops a check, keep what it found and add a finding that says so."""
     try:
-        findings.extend(find())
+        yield
     except GitError as error:
         message = f"A check could not finish: {error.cause} {error.next_step}".strip()
         findings.append(Finding(UNCHECKED, "warning", path, None, message))
-    return findings
 
 
 def _is_unreadable(finding: Finding) -> bool:
@@ -99,22 +91,18 @@ def _in_order(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(set(findings), key=lambda f: (f.severity, f.path, f.line or 0, f.message))
 
 
-def _in_changed_file(change: Change, path: str) -> list[Finding]:
-    return _in_file(change.file(path))
-
-
 def _in_file(file: File) -> list[Finding]:
-    findings = introduced(markers.problems, file)
-    names = _LANGUAGES[file_type(file.path).language].in_file.split()
+    findings = new_findings(markers.problems, file)
+    names = _FILE_CHECKS.get(file_type(file.path).language, "").split()
     if not names or any(finding.severity == "error" for finding in findings):
         return findings
     if len(file.content) > LARGEST_PARSED:
         message = f"Only checked for conflict markers: it is over {LARGEST_PARSED // MIB} MiB."
         return [*findings, Finding(UNCHECKED, "warning", file.path, None, message)]
-    parsed = []
+    parsed: list[Finding] = []
     for name in names:
-        problems = import_module(f"{__package__}.{name}").problems
-        parsed += _or_unchecked(partial(introduced, problems, file), file.path)
+        with _report_git_error(parsed, file.path):
+            parsed += new_findings(import_module(f"{__package__}.{name}").problems, file)
     if file.earlier and parsed and not _is_readable(file.earlier):
         # Its older faults are unknown, so only new lines count.
         old_lines = {line.strip() for line in file.earlier.content.split(b"\n")}

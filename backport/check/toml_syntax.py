@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import msgspec.toml
 
-from backport.check.data_files import invalid, too_deep
-from backport.check.problem import File, Problem
+from backport.check.data_files import invalid
+from backport.check.problem import File, Problem, not_checked
 
 
 def problems(file: File) -> Iterator[Problem]:
     try:
         msgspec.toml.decode(file.content.decode("utf-8-sig"))
     except RecursionError:
-        yield too_deep(file)
+        yield not_checked(file, "nested too deeply")
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         place = re.search(r"at line (\d+)", str(error))
         line = int(place[1]) if place else None

@@ -1,7 +1,5 @@
 """YAML that does not parse, and keys that appear twice."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 
@@ -9,8 +7,8 @@ import yaml
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backport.check.data_files import TEMPLATE, invalid, too_deep
-from backport.check.problem import File, Problem, error_if
+from backport.check.data_files import TEMPLATE, invalid
+from backport.check.problem import File, Problem, error_if, not_checked
 
 _DEEPEST = 200
 
@@ -25,17 +23,20 @@ class _Collection(Struct):
 
 def problems(file: File) -> Iterator[Problem]:
     try:
-        yield from _judge_repeats(file, list(_yaml_events(file)))
+        yield from _downgrade_repeats(file, list(_read_events(file)))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         reason = error.problem or "it does not parse"
-        yield too_deep(file) if "depth" in reason else invalid(file, problems, "YAML", line, reason)
+        if "depth" in reason:
+            yield not_checked(file, "nested too deeply")
+        else:
+            yield invalid(file, problems, "YAML", line, reason)
     except yaml.YAMLError as error:
         yield invalid(file, problems, "YAML", None, str(error).partition("\n")[0])
 
 
-def _judge_repeats(file: File, found: list[Problem]) -> Iterator[Problem]:
-    """Some tools merge repeated keys, so a repeat that the source commit has too may be meant."""
+def _downgrade_repeats(file: File, found: list[Problem]) -> Iterator[Problem]:
+    """Only warn of a repeated key that the source commit has too, since some tools merge them."""
     meant = set()
     if any(problem.kind == "duplicate" for problem in found):
         for tree in file.sources:
@@ -45,8 +46,8 @@ def _judge_repeats(file: File, found: list[Problem]) -> Iterator[Problem]:
         yield replace(problem, severity="warning") if problem.key in meant else problem
 
 
-def _yaml_events(file: File) -> Iterator[Problem]:
-    """Reads events, not values: no tag is constructed and no alias is expanded."""
+def _read_events(file: File) -> Iterator[Problem]:
+    """Find problems in the parser's events, so that no tag is built and no alias is expanded."""
     anchors = set()
     open_: list[_Collection] = []
     repeats: Counter[tuple[str, ...]] = Counter()
@@ -70,16 +71,15 @@ def _yaml_events(file: File) -> Iterator[Problem]:
             if key in parent.keys:
                 path = (*parent.path, event.value)
                 repeats[path] += 1
-                message = (
-                    f"The key `{event.value}` appears twice, here and at line {parent.keys[key]}."
-                )
+                first = parent.keys[key]
+                message = f"The key `{event.value}` appears twice, here and at line {first}."
                 # Line selectors such as `# [win]` keep only one of the two.
                 certain = not TEMPLATE.search(file.content) and b"# [" not in file.text_at(line)
                 yield Problem("duplicate", error_if(certain), line, message, (path, repeats[path]))
             parent.keys.setdefault(key, line)
         if isinstance(event, yaml.CollectionStartEvent):
             if len(open_) == _DEEPEST:
-                yield too_deep(file)
+                yield not_checked(file, "nested too deeply")
                 return
             is_mapping = isinstance(event, yaml.MappingStartEvent)
             open_.append(_Collection(is_mapping, (*parent.path, parent.key)))
