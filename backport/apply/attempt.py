@@ -1,11 +1,9 @@
 """One pick: git's merge, then the rules on whatever it left."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from posixpath import basename, dirname
 
 from backport.apply.lineage import Lineage
 from backport.apply.rules.interface import Decision, FileCase
@@ -16,16 +14,14 @@ from backport.git.diff import FileDiff, changed_files
 from backport.git.merge import Merge, Unmerged
 from backport.limits import LARGEST_PARSED
 from backport.model import Finding, Resolve
-
-if TYPE_CHECKING:
-    from backport.apply.text import Draft
+from backport.phrases import short
 
 # The start of a `from` import, or a line of names that may continue one.
 _IMPORT_LINE = re.compile(rb"\s*from\s|\s+\w+(\s*,\s*\w+)*[\s,)]*(#|$)")
 
 
 class Attempt:
-    """What the rules of one tier make of a merge."""
+    """The result of applying the rules of one tier to git's merge."""
 
     def __init__(
         self,
@@ -55,45 +51,40 @@ class Attempt:
         self.notes: list[str] = []
         self._edits: dict[str, Entry | None] = {}
         for stages in merge.unmerged:
-            self._settle(stages)
+            self._resolve_conflict(stages)
         self._place_new_files()
-        self._note_drivers()
+        if merge.drivers:
+            self._record_drivers()
         self.tree = self.repo.edit_tree(merge.tree, self._edits) if self._edits else merge.tree
         if resolve != "none" and self.is_finished:
-            self._mend_imports()
+            self._fix_imports()
 
     @property
     def is_finished(self) -> bool:
         explained = self.merge.clean or bool(self._edits)
         return explained and not self.open and not self.misplaced
 
-    def under(self, resolve: Resolve) -> Attempt:
-        return Attempt(self.pick, self.changes, self.target, self.merge, self.lineage, resolve)
-
-    def change_behind(self, stages: Unmerged) -> FileDiff | None:
+    def change_for(self, stages: Unmerged) -> FileDiff | None:
         """The pick's change that a conflict is about. A rename may have given it another path."""
-        same_path = (c for c in self.changes if stages.path in (c.path, c.old_path))
-        same_blob = (
+        for change in self.changes:
+            if stages.path in (change.path, change.old_path):
+                return change
+        same_blob = [
             c
             for c in self.changes
-            if (c.new == stages.source and c.new) or (c.old == stages.base and c.old)
-        )
-        name = stages.path.rpartition("/")[2]
-        by_name = sorted(same_blob, key=lambda c: c.path.rpartition("/")[2] != name)
-        return next(same_path, by_name[0] if by_name else None)
+            if (c.new and c.new == stages.source) or (c.old and c.old == stages.base)
+        ]
+        return min(same_blob, key=lambda c: basename(c.path) != basename(stages.path), default=None)
 
-    def _settle(self, stages: Unmerged) -> None:
-        change = self.change_behind(stages)
-        if change and (
-            self._settle_text(stages, change) or self._settle_file(stages, change, True)
-        ):
-            return
-        self.open[stages] = ()
-        if change:
+    def _resolve_conflict(self, stages: Unmerged) -> None:
+        if not (change := self.change_for(stages)):
+            self.open[stages] = ()
+        elif not (self._resolve_text(stages, change) or self._resolve_file(stages, change, True)):
+            self.open[stages] = ()
             conflict = Decision(None, "conflict", "git cannot merge this file.")
             self.decisions[change.path].append(conflict)
 
-    def _settle_file(self, stages: Unmerged, change: FileDiff, conflicted: bool) -> bool:
+    def _resolve_file(self, stages: Unmerged, change: FileDiff, conflicted: bool) -> bool:
         from backport.apply.rules.order import FILE_RULES
 
         case = FileCase(
@@ -106,8 +97,8 @@ class Attempt:
                 return True
         return False
 
-    def _settle_text(self, stages: Unmerged, change: FileDiff) -> bool:
-        """False if this is no conflict of lines that we can read."""
+    def _resolve_text(self, stages: Unmerged, change: FileDiff) -> bool:
+        """Resolve what rules can in a text file. False if its conflicts cannot be read as lines."""
         from backport.apply import rerere
         from backport.apply.text import TextMerge
         from backport.diff.encoding import is_text
@@ -117,15 +108,15 @@ class Attempt:
         entry = self.repo.tree(self.merge.tree).entry(path)
         if not (entry and stages.target and stages.source):
             return False
-        modes_clash = not stages.base and stages.target.mode != stages.source.mode
-        if modes_clash or not all(each.is_file for each in (entry, *entries) if each):
+        modes_differ = not stages.base and stages.target.mode != stages.source.mode
+        if modes_differ or not all(each.is_file for each in (entry, *entries) if each):
             return False
         merged = self.repo.blob(entry.id)
         blobs = [self.repo.blob(each.id) if each else b"" for each in entries]
         if label.encode() not in merged or not all(map(is_text, blobs)):
             return False
         if self.resolve != "none" and rerere.has_resolutions(self.repo):
-            content = rerere.replay(self.repo, path, (self.as_configured, self.merge))
+            content = rerere.replay(self.repo, path, (self._as_configured, self.merge))
             if content is not None:
                 self._edits[path] = Entry(entry.mode, self.repo.write_blob(content))
                 reason = "A resolution that git rerere had recorded was replayed."
@@ -133,26 +124,25 @@ class Attempt:
                 return True
         if max(map(len, blobs)) > LARGEST_PARSED:
             return False
-        text = TextMerge(
-            self.lineage, (path, change.old_path), blobs, label, partial(self._check, path)
-        )
+        check = partial(self._check, path)
+        text = TextMerge(self.lineage, (path, change.old_path), blobs, label, check)
         draft = text.resolve(merged, self.resolve)
-        if draft is None or (self.resolve == "none" and not self._git_agrees(draft, path)):
+        if draft is None:
             return False
-        short = self.pick.commit.sha[:9]
-        content = text.content(draft, ("target", f"parent of {short}", short))
+        # Showing the base makes git leave a few conflicts that it would otherwise resolve.
+        only_git = self.resolve == "none" and not draft.regions
+        if only_git and any(file.path == path for file in self._as_configured.unmerged):
+            return False
+        sha = short(self.pick.commit.sha)
+        content = text.content(draft, ("target", f"parent of {sha}", sha))
         self._edits[path] = Entry(entry.mode, self.repo.write_blob(content))
-        self.decisions[change.path] += [*draft.decisions, *draft.open_decisions()]
+        self.decisions[change.path] += draft.with_conflicts().decisions
         if draft.regions:
             self.open[stages] = draft.regions
         return True
 
-    def _git_agrees(self, draft: Draft, path: str) -> bool:
-        """Showing the base makes git leave a few conflicts that it would otherwise settle."""
-        return bool(draft.regions) or all(f.path != path for f in self.as_configured.unmerged)
-
     @cached_property
-    def as_configured(self) -> Merge:
+    def _as_configured(self) -> Merge:
         """The merge in the user's own conflict style."""
         from backport.git.merge import merge_trees
 
@@ -173,20 +163,18 @@ class Attempt:
         merged = Tree(self.repo, self.merge.tree)
         taken = {stages.path for stages in self.merge.unmerged}
         for change in self.changes:
-            folder = change.path.rpartition("/")[0]
-            if change.old or change.path in taken or change.path not in merged:
-                continue
-            if folder in self.target:
+            is_new = not change.old and change.path not in taken and change.path in merged
+            if not is_new or dirname(change.path) in self.target:
                 continue
             stages = Unmerged(change.path, None, None, change.new)
-            if not self._settle_file(stages, change, False) and not (self.merge.clean or taken):
+            if not self._resolve_file(stages, change, False) and not (self.merge.clean or taken):
                 self.misplaced.append(change.path)
                 reason = "The target split its folder among others."
                 self.decisions[change.path].append(Decision(None, "conflict", reason))
 
-    def _note_drivers(self) -> None:
+    def _record_drivers(self) -> None:
         unmerged = {stages.path for stages in self.merge.unmerged}
-        for change in self.changes if self.merge.drivers else ():
+        for change in self.changes:
             paths = [change.path, change.old_path]
             if change.old and not any(path in self.target for path in paths):
                 paths = [self._target_names.get(change.old_path, change.path)]
@@ -203,28 +191,27 @@ class Attempt:
         files = changed_files(self.repo, self.parent.id, self.target.id, renames=True)
         return {file.old_path: file.path for file in files}
 
-    def _mend_imports(self) -> None:
+    def _fix_imports(self) -> None:
         changes = [change for change in self.changes if _may_add_import(change)]
         if not changes:
             return
         from backport.apply.rules import moved_import
 
         tree, source = Tree(self.repo, self.tree), Tree(self.repo, self.pick.commit.tree)
-        edits: dict[str, Entry | None] = {}
         for change in changes:
             entry = tree.entry(change.path)
-            if not entry or not (mended := moved_import.mend(tree, self.target, source, change)):
+            fixed = entry and moved_import.fix_imports(tree, self.target, source, change)
+            if not (entry and fixed):
                 continue
             if self.resolve == "all":
-                edits[change.path] = Entry(entry.mode, self.repo.write_blob(mended[0]))
-                self.decisions[change.path] += mended[1]
+                entry = Entry(entry.mode, self.repo.write_blob(fixed[0]))
+                self.tree = self.repo.edit_tree(self.tree, {change.path: entry})
+                self.decisions[change.path] += fixed[1]
             else:
                 self.notes.append(
                     f"--resolve all would rewrite an import of {change.path} that does not "
                     f"resolve (rule {moved_import.NAME})."
                 )
-        if edits:
-            self.tree = self.repo.edit_tree(self.tree, edits)
 
 
 def _may_add_import(change: FileDiff) -> bool:

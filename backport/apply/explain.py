@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from backport.apply.attempt import Attempt
 from backport.apply.lineage import FileCommit, causes
 from backport.diff.encoding import is_text
@@ -13,19 +11,20 @@ from backport.limits import LARGEST_PARSED
 from backport.model import Conflict, ConflictedFile
 
 _MOST_COMMITS = 5
-MOST_FILES_TRACED = 50
+_MOST_FILES_TRACED = 50
 
 
 def explain(attempt: Attempt) -> Conflict:
+    lineage = attempt.lineage
     files = []
     for number, (stages, regions) in enumerate(attempt.open.items()):
-        file = ConflictedFile(stages.path, _reason(attempt, stages, regions))
-        if number < MOST_FILES_TRACED:
-            change = attempt.change_behind(stages)
-            theirs = attempt.lineage.unpicked(change.old_path if change else stages.path)
-            ours = _causes(attempt.lineage.on_target(stages.path), regions)
-            file = replace(file, target_commits=ours, source_commits=_causes(theirs, regions))
-        files.append(file)
+        ours, theirs = [], []
+        if number < _MOST_FILES_TRACED:
+            change = attempt.change_for(stages)
+            ours = _causes(lineage.on_target(stages.path), regions)
+            theirs = _causes(lineage.unpicked(change.old_path if change else stages.path), regions)
+        reason = _reason(attempt, stages, regions)
+        files.append(ConflictedFile(stages.path, reason, ours, theirs))
     reason = "It is new, and the target split its folder among others. Move it where it belongs."
     files += [ConflictedFile(path, reason) for path in attempt.misplaced]
     if not files:
@@ -38,8 +37,8 @@ def _reason(attempt: Attempt, stages: Unmerged, regions: Sequence[Region]) -> st
     base, target, source = stages.base, stages.target, stages.source
     if regions and base:
         places = ", ".join(str(region.target_at + 1) for region in regions[:_MOST_COMMITS])
-        places += " and more" * (len(regions) > _MOST_COMMITS)
-        return f"The target differs where the pick changes it, near line {places}."
+        more = " and more" if len(regions) > _MOST_COMMITS else ""
+        return f"The target differs where the pick changes it, near line {places}{more}."
     if target and source:
         entries = [entry for entry in (base, target, source) if entry]
         texts = [attempt.repo.blob(entry.id) for entry in entries if entry.is_file]
@@ -51,9 +50,8 @@ def _reason(attempt: Attempt, stages: Unmerged, regions: Sequence[Region]) -> st
         if driver := attempt.merge.drivers.get(stages.path):
             return f"Both sides {what} it, and its merge driver, {driver}, left a conflict."
         if max(map(len, texts)) > LARGEST_PARSED:
-            return (
-                f"Both sides {what} it, and rules read no file over {LARGEST_PARSED // 2**20} MiB."
-            )
+            limit = LARGEST_PARSED // 2**20
+            return f"Both sides {what} it, and rules read no file over {limit} MiB."
         if base:
             return "Both sides changed it, and its conflicts are too many or too unclear for rules."
         return "Both sides added it."
@@ -71,11 +69,13 @@ def _causes(changes: list[FileCommit], regions: Sequence[Region]) -> list[str]:
 
 
 def _helpful_rules(attempt: Attempt) -> list[str]:
+    """The other rules that `--resolve all` would use."""
     if attempt.resolve == "all":
         return []
+    inputs = attempt.pick, attempt.changes, attempt.target, attempt.merge, attempt.lineage
+    return sorted(_rules_used(Attempt(*inputs, "all")) - _rules_used(attempt))
 
-    def rules(each: Attempt) -> set[str]:
-        decisions = [d for found in each.decisions.values() for d in found]
-        return {d.rule for d in (*decisions, *each.replayed.values()) if d.rule}
 
-    return sorted(rules(attempt.under("all")) - rules(attempt))
+def _rules_used(attempt: Attempt) -> set[str]:
+    decisions = [decision for found in attempt.decisions.values() for decision in found]
+    return {d.rule for d in (*decisions, *attempt.replayed.values()) if d.rule}

@@ -1,27 +1,28 @@
-"""Splits a region into the smallest pieces that can be settled apart."""
+"""Splits a region into the smallest pieces that can be resolved separately."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 from backport.diff.edits import Edit, edits
-from backport.diff.lines import Lines, likeness
+from backport.diff.lines import Lines, similarity
 from backport.diff.markers import Region
 
 _SAME_LINE = 0.5
-"""The likeness at which a new line counts as an edit of an old one."""
+"""The similarity at which a new line counts as an edit of an old one."""
 _MOST_PAIRS = 10_000
 
 
-def split_lines_apart(region: Region) -> list[Region]:
-    """Pieces that cover the region. In most, one side alone differs from the base."""
+def split_region(region: Region) -> list[Region]:
+    """Split a region into pieces. In most of them, only one side differs from the base."""
     ours, theirs = _line_edits(region.base, region.target), _line_edits(region.base, region.source)
-    return list(split(region, ours, theirs, join_gaps=True))
+    return list(split_by_edits(region, ours, theirs, join_gaps=True))
 
 
-def split(
+def split_by_edits(
     region: Region, ours: Sequence[Edit], theirs: Sequence[Edit], *, join_gaps: bool = False
 ) -> Iterator[Region]:
-    """Group the target's and the pick's edits where they overlap.
+    """Yield a piece for each group of overlapping edits, and for the lines between groups.
 
     With `join_gaps`, an insertion of the pick's joins lines beside it that the target lacks.
     """
@@ -38,30 +39,25 @@ def split(
             groups[-1].append((edit, side))
         else:
             groups.append([(edit, side)])
-    position, target_at, source_at = 0, 0, 0
-
-    def piece(end: int, group: list[tuple[Edit, int]]) -> Region:
-        nonlocal position, target_at, source_at
-        sizes = [end - position] * 2
-        for edit, side in group:
-            sizes[side] += (edit.new_end - edit.new_start) - (edit.end - edit.start)
-        found = Region(
-            region.base[position:end],
-            region.target[target_at : target_at + sizes[0]],
-            region.source[source_at : source_at + sizes[1]],
-            region.base_at + position,
-            region.target_at + target_at,
-            region.source_at + source_at,
-        )
-        position, target_at, source_at = end, target_at + sizes[0], source_at + sizes[1]
-        return found
-
+    # A cut is a line of the base, and how many lines the target and the pick gained above it.
+    cuts, gained = [(0, 0, 0)], [0, 0]
     for group in groups:
-        if group[0][0].start > position:
-            yield piece(group[0][0].start, [])
-        yield piece(max(edit.end for edit, _ in group), group)
-    if position < len(region.base):
-        yield piece(len(region.base), [])
+        if (start := group[0][0].start) > cuts[-1][0]:
+            cuts.append((start, gained[0], gained[1]))
+        for edit, side in group:
+            gained[side] += (edit.new_end - edit.new_start) - (edit.end - edit.start)
+        cuts.append((max(edit.end for edit, _ in group), gained[0], gained[1]))
+    if cuts[-1][0] < len(region.base):
+        cuts.append((len(region.base), gained[0], gained[1]))
+    for (start, target_shift, source_shift), (end, target_gain, source_gain) in pairwise(cuts):
+        yield Region(
+            region.base[start:end],
+            region.target[start + target_shift : end + target_gain],
+            region.source[start + source_shift : end + source_gain],
+            region.base_at + start,
+            region.target_at + start + target_shift,
+            region.source_at + start + source_shift,
+        )
 
 
 def _overlap(ours: Edit, theirs: Edit, join_gaps: bool) -> bool:
@@ -74,11 +70,11 @@ def _overlap(ours: Edit, theirs: Edit, join_gaps: bool) -> bool:
 
 
 def _line_edits(old: Lines, new: Lines) -> list[Edit]:
-    """Edits in which each line that was changed, rather than replaced, stands alone."""
+    """The edits, with a separate edit for each line that was changed rather than replaced."""
     found = []
     for start, end, new_start, new_end in edits(old, new):
         position, new_position = start, new_start
-        for i, j in paired(old[start:end], new[new_start:new_end]):
+        for i, j in _similar_pairs(old[start:end], new[new_start:new_end]):
             found.append(Edit(position, start + i, new_position, new_start + j))
             position, new_position = start + i + 1, new_start + j + 1
             found.append(Edit(position - 1, position, new_position - 1, new_position))
@@ -87,8 +83,8 @@ def _line_edits(old: Lines, new: Lines) -> list[Edit]:
 
 
 @lru_cache(maxsize=64)
-def paired(old: Lines, new: Lines) -> list[tuple[int, int]]:
-    """The pairs of alike lines, in order, that are most alike in sum."""
+def _similar_pairs(old: Lines, new: Lines) -> list[tuple[int, int]]:
+    """The pairs of similar lines, in order, with the highest total similarity."""
     if len(old) * len(new) > _MOST_PAIRS:
         return []
     Best = tuple[float, list[tuple[int, int]]]
@@ -97,7 +93,7 @@ def paired(old: Lines, new: Lines) -> list[tuple[int, int]]:
         row: list[Best] = [(0.0, [])]
         for j, other in enumerate(new):
             best = max(above[j + 1], row[j], key=lambda entry: entry[0])
-            score = likeness(line, other)
+            score = similarity(line, other)
             if score >= _SAME_LINE and above[j][0] + score > best[0]:
                 best = (above[j][0] + score, [*above[j][1], (i, j)])
             row.append(best)

@@ -1,7 +1,7 @@
 """Replays resolutions that `git rerere` recorded. Its cache is only read.
 
-`git rerere` itself needs a checkout, and records each conflict that it sees. So its key is worked
-out here: the hash of each conflict's two sides, in sorted order, each ended by a zero byte.
+`git rerere` itself needs a checkout, and records each conflict that it sees. So its key is computed
+here: the hash of each conflict's two sides, in sorted order, each ended by a zero byte.
 """
 
 import hashlib

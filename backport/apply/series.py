@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from backport.apply.account import account, account_by_hand
 from backport.apply.attempt import Attempt
 from backport.apply.explain import explain
+from backport.apply.fates import hunk_fates, hunk_fates_by_hand
 from backport.apply.lineage import Lineage
 from backport.apply.values import Pick, Series, Step, Stop
 from backport.git import Repo
@@ -38,16 +38,14 @@ def apply_series(
             resolve,
         )
         if tree := resolved.get(pick.commit.sha):
-            hunks, extra_changes = account_by_hand(attempt, tree)
+            hunks, extra_changes = hunk_fates_by_hand(attempt, tree)
             series.extra_changes += extra_changes
         elif attempt.is_finished:
-            tree, hunks = attempt.tree, account(attempt)
+            tree, hunks = attempt.tree, hunk_fates(attempt)
             series.notes += attempt.notes
         else:
-            unmerged = tuple(attempt.open)
-            series.stop = Stop(
-                pick, attempt.tree, unmerged, account(attempt), partial(explain, attempt)
-            )
+            unmerged, hunks = tuple(attempt.open), hunk_fates(attempt)
+            series.stop = Stop(pick, attempt.tree, unmerged, hunks, partial(explain, attempt))
             break
         series.steps.append(Step(pick, tree, outcome_of(hunks, tree != series.tree), hunks))
         series.tree = tree

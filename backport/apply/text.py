@@ -9,18 +9,11 @@ from msgspec.structs import replace
 
 from backport.apply.candidates import Proposal, candidates
 from backport.apply.lineage import FileHistory, Lineage
-from backport.apply.rules.interface import (
-    Decision,
-    RegionCase,
-    Rewrite,
-    StructureRule,
-    TextCase,
-    span,
-)
+from backport.apply.rules.interface import Decision, RegionCase, Rewrite, StructureRule, TextCase
 from backport.apply.rules.order import STRUCTURE_RULES
 from backport.diff import markers
-from backport.diff.encoding import Form, plain
-from backport.diff.lines import Lines, split_lines
+from backport.diff.encoding import format_of, merged_format, normalised
+from backport.diff.lines import span, split_lines
 from backport.diff.markers import Chunk, Region, Sides
 from backport.git.merge import merge_texts
 from backport.model import Finding, Resolve
@@ -30,11 +23,9 @@ MOST_REGIONS = 200
 _MOST_CHECKS = 12
 _NEVER_ACCEPTED = ("syntax", "duplicate")
 
-CheckContent = Callable[[bytes], list[Finding]]
-
 
 class Draft(Struct, frozen=True):
-    """A merge of one file, with regions where it is not settled."""
+    """A merge of one file, with regions where it is not resolved."""
 
     files: Sides
     chunks: Sequence[Chunk]
@@ -46,16 +37,17 @@ class Draft(Struct, frozen=True):
     def regions(self) -> tuple[Region, ...]:
         return tuple(chunk for chunk in self.chunks if isinstance(chunk, Region))
 
-    def in_first_base(self, lines: range) -> range:
-        return range(self.origins[lines.start], self.origins[lines.stop]) if self.origins else lines
-
     def with_decisions(self, decisions: Sequence[Decision]) -> Draft:
-        moved = (
-            d if d.old is None else replace(d, old=self.in_first_base(d.old)) for d in decisions
-        )
-        return replace(self, decisions=(*self.decisions, *moved))
+        """Add decisions, with their line numbers moved back to those of the original base."""
+        found = list(self.decisions)
+        for decision in decisions:
+            if self.origins and (old := decision.old) is not None:
+                old = range(self.origins[old.start], self.origins[old.stop])
+                decision = replace(decision, old=old)
+            found.append(decision)
+        return replace(self, decisions=tuple(found))
 
-    def settled(self, choices: Sequence[Proposal | None]) -> Draft:
+    def with_choices(self, choices: Sequence[Proposal | None]) -> Draft:
         waiting = iter(choices)
         chunks = [
             choice.lines if isinstance(chunk, Region) and (choice := next(waiting)) else chunk
@@ -64,21 +56,15 @@ class Draft(Struct, frozen=True):
         decisions = [decision for choice in choices if choice for decision in choice.decisions]
         return replace(self.with_decisions(decisions), chunks=chunks)
 
-    def open_decisions(self) -> list[Decision]:
-        return [
-            Decision(
-                None,
-                "conflict",
-                "The target's lines differ from those that it changes.",
-                old=self.in_first_base(span(region.base_at, region.base)),
-                new=span(region.source_at, region.source),
-            )
-            for region in self.regions
-        ]
+    def with_conflicts(self) -> Draft:
+        """Add a decision for each region that is left."""
+        reason = "The target's lines differ from those that it changes."
+        spans = [(span(r.base_at, r.base), span(r.source_at, r.source)) for r in self.regions]
+        return self.with_decisions([Decision(None, "conflict", reason, False, *s) for s in spans])
 
 
 class TextMerge:
-    """`paths` are the file's on the target and the source. `label` opens git's markers."""
+    """Merges one file. `paths` are its target and source paths. `label` is in git's markers."""
 
     def __init__(
         self,
@@ -86,7 +72,7 @@ class TextMerge:
         paths: tuple[str, str],
         blobs: Sequence[bytes],
         label: str,
-        check: CheckContent,
+        check: Callable[[bytes], list[Finding]],
     ) -> None:
         self._lineage = lineage
         self._path, self._source_path = paths
@@ -96,8 +82,8 @@ class TextMerge:
         self._errors: dict[bytes, list[Finding]] = {}
 
     def resolve(self, merged: bytes, resolve: Resolve) -> Draft | None:
-        """None if the conflicts cannot be read, or are too many."""
-        files = Sides(*(split_lines(plain(blob)) for blob in self._blobs))
+        """Return the best draft. None if the conflicts cannot be read, or are too many."""
+        files = Sides(*(split_lines(normalised(blob)) for blob in self._blobs))
         if merged.count(self._label.encode()) > MOST_REGIONS:
             return None
         if all(b"".join(lines) == blob for lines, blob in zip(files, self._blobs, strict=True)):
@@ -107,7 +93,7 @@ class TextMerge:
         if chunks is None:
             return None
         start = Draft(files, chunks)
-        if resolve != "none" and len({Form.of(blob) for blob in self._blobs}) > 1 == len(chunks):
+        if resolve != "none" and len(chunks) == 1 and len(set(map(format_of, self._blobs))) > 1:
             reason = "The target's file differs only in its line endings or byte-order mark."
             return start.with_decisions([Decision("line-endings", "adapted", reason)])
         untouched = self._by_lines(start, "none")
@@ -123,9 +109,9 @@ class TextMerge:
         return min(drafts, key=self._rank, default=untouched)
 
     def content(self, draft: Draft, labels: tuple[str, str, str]) -> bytes:
-        form = Form.merged(*self._blobs)
-        if draft.regions:
-            form = form._replace(unterminated=form.unterminated and bool(draft.chunks[-1]))
+        form = merged_format(*self._blobs)
+        if draft.regions and not draft.chunks[-1]:
+            form = form._replace(unterminated=False)
         return form.restore(markers.render(draft.chunks, labels))
 
     def _rank(self, draft: Draft) -> tuple[bool, int]:
@@ -139,7 +125,7 @@ class TextMerge:
     def _by_structure(
         self, draft: Draft, rules: Sequence[StructureRule], resolve: Resolve
     ) -> Iterator[Draft]:
-        """The drafts that these rules lead to. The last is the one that none of them touched."""
+        """Yield the drafts that these rules give. The last is `draft` itself."""
         if not rules or not draft.regions:
             yield draft
             return
@@ -168,20 +154,20 @@ class TextMerge:
         choices = [found[0] if found else None for found in options]
         others = [(index, other) for index, found in enumerate(options) for other in found[1:]]
         for index, other in others[:_MOST_CHECKS]:
-            errors = len(self._errors_in(draft.settled(choices)))
+            errors = len(self._errors_in(draft.with_choices(choices)))
             trial = [*choices[:index], other, *choices[index + 1 :]]
-            if errors and len(self._errors_in(draft.settled(trial))) < errors:
+            if errors and len(self._errors_in(draft.with_choices(trial))) < errors:
                 choices = trial
-        return draft.settled(choices)
+        return draft.with_choices(choices)
 
     def _is_acceptable(self, draft: Draft) -> bool:
-        # With the target's side standing in for an open region, an error may be that side's.
+        # An open region is checked with the target's side, so an error may come from that side.
         return bool(draft.regions) or not any(
             error.kind.startswith(_NEVER_ACCEPTED) for error in self._errors_in(draft)
         )
 
     def _errors_in(self, draft: Draft) -> list[Finding]:
-        parts: list[Lines] = [c.target if isinstance(c, Region) else c for c in draft.chunks]
+        parts = [c.target if isinstance(c, Region) else c for c in draft.chunks]
         content = b"".join(line for part in parts for line in part)
         if content not in self._errors:
             self._errors[content] = [f for f in self._check(content) if f.severity == "error"]

@@ -1,4 +1,4 @@
-"""What the apply stage takes and gives."""
+"""The inputs and results of the apply stage."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -45,7 +45,7 @@ class Stop(Struct, dict=True):
 
     @cached_property
     def conflict(self) -> Conflict:
-        """Reads history and tries bolder rules, so a trial pick that never asks pays nothing."""
+        """Why the pick conflicts. Found on first use, because it reads history and tries rules."""
         return self.explain()
 
 

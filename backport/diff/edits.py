@@ -2,13 +2,13 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
 # difflib is quadratic or worse, so a larger gap with no unique line counts as one edit.
 _LARGEST_GAP = 250_000
-MOST_LINES_SHOWN = 400
+_MOST_LINES_SHOWN = 400
 _LONGEST_SHOWN = 2000
 
 
@@ -21,7 +21,7 @@ class Edit(NamedTuple):
     new_end: int
 
     def touches(self, start: int, end: int) -> bool:
-        """It changes one of these old lines, or inserts between two of them."""
+        """Whether it changes one of these old lines, or inserts between two of them."""
         return self.start < end and start < self.end
 
 
@@ -58,13 +58,10 @@ def matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> dict[int, int]:
                 position, new_position = start + i + 1, new_start + j + 1
             gaps.append(Edit(position, end, new_position, new_end))
         elif len(ours) * len(theirs) <= _LARGEST_GAP:
-            pairs += [(start + i, new_start + j) for i, j in _common_runs(ours, theirs)]
+            matcher = SequenceMatcher(None, ours, theirs, autojunk=False)
+            for i, j, size in matcher.get_matching_blocks():
+                pairs += [(start + i + k, new_start + j + k) for k in range(size)]
     return dict(sorted(pairs))
-
-
-def _common_runs(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
-    for i, j, size in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
-        yield from zip(range(i, i + size), range(j, j + size), strict=True)
 
 
 def _unique_anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
@@ -87,11 +84,11 @@ def _unique_anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tu
 
 
 def as_diff(removed: Sequence[bytes], added: Sequence[bytes]) -> str:
-    """Diff lines, for people to read."""
+    """Format lines as a diff for a report. Very long lines and hunks are cut."""
     rows = []
     for sign, lines in (("-", removed), ("+", added)):
-        shown = (line.rstrip(b"\r\n")[:_LONGEST_SHOWN] for line in lines[:MOST_LINES_SHOWN])
+        shown = (line.rstrip(b"\r\n")[:_LONGEST_SHOWN] for line in lines[:_MOST_LINES_SHOWN])
         rows += [sign + line.decode(errors="replace") for line in shown]
-        if len(lines) > MOST_LINES_SHOWN:
-            rows.append(f"\\ and {len(lines) - MOST_LINES_SHOWN} more lines")
+        if len(lines) > _MOST_LINES_SHOWN:
+            rows.append(f"\\ and {len(lines) - _MOST_LINES_SHOWN} more lines")
     return "\n".join(rows)

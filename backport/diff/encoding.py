@@ -1,45 +1,45 @@
-"""Takes line endings and the byte-order mark off a text, so that rules see one form."""
-
-from __future__ import annotations
+"""Removes and restores CRLF and the byte-order mark, so that rules see only one format."""
 
 from codecs import BOM_UTF8
 from typing import NamedTuple
 
 
-class Form(NamedTuple):
+class TextFormat(NamedTuple):
     bom: bool
     crlf: bool
     """Every line ends in CRLF. Mixed endings stay as they are."""
     unterminated: bool
-
-    @classmethod
-    def of(cls, content: bytes) -> Form:
-        return cls(
-            content.startswith(BOM_UTF8),
-            0 < content.count(b"\r\n") == content.count(b"\n"),
-            content.removeprefix(BOM_UTF8)[-1:] not in (b"", b"\n"),
-        )
-
-    @classmethod
-    def merged(cls, base: bytes, target: bytes, source: bytes) -> Form:
-        """The target's form, with whatever the pick changed about it."""
-        traits = zip(cls.of(base), cls.of(target), cls.of(source), strict=True)
-        return cls(*(ours if old == theirs or not base else theirs for old, ours, theirs in traits))
+    """The last line has no newline."""
 
     def restore(self, text: bytes) -> bytes:
         if self.unterminated:
             text = text.removesuffix(b"\n")
         if self.crlf:
             text = text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        return BOM_UTF8 * self.bom + text
+        return BOM_UTF8 + text if self.bom else text
 
 
-def plain(content: bytes) -> bytes:
-    form = Form.of(content)
+def format_of(content: bytes) -> TextFormat:
+    crlf = 0 < content.count(b"\r\n") == content.count(b"\n")
+    unterminated = content.removeprefix(BOM_UTF8)[-1:] not in (b"", b"\n")
+    return TextFormat(content.startswith(BOM_UTF8), crlf, unterminated)
+
+
+def merged_format(base: bytes, target: bytes, source: bytes) -> TextFormat:
+    """The target's format, with the changes that the pick made to the format."""
+    flags = zip(format_of(base), format_of(target), format_of(source), strict=True)
+    return TextFormat(*(ours if old == new or not base else new for old, ours, new in flags))
+
+
+def normalised(content: bytes) -> bytes:
+    """The text with LF line endings, a final newline and no byte-order mark."""
+    found = format_of(content)
     text = content.removeprefix(BOM_UTF8)
-    return (text.replace(b"\r\n", b"\n") if form.crlf else text) + b"\n" * form.unterminated
+    if found.crlf:
+        text = text.replace(b"\r\n", b"\n")
+    return text + b"\n" if found.unterminated else text
 
 
 def is_text(content: bytes) -> bool:
-    """A Git LFS pointer is not: its lines describe one binary file, and belong together."""
+    """Whether it can be merged by lines. A Git LFS pointer cannot: it describes one binary file."""
     return b"\0" not in content and not content.startswith(b"version https://git-lfs.")

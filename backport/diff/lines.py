@@ -9,14 +9,19 @@ Lines = tuple[bytes, ...]
 
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 _WORD = re.compile(rb"[\w\x80-\xff]+")
-# Space within a string is no layout, so a string is one token.
+# Space within a string is not layout, so a string is one token.
 _TOKEN = re.compile(rb""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w\x80-\xff]+|\S""")
 _LAYOUT = re.compile(rb"\\$|,(?=\s*[)\]}])|\s+", re.MULTILINE)
+_LONGEST_QUOTE = 80
 
 
 def split_lines(content: bytes) -> Lines:
     """Split into lines that keep their endings. As in git, a lone CR ends no line."""
     return tuple(_LINE.findall(content))
+
+
+def span(start: int, lines: Lines) -> range:
+    return range(start, start + len(lines))
 
 
 def trimmed(lines: Iterable[bytes]) -> Lines:
@@ -49,11 +54,17 @@ def words(lines: Sequence[bytes]) -> list[bytes]:
 
 
 def tokens(lines: Sequence[bytes]) -> list[bytes]:
-    """List the words, strings and signs."""
+    """List the words, strings and punctuation."""
     return _TOKEN.findall(b"\n".join(lines))
 
 
-def likeness(one: bytes, other: bytes) -> float:
+def quoted(line: bytes) -> str:
+    """Quote a line for a message, and cut it if it is long."""
+    text = line.strip().decode(errors="replace")
+    return f'"{text[:_LONGEST_QUOTE]}..."' if len(text) > _LONGEST_QUOTE else f'"{text}"'
+
+
+def similarity(one: bytes, other: bytes) -> float:
     """Measure the share of their words that two texts have in common, from 0 to 1."""
     ours, theirs = Counter(words([one])), Counter(words([other]))
     if total := ours.total() + theirs.total():

@@ -11,7 +11,7 @@ from backport.diff.edits import matches
 from backport.diff.lines import Lines, split_lines
 
 _USUAL_SIZE = 7
-_MOST_LOOKALIKES = 20
+_MOST_MARKERS_TRIED = 20
 _MARKER = re.compile(rb"(?:(?P<row><+|>+|\|+)(?: (?P<label>.*?))?|(?P<divider>=+))\r?\n?")
 _COMMIT_ID = re.compile(rb"[0-9a-f]{7}")
 
@@ -45,7 +45,7 @@ class Region(Sides, frozen=True):
 
 
 Chunk = Lines | Region
-_Reading = tuple[Sides, int]
+_Parsed = tuple[Sides, int]
 """A conflict, and the index of the line after it."""
 
 
@@ -74,32 +74,32 @@ def marker_lines(content: bytes, *, lone_dividers: bool = False) -> list[int]:
 
 
 def split(merged: bytes, label: str = "") -> list[Lines | Sides]:
-    """Split a merge into settled lines and conflicts, taking the first marker that fits."""
-    return _split(merged, label, lambda readings: next(readings, None)) or [split_lines(merged)]
+    """Split a merge into merged lines and conflicts, taking the first marker that fits."""
+    return _split(merged, label, lambda parses: next(parses, None)) or [split_lines(merged)]
 
 
 def parse(merged: bytes, label: str, files: Sides) -> list[Chunk] | None:
-    """Split a diff3 merge of `files` into settled lines and regions.
+    """Split a diff3 merge of `files` into merged lines and regions.
 
-    A file may itself hold lines that look like markers, so a reading counts only if each side of
-    it is found in its file. None if there is no such reading, or more than one.
+    A file may itself hold lines that look like markers, so a parse counts only if each side of
+    it is found in its file. None if there is no such parse, or more than one.
     """
     texts = [b"\n" + b"".join(file) for file in files]
 
-    def the_only(readings: Iterator[_Reading]) -> _Reading | None:
+    def only_valid(parses: Iterator[_Parsed]) -> _Parsed | None:
         found = [
             (sides, end)
-            for sides, end in readings
+            for sides, end in parses
             if all(b"\n" + b"".join(side) in text for side, text in zip(sides, texts, strict=True))
         ]
         return found[0] if len(found) == 1 else None
 
-    parts = _split(merged, label, the_only)
+    parts = _split(merged, label, only_valid)
     if parts is None:
         return None
-    places = zip(*(_places(parts, side, file) for side, file in enumerate(files)), strict=True)
+    starts = zip(*(_starts_in(parts, side, file) for side, file in enumerate(files)), strict=True)
     return [
-        Region(part.base, part.target, part.source, *next(places))
+        Region(part.base, part.target, part.source, *next(starts))
         if isinstance(part, Sides)
         else part
         for part in parts
@@ -114,7 +114,7 @@ def _markers(lines: Lines) -> Iterator[_Marker]:
 
 
 def _split(
-    merged: bytes, label: str, choose: Callable[[Iterator[_Reading]], _Reading | None]
+    merged: bytes, label: str, choose: Callable[[Iterator[_Parsed]], _Parsed | None]
 ) -> list[Lines | Sides] | None:
     lines = split_lines(merged)
     conflicts: list[list[_Marker]] = []
@@ -127,38 +127,36 @@ def _split(
     parts: list[Lines | Sides] = []
     position = 0
     for markers in conflicts:
-        if not (reading := choose(_readings(lines, markers))):
+        if not (parsed := choose(_possible_parses(lines, markers))):
             return None
-        parts += [lines[position : markers[0].index], reading[0]]
-        position = reading[1]
+        parts += [lines[position : markers[0].index], parsed[0]]
+        position = parsed[1]
     return [*parts, lines[position:]]
 
 
-def _readings(lines: Lines, markers: list[_Marker]) -> Iterator[_Reading]:
+def _possible_parses(lines: Lines, markers: list[_Marker]) -> Iterator[_Parsed]:
     """Yield each way to read the conflict that the first of `markers` opens."""
     bases = [m.index for m in markers if m.sign == b"|" and m.label]
     dividers = [m.index for m in markers if m.sign == b"="]
     ends = [m.index for m in markers if m.sign == b">" and _COMMIT_ID.match(m.label)]
-    for divider in dividers[:_MOST_LOOKALIKES]:
+    for divider in dividers[:_MOST_MARKERS_TRIED]:
         # Only the diff3 styles show the base.
-        for base in bases[:_MOST_LOOKALIKES] or [divider]:
-            for end in ends[:_MOST_LOOKALIKES]:
+        for base in bases[:_MOST_MARKERS_TRIED] or [divider]:
+            for end in ends[:_MOST_MARKERS_TRIED]:
                 if base <= divider < end:
-                    target = lines[markers[0].index + 1 : base]
-                    yield (
-                        Sides(lines[base + 1 : divider], target, lines[divider + 1 : end]),
-                        end + 1,
-                    )
+                    target, source = lines[markers[0].index + 1 : base], lines[divider + 1 : end]
+                    yield Sides(lines[base + 1 : divider], target, source), end + 1
 
 
-def _places(parts: Sequence[Lines | Sides], side: int, file: Lines) -> Iterator[int]:
-    """Where one side of each region is in its file."""
+def _starts_in(parts: Sequence[Lines | Sides], side: int, file: Lines) -> Iterator[int]:
+    """Yield the line of `file` at which this side of each region starts."""
     view: list[bytes] = []
     spans = []
     for part in parts:
         if isinstance(part, Sides):
-            spans.append((len(view), list(part)[side]))
-        view += spans[-1][1] if isinstance(part, Sides) else part
+            part = list(part)[side]
+            spans.append((len(view), part))
+        view += part
     aligned = matches(view, file)
     known = list(aligned)
     for start, lines in spans:
@@ -180,7 +178,7 @@ def _nearest(run: Lines, file: Lines, estimate: int) -> int | None:
 
 
 def render(chunks: Sequence[Chunk], labels: tuple[str, str, str]) -> bytes:
-    """The text, with markers labelled for the target, the base and the source."""
+    """Write the text, with markers labelled for the target, the base and the source."""
     target, base, source = (label.encode() + b"\n" for label in labels)
     lines: list[bytes] = []
     for chunk in chunks:

@@ -93,7 +93,7 @@ def by_hand(repo, base, target, source, result, path="k.c"):
 @pytest.mark.parametrize(
     ("target", "source", "result", "reason"),
     [
-        ("y = x * 1.0;", "y = min(x, top);", "y = max(x * 1.0, top);", "in its own words"),
+        ("y = x * 1.0;", "y = min(x, top);", "y = max(x * 1.0, top);", "with different code"),
         ("y = clamp(x);", "long y = x;", "long y = x;", 'branch added: "y = clamp(x);"'),
         ("check(x);\ny = x;", "y = x + 1;", "y = x + 1;", 'branch added: "check(x);"'),
         ("", "y = x;\nz = y;", "y = x;\nz = y;", 'branch deleted: "y = x;"'),

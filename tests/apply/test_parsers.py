@@ -3,7 +3,7 @@
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from backport.apply.pieces import split_lines_apart
+from backport.apply.pieces import split_region
 from backport.apply.rules import name_lists
 from backport.diff import markers
 from backport.diff.edits import edits
@@ -28,7 +28,7 @@ def test_edits_turn_the_old_lines_into_the_new(old, new):
 @settings(max_examples=400)
 @given(LINES, LINES, LINES)
 def test_pieces_cover_all_three_sides(base, target, source):
-    pieces = split_lines_apart(Region(base, target, source, 0, 0, 0))
+    pieces = split_region(Region(base, target, source, 0, 0, 0))
     for side, lines in enumerate((base, target, source)):
         assert sum((list(piece)[side] for piece in pieces), ()) == lines
 

@@ -23,7 +23,7 @@ def record(project, history, resolution):
 
 
 @pytest.fixture
-def clash(repo):
+def conflict(repo):
     def file(value, shared="old"):
         return text("first", "", "", "", f"size = {value}", f"{shared} in both", "end")
 
@@ -34,8 +34,8 @@ def clash(repo):
 
 
 @pytest.mark.parametrize("style", ["merge", "diff3", "zdiff3"])
-def test_a_recorded_resolution_is_replayed_and_the_cache_is_left_alone(project, clash, style):
-    history, file = clash
+def test_a_recorded_resolution_is_replayed_and_the_cache_is_left_alone(project, conflict, style):
+    history, file = conflict
     project.git("config", "merge.conflictStyle", style)
     record(project, history, file(23, "new"))
     history.release({"f.txt": file(2, "new").replace("first", "since changed")})
@@ -47,8 +47,8 @@ def test_a_recorded_resolution_is_replayed_and_the_cache_is_left_alone(project, 
     assert files_under(project.root / ".git" / "rr-cache") == cache
 
 
-def test_none_and_a_disabled_rerere_replay_nothing(project, clash):
-    history, file = clash
+def test_none_and_a_disabled_rerere_replay_nothing(project, conflict):
+    history, file = conflict
     record(project, history, file(23, "new"))
     assert history.pick(resolve="none").stop
     project.git("config", "rerere.enabled", "false")

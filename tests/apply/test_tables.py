@@ -80,7 +80,7 @@ def test_a_table_in_a_code_block_is_not_one():
 def merge(base, target, source):
     files = Sides(*map(split_lines, (base, target, source)))
     case = TextCase("t.md", files, (Region(*files, 0, 0, 0),))
-    return next(iter(markdown_table.RULE.propose(case)), None)
+    return next(iter(markdown_table.propose(case)), None)
 
 
 SCRAPS = st.sampled_from(

@@ -5,15 +5,15 @@ import pytest
 def sources(project):
     project.fork({"a.txt": "a\n", "b.txt": "b\n", "c.txt": "c\n"})
     return [
-        project.commit("Mend a (#11)", {"a.txt": "a, mended\n"}),
-        project.commit("Mend b (#12)", {"b.txt": "b, mended\n"}),
-        project.commit("Mend c (#13)", {"c.txt": "c, mended\n"}),
+        project.commit("Fix a (#11)", {"a.txt": "a, fixed\n"}),
+        project.commit("Fix b (#12)", {"b.txt": "b, fixed\n"}),
+        project.commit("Fix c (#13)", {"c.txt": "c, fixed\n"}),
     ]
 
 
 def backport_by_hand(project, message, names):
     project.git("branch", "mine", "2.x")
-    return project.commit(message, {f"{n}.txt": f"{n}, mended\n" for n in names}, on="mine")
+    return project.commit(message, {f"{n}.txt": f"{n}, fixed\n" for n in names}, on="mine")
 
 
 def found(run):
@@ -45,8 +45,8 @@ def test_sources_may_be_a_range_and_the_release_may_have_moved_on(project, sourc
     [
         "Squashed\n\n(cherry picked from commit {1})\n(cherry picked from commit {0})",
         "Backport #12 and #11 (#20)\n\nBroken since #13.",
-        "Squashed (#20)\n\n* Mend a (#11)\n* Mend b (#12)",
-        "Squashed (#20)\n\n* Mend a\n\n* Mend b",
+        "Squashed (#20)\n\n* Fix a (#11)\n* Fix b (#12)",
+        "Squashed (#20)\n\n* Fix a\n\n* Fix b",
     ],
     ids=["trailers", "numbers", "listed numbers", "listed subjects"],
 )
@@ -58,7 +58,7 @@ def test_the_originals_are_found_from_the_message(project, sources, message):
 
 def test_the_commits_of_a_merged_pull_request_are_found(project):
     project.git("branch", "topic")
-    own = [project.commit(f"Add {n}", {f"{n}.txt": f"{n}, mended\n"}, on="topic") for n in "ab"]
+    own = [project.commit(f"Add {n}", {f"{n}.txt": f"{n}, fixed\n"}, on="topic") for n in "ab"]
     project.git("merge", "-q", "--no-ff", "-m", "Merge pull request #7 from fork/topic", "topic")
     project.git("push", "-q", "origin", "master")
     backport_by_hand(project, "Backport of #7", "a")

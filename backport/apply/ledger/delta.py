@@ -1,4 +1,4 @@
-"""What a backport did to one file, and which of it source hunks have claimed."""
+"""What a backport did to one file, and which of those lines belong to (are claimed by) a hunk."""
 
 from __future__ import annotations
 
@@ -7,11 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from msgspec import Struct
-
 from backport.diff.edits import Edit, as_diff, edits, matches
-from backport.diff.encoding import plain
-from backport.diff.lines import Lines, split_lines, trimmed, without_layout
+from backport.diff.encoding import normalised
+from backport.diff.lines import Lines, span, split_lines, trimmed, without_layout
 from backport.git.diff import DiffHunk
 from backport.model import ExtraChange
 
@@ -19,27 +17,27 @@ from backport.model import ExtraChange
 class Delta:
     def __init__(self, path: str, before: bytes, after: bytes) -> None:
         self.path = path
-        self.before = trimmed(split_lines(plain(before)))
-        self.after = trimmed(split_lines(plain(after)))
+        self.before = trimmed(split_lines(normalised(before)))
+        self.after = trimmed(split_lines(normalised(after)))
         self.edits = edits(self.before, self.after)
         self.gone = {i for edit in self.edits for i in range(edit.start, edit.end)}
         """The lines of `before` that it removed, and that no hunk has claimed."""
         self.gained = {i for edit in self.edits for i in range(edit.new_start, edit.new_end)}
-        self._places: list[dict[bytes, list[int]]] = [defaultdict(list), defaultdict(list)]
-        for places, lines, changed in zip(
-            self._places, (self.before, self.after), (self.gone, self.gained), strict=True
-        ):
-            for index in sorted(changed):
-                places[lines[index]].append(index)
+        self._removed_at: dict[bytes, list[int]] = defaultdict(list)
+        self._added_at: dict[bytes, list[int]] = defaultdict(list)
+        for index in sorted(self.gone):
+            self._removed_at[self.before[index]].append(index)
+        for index in sorted(self.gained):
+            self._added_at[self.after[index]].append(index)
 
     def claim_removal(self, line: bytes, among: range) -> bool:
-        return _claim(self._places[0].get(line, []), self.gone, among)
+        return _claim(self._removed_at.get(line, []), self.gone, among)
 
     def claim_addition(self, line: bytes, among: range) -> bool:
-        return _claim(self._places[1].get(line, []), self.gained, among)
+        return _claim(self._added_at.get(line, []), self.gained, among)
 
     def unclaimed_additions(self, line: bytes) -> list[int]:
-        return [index for index in self._places[1].get(line, []) if index in self.gained]
+        return [index for index in self._added_at.get(line, []) if index in self.gained]
 
     def unclaimed(self, edit: Edit) -> tuple[Lines, Lines]:
         return (
@@ -62,14 +60,13 @@ class Delta:
             removed, added = self.unclaimed(edit)
             if any(removed) or any(added):
                 lines = (i for i in range(edit.new_start, edit.new_end) if i in self.gained)
-                yield ExtraChange(
-                    self.path, next(lines, edit.new_start) + 1, as_diff(removed, added)
-                )
+                first = next(lines, edit.new_start)
+                yield ExtraChange(self.path, first + 1, as_diff(removed, added))
 
     def windows(self, base: Lines, source: Lines, hunks: Sequence[DiffHunk]) -> list[Window]:
-        """For each hunk, the stretch around it between lines that all four versions share."""
-        removed = {h.old_start - 1 + i for h in hunks for i in range(len(h.removed))}
-        added = {h.new_start - 1 + i for h in hunks for i in range(len(h.added))}
+        """For each hunk, the lines around it, up to lines that all four versions share."""
+        removed = {i for hunk in hunks for i in span(hunk.old_start - 1, hunk.removed)}
+        added = {i for hunk in hunks for i in span(hunk.new_start - 1, hunk.added)}
         context = zip(
             (i for i in range(len(base)) if i not in removed),
             (i for i in range(len(source)) if i not in added),
@@ -116,43 +113,28 @@ def _claim(places: list[int], unclaimed: set[int], among: range) -> bool:
     return False
 
 
-class Window(Struct, eq=False, dict=True):
-    """One stretch of a file in the pick's parent, the pick, the target and the backport."""
+class Window:
+    """One part of a file in the pick's parent, the pick, the target and the backport."""
 
-    delta: Delta
-    base: Lines
-    source: Lines
-    before_lines: range
-    after_lines: range
-
-    @cached_property
-    def before(self) -> Lines:
-        return self.delta.before[self.before_lines.start : self.before_lines.stop]
-
-    @cached_property
-    def after(self) -> Lines:
-        return self.delta.after[self.after_lines.start : self.after_lines.stop]
-
-    @cached_property
-    def edits(self) -> list[Edit]:
+    def __init__(self, delta: Delta, base: Lines, source: Lines, before: range, after: range):
+        self.delta, self.base, self.source = delta, base, source
+        self.before_lines, self.after_lines = before, after
+        self.before = delta.before[before.start : before.stop]
+        self.after = delta.after[after.start : after.stop]
+        self.is_as_picked = self.after == source
+        first = bisect_left(delta.edits, after.start, key=lambda edit: edit.new_start)
+        last = bisect_right(delta.edits, after.stop, key=lambda edit: edit.new_start)
+        self.edits = delta.edits[first:last]
         """What the backport did here."""
-        everywhere = self.delta.edits
-        first = bisect_left(everywhere, self.after_lines.start, key=lambda edit: edit.new_start)
-        last = bisect_right(everywhere, self.after_lines.stop, key=lambda edit: edit.new_start)
-        return everywhere[first:last]
 
     @cached_property
     def flattened(self) -> tuple[bytes, ...]:
-        """The parent, the pick, the target and the backport."""
+        """The parent, the pick, the target and the backport, without layout."""
         return tuple(map(without_layout, (self.base, self.source, self.before, self.after)))
 
     @cached_property
-    def had(self) -> frozenset[bytes]:
+    def before_set(self) -> frozenset[bytes]:
         return frozenset(self.before)
-
-    @cached_property
-    def is_as_picked(self) -> bool:
-        return self.after == self.source
 
     @cached_property
     def surplus(self) -> Counter[bytes]:
@@ -163,6 +145,6 @@ class Window(Struct, eq=False, dict=True):
 
     @cached_property
     def only_moved(self) -> frozenset[bytes]:
-        """Lines of which the pick leaves as many as it found, so that counting tells nothing."""
+        """The lines whose number the pick does not change, so that counting cannot find them."""
         old, new = Counter(self.base), Counter(self.source)
         return frozenset(line for line, count in old.items() if new[line] == count)

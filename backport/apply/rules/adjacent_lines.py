@@ -2,13 +2,10 @@
 
 from collections.abc import Iterator
 
-from backport.apply.rules.interface import Answer, LineRule, RegionCase, Rule
+from backport.apply.rules.interface import Answer, RegionCase
 from backport.diff.lines import Lines
 
 
-def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
-    if clash.region.target == clash.region.base:
-        yield Answer(clash.region.source, "The lines beside it differ on the target.")
-
-
-RULE: LineRule = Rule("adjacent-lines", "all", _propose)
+def propose(case: RegionCase) -> Iterator[Answer[Lines]]:
+    if case.region.target == case.region.base:
+        yield Answer(case.region.source, "The lines beside it differ on the target.")

@@ -1,14 +1,14 @@
-"""The pick removes lines, some of which the target lacks anyway."""
+"""The pick removes lines, some of which the target does not have."""
 
 from collections.abc import Iterator
 
-from backport.apply.rules.interface import Answer, LineRule, RegionCase, Rule
+from backport.apply.rules.interface import Answer, RegionCase
 from backport.diff.edits import matches
 from backport.diff.lines import Lines
 
 
-def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
-    base, target, source = clash.region
+def propose(case: RegionCase) -> Iterator[Answer[Lines]]:
+    base, target, source = case.region
     ours, theirs = matches(base, target), matches(base, source)
     if len(ours) < len(target) or len(theirs) < len(source):
         return
@@ -17,6 +17,3 @@ def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
         yield Answer(kept, "The target already lacks the lines that it removes.", "present")
     else:
         yield Answer(kept, "The target already lacked some of the lines that it removes.")
-
-
-RULE: LineRule = Rule("both-deleted", "all", _propose)

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from backport.apply.rules.interface import Answer, LineRule, RegionCase, Rule
+from backport.apply.rules.interface import Answer, RegionCase
 from backport.diff.edits import matches
-from backport.diff.lines import Lines, likeness
+from backport.diff.lines import Lines, similarity
 
 _TWO_VERSIONS = 0.9
-"""Blocks this alike are two versions of one change, and keeping both would double it."""
+"""Blocks this similar are two versions of one change, and keeping both would double it."""
 
 
-def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
-    base, target, source = clash.region
+def propose(case: RegionCase) -> Iterator[Answer[Lines]]:
+    base, target, source = case.region
     if base or not target or not source:
         return
     shared = len(matches(target, source))
@@ -19,13 +19,7 @@ def _propose(clash: RegionCase) -> Iterator[Answer[Lines]]:
         yield Answer(target, "The target inserted these lines too, among others.", "present")
     elif shared == len(target):
         yield Answer(source, "The target had inserted some of these lines already.")
-    elif clash.files.base and likeness(b"".join(target), b"".join(source)) < _TWO_VERSIONS:
-        yield Answer(
-            target + source, "It follows lines that the target inserted at the same place."
-        )
-        yield Answer(
-            source + target, "It precedes lines that the target inserted at the same place."
-        )
-
-
-RULE: LineRule = Rule("both-inserted", "all", _propose)
+    elif case.files.base and similarity(b"".join(target), b"".join(source)) < _TWO_VERSIONS:
+        others = "lines that the target inserted at the same place"
+        yield Answer(target + source, f"It follows {others}.")
+        yield Answer(source + target, f"It precedes {others}.")

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from backport.apply.rules.interface import Answer, FileCase, FileRule, Rule
+from backport.apply.rules.interface import Answer, FileCase
 from backport.git import Entry
 from backport.source.file_types import CODE_SUFFIXES
 from backport.source.search import files_with
@@ -12,42 +12,39 @@ from backport.source.search import files_with
 _NOT_SHIPPED = re.compile(
     r"(^|/)(tests?|docs?|examples?|benchmarks?)/|(^|/)test_[^/]*$|_test\.\w+$"
 )
-_TELLING_LENGTH = 20
+_SHORTEST_LINE = 20
 _CONTEXT_LINES = 3
 
 
-def _propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
+def propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
     stages, path = case.stages, case.change.old_path
     if stages.target or not stages.base or not stages.source:
         return
     is_code = path.endswith(CODE_SUFFIXES) and not _NOT_SHIPPED.search(path)
     if path not in case.lineage.fork:
-        # Code that the pick builds on, or all that it changes, calls for a prerequisite instead.
-        rest_lands = any(not c.old or c.old_path in case.target for c in case.changes)
+        # If this is code, or all that the pick changes, then a prerequisite is probably missing.
+        rest_applies = any(not c.old or c.old_path in case.target for c in case.changes)
         reason = "The target does not have this file: it was added after the fork."
-        yield Answer(None, reason, "dropped", doubtful=is_code or not rest_lands)
-    elif is_code and (home := _new_home(case)):
-        reason = f"The target deleted this file, but {home} holds the code and may need the change."
-        yield Answer(None, reason, "dropped", doubtful=True)
+        yield Answer(None, reason, "dropped", uncertain=is_code or not rest_applies)
+    elif is_code and (into := _file_code_moved_to(case)):
+        reason = f"The target deleted this file, but {into} holds the code and may need the change."
+        yield Answer(None, reason, "dropped", uncertain=True)
     else:
         yield Answer(None, "The target deleted this file.", "dropped")
 
 
-def _new_home(case: FileCase) -> str | None:
+def _file_code_moved_to(case: FileCase) -> str | None:
     """A file that has gained, since the fork, most of the lines in and around one of the hunks."""
     old = (case.parent.read(case.change.old_path) or b"").split(b"\n")
-    spots = []
+    blocks = []
     for hunk in case.change.hunks:
         start = hunk.old_start - 1
         near = old[max(start - _CONTEXT_LINES, 0) : start + len(hunk.removed) + _CONTEXT_LINES]
-        lines = {line.strip() for line in near if len(line.strip()) >= _TELLING_LENGTH}
-        spots.append({line for line in lines if not line.startswith((b"import ", b"from ", b"#"))})
-    texts = {os.fsdecode(max(spot, key=lambda line: (len(line), line))) for spot in spots if spot}
+        lines = {line.strip() for line in near if len(line.strip()) >= _SHORTEST_LINE}
+        blocks.append({line for line in lines if not line.startswith((b"import ", b"from ", b"#"))})
+    texts = {os.fsdecode(max(b, key=lambda line: (len(line), line))) for b in blocks if b}
     for path in files_with(case.target, texts, CODE_SUFFIXES, whole_words=False):
         now, then = (tree.read(path) or b"" for tree in (case.target, case.lineage.fork))
-        if any(2 * sum(line in now and line not in then for line in s) > len(s) for s in spots):
+        if any(2 * sum(line in now and line not in then for line in b) > len(b) for b in blocks):
             return path
     return None
-
-
-RULE: FileRule = Rule("deleted-file", "safe", _propose)

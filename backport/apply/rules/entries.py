@@ -8,8 +8,11 @@ from msgspec import Struct
 
 from backport.apply.rules.interface import Answer, Rewrite, TextCase
 from backport.diff.edits import Edit, edits
-from backport.diff.lines import Lines, without_space
+from backport.diff.lines import Lines, span, without_space
 from backport.source.cpp import CppFile
+
+Splice = tuple[int, int, Lines]
+"""Lines `start` to `end`, and the lines that replace them."""
 
 
 class ListEntry(Struct, frozen=True):
@@ -50,7 +53,7 @@ def list_change(
     source: Sequence[AnyEntry],
     names: Callable[[AnyEntry], set[Hashable]] = lambda entry: {entry.key},
 ) -> ListChange[AnyEntry]:
-    """Edits that share an entry or a name, such as the two halves of a move, go together."""
+    """Find the conflicting edits of entries. Edits that share an entry or a name go together."""
     groups: list[tuple[set[Hashable], list[Edit]]] = []
     for edit in edits(case.files.base, case.files.source):
         touched = _touched(base, edit.start, edit.end)
@@ -62,15 +65,13 @@ def list_change(
             links, members = links | group[0], group[1] + members
         if links:
             groups.append((links, members))
-    old_lines, new_lines = (
-        {line for entry in side for line in range(entry.start, entry.end)}
-        for side in (base, source)
-    )
+    old_lines = {line for entry in base for line in span(entry.start, entry.lines)}
+    new_lines = {line for entry in source for line in span(entry.start, entry.lines)}
     made = []
     for _, members in groups:
         spans = [(range(e.start, e.end), range(e.new_start, e.new_end)) for e in members]
-        pure = all(old_lines.issuperset(old) and new_lines.issuperset(new) for old, new in spans)
-        if pure and any(case.in_conflict(*pair) for pair in spans):
+        inside = all(old_lines.issuperset(old) and new_lines.issuperset(new) for old, new in spans)
+        if inside and any(case.in_conflict(*pair) for pair in spans):
             made += spans
     made.sort(key=lambda pair: pair[0].start)
     old = dict.fromkeys(e for lines, _ in made for e in _touched(base, lines.start, lines.stop))
@@ -110,13 +111,13 @@ def position_of(
 def _belongs_with(
     entry: ListEntry, below: ListEntry, above: ListEntry, siblings: Sequence[ListEntry]
 ) -> bool:
-    """Whether the neighbour below is the better guide, where the two are not side by side."""
+    """Whether the neighbour below shows the right place better than the one above."""
     paragraph = next(run for run in _paragraphs(siblings) if entry in run)
     near_below, near_above = (any(e.key == peer.key for e in paragraph) for peer in (below, above))
     if near_below != near_above:
         return near_below
-    alike = [SequenceMatcher(None, entry.text, other.text).ratio() for other in (below, above)]
-    return below.start < above.start and alike[0] > alike[1]
+    ratios = [SequenceMatcher(None, entry.text, other.text).ratio() for other in (below, above)]
+    return below.start < above.start and ratios[0] > ratios[1]
 
 
 def _paragraphs(entries: Sequence[ListEntry]) -> list[list[ListEntry]]:
@@ -138,8 +139,8 @@ def _sorted_around(entries: Sequence[ListEntry], index: int) -> bool:
     return len(texts) > 2 and texts == sorted(texts)
 
 
-def spliced(lines: Lines, splices: Sequence[tuple[int, int, Lines]]) -> Lines:
-    """`lines` with each `start, end, replacement` made. Insertions at one place keep order."""
+def spliced(lines: Lines, splices: Sequence[Splice]) -> Lines:
+    """Apply the splices to `lines`. Insertions at one place keep their order."""
     result: list[bytes] = []
     position = 0
     for start, end, replacement in sorted(splices, key=lambda splice: splice[:2]):
@@ -155,7 +156,7 @@ def merge_entries(
     base, target, source = map(read, case.files)
     change = list_change(case, base, source)
     old, new = ({entry.slot: entry for entry in side} for side in (change.old, change.new))
-    splices: list[tuple[int, int, Lines]] = []
+    splices: list[Splice] = []
     moved = any(old[slot].lines == new[slot].lines for slot in old.keys() & new.keys())
     if not change.made or moved or len(old) + len(new) < len(change.old) + len(change.new):
         return

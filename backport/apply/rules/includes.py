@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from backport.apply.rules.entries import ListEntry, conditions, merge_entries
-from backport.apply.rules.interface import Answer, Rewrite, Rule, StructureRule, TextCase
+from backport.apply.rules.interface import Answer, Rewrite, TextCase
 from backport.diff.lines import Lines
 from backport.source import cpp
 
@@ -20,9 +20,6 @@ def _read(lines: Lines) -> list[ListEntry]:
     ]
 
 
-def _propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
+def propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
     if any(_INCLUDE.match(line) for r in case.regions for line in r.base + r.source):
         yield from merge_entries(case, _read, "includes")
-
-
-RULE: StructureRule = Rule("includes", "safe", _propose)

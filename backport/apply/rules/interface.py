@@ -1,7 +1,7 @@
 """What a rule is given, and what it answers.
 
-A rule is a function from one subject to the answers that it can offer, best first. It offers none
-where it does not apply. The engine holds each answer to promise 2 and ranks them by the checks.
+A rule is a function that yields answers for one case, best first, and none where it does not apply.
+An answer must not undo the target's own changes (see `promise`). The checks rank the answers.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -10,14 +10,14 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Struct
 
 from backport.apply.lineage import FileHistory, Lineage
-from backport.diff.lines import Lines
+from backport.diff.lines import Lines, span
 from backport.diff.markers import Region, Sides
-from backport.git import Entry, Tree
+from backport.git import Tree
 from backport.git.diff import FileDiff
 from backport.git.merge import Unmerged
 from backport.model import Fate, Resolve
 
-Subject = TypeVar("Subject")
+AnyCase = TypeVar("AnyCase")
 Value = TypeVar("Value")
 
 
@@ -25,29 +25,8 @@ class Answer(Struct, Generic[Value], frozen=True):
     value: Value
     reason: str
     fate: Fate = "adapted"
-    doubtful: bool = False
+    uncertain: bool = False
     """This answer belongs to the tier `all`, even if its rule is safe."""
-
-
-class Rule(Struct, Generic[Subject, Value], frozen=True):
-    name: str
-    tier: Literal["safe", "all"]
-    propose: Callable[[Subject], Iterable[Answer[Value]]]
-    edits_lines: bool = False
-    """It changes words within the target's lines, so promise 2 is held word by word."""
-
-    def answers(self, subject: Subject, resolve: Resolve) -> Iterable[Answer[Value]]:
-        if resolve == "all":
-            return self.propose(subject)
-        if resolve == self.tier:
-            return (answer for answer in self.propose(subject) if not answer.doubtful)
-        return ()
-
-    def decision(
-        self, answer: Answer[Value], old: range | None = None, new: range | None = None
-    ) -> "Decision":
-        review = answer.doubtful or self.tier == "all"
-        return Decision(self.name, answer.fate, answer.reason, review, old, new)
 
 
 class Decision(Struct, frozen=True):
@@ -58,9 +37,30 @@ class Decision(Struct, frozen=True):
     reason: str
     review: bool = False
     old: range | None = None
-    """The lines of the pick's parent that it settles, from 0. None for the whole file."""
+    """The lines of the pick's parent that it resolves, from 0. None for the whole file."""
     new: range | None = None
-    """Likewise in the pick's own version."""
+    """The same lines in the pick's own version."""
+
+
+class Rule(Struct, Generic[AnyCase, Value], frozen=True):
+    name: str
+    tier: Literal["safe", "all"]
+    propose: Callable[[AnyCase], Iterable[Answer[Value]]]
+    edits_lines: bool = False
+    """It changes words within the target's lines, so its answers are checked word by word."""
+
+    def answers(self, case: AnyCase, resolve: Resolve) -> Iterable[Answer[Value]]:
+        if resolve == "all":
+            return self.propose(case)
+        if resolve == self.tier:
+            return (answer for answer in self.propose(case) if not answer.uncertain)
+        return ()
+
+    def decision(
+        self, answer: Answer[Value], old: range | None = None, new: range | None = None
+    ) -> Decision:
+        review = answer.uncertain or self.tier == "all"
+        return Decision(self.name, answer.fate, answer.reason, review, old, new)
 
 
 class FileCase(Struct, frozen=True):
@@ -71,13 +71,10 @@ class FileCase(Struct, frozen=True):
     changes: Sequence[FileDiff]
     """All that the pick changes."""
     conflicted: bool
-    """False for a new file, which git adds without a word."""
+    """False for a new file, which git adds without a conflict."""
     parent: Tree
     target: Tree
     lineage: Lineage
-
-
-FileRule = Rule[FileCase, Entry | None]
 
 
 class TextCase(Struct, frozen=True):
@@ -88,10 +85,10 @@ class TextCase(Struct, frozen=True):
     regions: tuple[Region, ...]
 
     def in_conflict(self, old: range, new: range) -> bool:
-        """Whether these lines of the base or the source meet a region."""
+        """Whether these lines of the base and the source overlap a region."""
         return any(
-            meet(old, span(region.base_at, region.base))
-            and meet(new, span(region.source_at, region.source))
+            overlap(old, span(region.base_at, region.base))
+            and overlap(new, span(region.source_at, region.source))
             for region in self.regions
         )
 
@@ -118,12 +115,8 @@ class RegionCase(Struct, frozen=True):
 LineRule = Rule[RegionCase, Lines]
 
 
-def span(start: int, lines: Lines) -> range:
-    return range(start, start + len(lines))
-
-
-def meet(one: range, other: range) -> bool:
-    """They share a line, or one is a place between lines that lies in or beside the other."""
+def overlap(one: range, other: range) -> bool:
+    """Whether they share a line, or one is empty and lies in or next to the other."""
     if one and other:
         return one.start < other.stop and other.start < one.stop
     return one.start <= other.stop and other.start <= one.stop

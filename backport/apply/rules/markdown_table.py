@@ -1,18 +1,18 @@
-"""Markdown tables, merged cell by cell. Rows go by their first cell, columns by their header."""
+"""Markdown tables, merged cell by cell. Rows match by first cell, columns by header."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TypeVar
 
 from backport.apply.rules import tables
 from backport.apply.rules.entries import spliced
-from backport.apply.rules.interface import Answer, Rewrite, Rule, StructureRule, TextCase
+from backport.apply.rules.interface import Answer, Rewrite, TextCase
 from backport.apply.rules.tables import Table, TableRow
 from backport.diff.edits import edits
 
 _SUFFIXES = (".md", ".markdown", ".mdx")
 _HEADER, _DELIMITER = "header", "delimiter"
-Key = TypeVar("Key", bound=Hashable)
+Keys = list[Hashable]
 Grid = dict[Hashable, dict[Hashable, bytes]]
 
 
@@ -20,7 +20,7 @@ class _Unmergeable(Exception):
     """Both sides changed one cell, or one side changed what the other lacks."""
 
 
-def _propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
+def propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
     if not case.path.lower().endswith(_SUFFIXES):
         return
     base, target, source = map(tables.read, case.files)
@@ -50,13 +50,13 @@ def _propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
             yield Answer(rewrite, "The target's table already has these cells.", "present")
         elif narrower:
             reason = "Its rows were added without the columns that the target's table lacks."
-            yield Answer(rewrite, reason, doubtful=True)
+            yield Answer(rewrite, reason, uncertain=True)
         else:
             yield Answer(rewrite, "It was merged into the target's table cell by cell.")
 
 
 def _counterpart(table: Table, peers: list[Table], others: list[Table]) -> Table | None:
-    """The table of `others` that is most like this one, and more so than like any of its peers."""
+    """Find the table in `others` such that it and `table` are each other's best match."""
 
     def best(one: Table, among: list[Table]) -> Table | None:
         labels = {*one.rows[0], *(row[0] for row in one.rows[2:])}
@@ -105,21 +105,20 @@ def _merge(base: Table, target: Table, source: Table) -> tuple[list[TableRow], l
 
 
 def _shortest(delimiter: bytes) -> bytes:
-    left, right = tables.alignment(delimiter)
-    return delimiter and b":" * left + b"---" + b":" * right
+    return re.sub(rb"-+", b"---", delimiter)
 
 
-def _numbered(labels: Sequence[bytes]) -> list[Hashable]:
+def _numbered(labels: Sequence[bytes]) -> Keys:
     seen: Counter[bytes] = Counter()
-    keys: list[Hashable] = []
+    keys: Keys = []
     for label in labels:
         keys.append((label, seen[label]))
         seen[label] += 1
     return keys
 
 
-def _column_keys(base: Table, side: Table) -> list[Hashable]:
-    """A header that stands where a vanished one stood, over much the same cells, is a rename."""
+def _column_keys(base: Table, side: Table) -> Keys:
+    """A key for each column. A renamed column (same place, similar cells) keeps the base's key."""
     old, new = _numbered(base.rows[0]), _numbered(side.rows[0])
     keys = list(new)
     for start, end, new_start, new_end in edits(old, new):
@@ -130,12 +129,12 @@ def _column_keys(base: Table, side: Table) -> list[Hashable]:
     return keys
 
 
-def _grid(table: Table, columns: list[Hashable], base: Table) -> Grid:
+def _grid(table: Table, columns: Keys, base: Table) -> Grid:
     first = (base.rows[0][0], 0)
     if first not in columns:
         raise _Unmergeable
     labels = [row[columns.index(first)] for row in table.rows[2:]]
-    # Rows with one label can be told apart only while none of them comes or goes.
+    # Rows with one label can be matched only if none of them is added or removed.
     old, new = Counter(row[0] for row in base.rows[2:]), Counter(labels)
     if any(max(old[label], new[label]) > 1 and old[label] != new[label] for label in old | new):
         raise _Unmergeable
@@ -144,7 +143,7 @@ def _grid(table: Table, columns: list[Hashable], base: Table) -> Grid:
     return dict(zip(keys, rows, strict=True))
 
 
-def _merge_order(base: list[Key], target: list[Key], source: list[Key]) -> list[Key]:
+def _merge_order(base: Keys, target: Keys, source: Keys) -> Keys:
     """The target's keys without those that the pick removed, and with those that it added."""
     old, new = set(base), set(source)
     if [key for key in base if key in new] != [key for key in source if key in old]:
@@ -163,6 +162,3 @@ def _merge_order(base: list[Key], target: list[Key], source: list[Key]) -> list[
             merged.insert(position, key)
             position += 1
     return merged
-
-
-RULE: StructureRule = Rule("markdown-table", "safe", _propose)

@@ -1,4 +1,4 @@
-"""An import that the pick brings does not resolve, and the target gets that name elsewhere.
+"""An import that the pick adds does not resolve, and the target gets that name elsewhere.
 
 git sees no conflict here, so this rule runs on the merged tree. Its tier is `all`.
 """
@@ -11,8 +11,8 @@ from backport.apply.rules import name_lists
 from backport.apply.rules.entries import spliced
 from backport.apply.rules.interface import Decision
 from backport.apply.rules.name_lists import NameList
-from backport.diff.encoding import Form, plain
-from backport.diff.lines import Lines, split_lines
+from backport.diff.encoding import format_of, normalised
+from backport.diff.lines import Lines, span, split_lines
 from backport.git import Tree
 from backport.git.diff import FileDiff
 from backport.source import python
@@ -21,21 +21,20 @@ from backport.source.python import Import
 from backport.source.search import files_with
 
 NAME = "moved-import"
-_MOST_FILES_ASKED = 200
-_LEAST_WIDTH = 79
+_MOST_FILES_READ = 200
 
 
-def mend(
+def fix_imports(
     tree: Tree, target: Tree, source: Tree, change: FileDiff
 ) -> tuple[bytes, list[Decision]] | None:
-    """The file of `tree` with such imports rewritten, or None if it has none."""
+    """Rewrite such imports in one file of `tree`. None if it has none."""
     module = python.load(tree, change.path)
     if module is None:
         return None
     earlier = python.load(target, change.path)
     known = {str(statement) for statement in earlier.imports} if earlier else set()
-    homes = {
-        (statement.line, statement.name): home
+    origins = {
+        (statement.line, statement.name): origin
         for statement in module.imports
         if statement.name
         and statement.guard is None
@@ -43,41 +42,45 @@ def mend(
         and modules_of(tree).resolve(change.path, statement).is_absent
         # What the source's tree lacks too is compiled or generated, and has not moved.
         and not modules_of(source).resolve(change.path, statement).is_absent
-        and (home := _home(tree, change.path, statement))
+        and (origin := _usual_module(tree, change.path, statement))
     }
-    lines = split_lines(plain(module.content))
+    if not origins:
+        return None
+    lines = split_lines(normalised(module.content))
     splices, decisions = [], []
-    for statement in name_lists.read(lines) if homes else ():
+    for statement in name_lists.read(lines):
         moved = {
-            name: home
+            name: origin
             for name in statement.names
-            if (home := homes.get((statement.start + 1, name.split()[0].decode())))
+            if (origin := origins.get((statement.start + 1, name.split()[0].decode())))
         }
         if moved and (rewritten := _rewrite(statement, moved)):
             splices.append((statement.start, statement.end, rewritten))
-            decisions += [_decision(change, name.split()[0], home) for name, home in moved.items()]
+            decisions += [_decision(change, name.split()[0], new) for name, new in moved.items()]
     if not splices:
         return None
-    return Form.of(module.content).restore(b"".join(spliced(lines, splices))), decisions
+    return format_of(module.content).restore(b"".join(spliced(lines, splices))), decisions
 
 
-def _home(tree: Tree, importer: str, broken: Import) -> str | None:
+def _usual_module(tree: Tree, importer: str, broken: Import) -> str | None:
     """The module from which at least two thirds of the files that import this name get it."""
     assert broken.name
     modules = modules_of(tree)
     votes: Counter[str] = Counter()
-    for path in files_with(tree, [broken.name], [".py"])[:_MOST_FILES_ASKED]:
+    for path in files_with(tree, [broken.name], [".py"])[:_MOST_FILES_READ]:
         module = python.load(tree, path)
-        found = set()
-        for statement in module.imports if module and path != importer else ():
-            if statement.name == broken.name and not modules.resolve(path, statement).is_absent:
-                found.add(_spelled_for(tree, importer, path, statement))
-        votes.update(filter(None, found))
-    home, count = votes.most_common(1)[0] if votes else (None, 0)
-    return home if 3 * count >= 2 * votes.total() else None
+        if module and path != importer:
+            found = {
+                _module_name_for(tree, importer, path, statement)
+                for statement in module.imports
+                if statement.name == broken.name and not modules.resolve(path, statement).is_absent
+            }
+            votes.update(filter(None, found))
+    origin, count = votes.most_common(1)[0] if votes else (None, 0)
+    return origin if 3 * count >= 2 * votes.total() else None
 
 
-def _spelled_for(tree: Tree, importer: str, path: str, statement: Import) -> str | None:
+def _module_name_for(tree: Tree, importer: str, path: str, statement: Import) -> str | None:
     """The module of another file's import, as `importer` can name it."""
     modules = modules_of(tree)
     if not statement.level:
@@ -95,16 +98,13 @@ def _rewrite(statement: NameList, moved: dict[bytes, str]) -> Lines | None:
     groups: dict[str | None, list[bytes]] = {None: []}
     for name in statement.names:
         groups.setdefault(moved.get(name), []).append(name)
-    width = max(_LEAST_WIDTH, *(len(line) - 1 for line in statement.lines))
+    width = name_lists.line_width([statement])
     lines: list[bytes] = []
-    for home, names in groups.items():
+    for origin, names in groups.items():
         first = statement.lines[0]
-        if home:
-            first = b"%sfrom %s%s" % (
-                statement.indent,
-                home.encode(),
-                first[first.find(b" import") :],
-            )
+        if origin:
+            rest = first[first.find(b" import") :]
+            first = statement.indent + b"from " + origin.encode() + rest
         model = replace(statement, lines=(first, *statement.lines[1:]))
         written = name_lists.write(model, names, width, model) if names else ()
         if written is None:
@@ -113,11 +113,10 @@ def _rewrite(statement: NameList, moved: dict[bytes, str]) -> Lines | None:
     return tuple(lines)
 
 
-def _decision(change: FileDiff, name: bytes, home: str) -> Decision:
-    reason = f"The target's files import `{name.decode()}` from `{home}`, so this one does too."
+def _decision(change: FileDiff, name: bytes, origin: str) -> Decision:
+    reason = f"The target's files import `{name.decode()}` from `{origin}`, so this one does too."
     for hunk in change.hunks:
         if any(name in line for line in hunk.added):
-            old = range(hunk.old_start - 1, hunk.old_start - 1 + len(hunk.removed))
-            new = range(hunk.new_start - 1, hunk.new_start - 1 + len(hunk.added))
+            old, new = span(hunk.old_start - 1, hunk.removed), span(hunk.new_start - 1, hunk.added)
             return Decision(NAME, "adapted", reason, True, old, new)
     return Decision(NAME, "adapted", reason, True)

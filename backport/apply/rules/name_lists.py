@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from backport.apply.rules.entries import ListEntry
 from backport.diff.lines import Lines
 
-_NOT_CODE = (tokenize.NL, tokenize.COMMENT, tokenize.ENCODING)
+DEFINITIONS = (b"def ", b"async def ", b"class ")
+_NOT_CODE = (tokenize.NL, tokenize.COMMENT, tokenize.ENCODING, tokenize.NEWLINE)
 _OPENING = re.compile(rb"\s*(?:from\b.*?\bimport\b\s*\(?|__all__[^=]*=\s*[(\[])", re.DOTALL)
 _CLOSING = {b"(": b")", b"[": b"]"}
 _INDENT = b"    "
@@ -34,10 +35,10 @@ def _indent(line: bytes) -> bytes:
 
 
 def read(lines: Lines) -> list[NameList]:
-    """Only these statements are parsed, so the file may use syntax newer than our Python's."""
+    """Find the imports and `__all__`. Nothing else is parsed, so newer syntax does no harm."""
     found = []
     try:
-        for start, end, context in _candidates(lines):
+        for start, end, context in _statements(lines):
             if parsed := _parse(b"".join(lines[start:end]).lstrip()):
                 found.append(NameList(start, lines[start:end], context, *parsed))
     except (tokenize.TokenError, SyntaxError, ValueError, LookupError):
@@ -45,7 +46,7 @@ def read(lines: Lines) -> list[NameList]:
     return found
 
 
-def _candidates(lines: Lines) -> Iterator[tuple[int, int, tuple[bytes, ...]]]:
+def _statements(lines: Lines) -> Iterator[tuple[int, int, tuple[bytes, ...]]]:
     context: tuple[bytes, ...] = ()
     header = b""
     first = None
@@ -56,12 +57,12 @@ def _candidates(lines: Lines) -> Iterator[tuple[int, int, tuple[bytes, ...]]]:
             context = context[:-1]
         elif token.type == tokenize.NEWLINE and first:
             header = lines[first.start[0] - 1].strip()
-            if header.startswith((b"def ", b"async def ", b"class ")):
+            if header.startswith(DEFINITIONS):
                 header = header.partition(b"(")[0]
             if first.string in ("from", "import", "__all__"):
                 yield first.start[0] - 1, token.start[0], context
             first = None
-        elif token.type not in (*_NOT_CODE, tokenize.NEWLINE):
+        elif token.type not in _NOT_CODE:
             first = first or token
 
 
@@ -72,9 +73,8 @@ def _parse(text: bytes) -> tuple[str, tuple[bytes, ...]] | None:
         return None
     match statements:
         case [ast.ImportFrom(module, names, level)] if names[0].name != "*":
-            return f"from {'.' * level}{module or ''}", tuple(
-                ast.unparse(n).encode() for n in names
-            )
+            imported = tuple(ast.unparse(name).encode() for name in names)
+            return f"from {'.' * level}{module or ''}", imported
         case [ast.Import() | ast.ImportFrom() as whole]:
             return ast.unparse(whole), (ast.unparse(whole).encode(),)
         case [ast.Assign([ast.Name()], value) | ast.AnnAssign(value=value)]:
@@ -86,39 +86,45 @@ def _parse(text: bytes) -> tuple[str, tuple[bytes, ...]] | None:
     return None
 
 
+def line_width(statements: Sequence[NameList]) -> int:
+    """The width at which to wrap: that of the longest line, but at least PEP 8's."""
+    return max(_USUAL_WIDTHS[0], *(len(line) - 1 for s in statements for line in s.lines))
+
+
 def write(old: NameList, names: Sequence[bytes], width: int, model: NameList) -> Lines | None:
-    """`old` with other names. None if that would cost one of its comments.
+    """Write `old` with other names. None if that would lose one of its comments.
 
     A line that grows past `width` is wrapped as `model` is.
     """
     text = b"".join(old.lines)
-    if not _OPENING.match(text) or b"\\" in text or b";" in text:
+    opening = _OPENING.match(text)
+    if not opening or b"\\" in text or b";" in text:
         return None
     quote = (b'"' if b'"' in text else b"'") if old.key == "__all__" else b""
     items = [quote + name + quote for name in names]
+    old_items = [quote + name + quote for name in old.names]
     if rows := _one_per_line(old):
         return _write_rows(old, rows, dict(zip(names, items, strict=True)))
-    if len(old.lines) > 1:
-        for limit in dict.fromkeys((width, *_USUAL_WIDTHS)):
-            # A list that a formatter filled is filled again, and any other is edited in place.
-            same = _wrap(old, [quote + name + quote for name in old.names], limit, old)
-            if b"".join(same) == text:
-                return _wrap(old, items, limit, old)
-        return _edit_in_place(old, quote, items, width)
-    return _wrap(old, items, width, model)
-
-
-def _wrap(old: NameList, items: Sequence[bytes], width: int, model: NameList) -> Lines:
-    text = b"".join(old.lines)
-    opening = _OPENING.match(text)
-    assert opening
-    head = opening[0].rstrip()
-    closing = _CLOSING.get(head[-1:], b"")
     if len(old.lines) == 1:
-        code, sign, comment = text.rstrip().partition(b"#")
+        return _wrap(old, opening[0], items, width, model)
+    for limit in dict.fromkeys((width, *_USUAL_WIDTHS)):
+        # A list that a formatter filled is filled again, and any other is edited in place.
+        if b"".join(_wrap(old, opening[0], old_items, limit, old)) == text:
+            return _wrap(old, opening[0], items, limit, old)
+    edited = _edit_in_place(old, opening[0], old_items, items, width)
+    parsed = edited and _parse(edited.lstrip())
+    return (edited,) if edited and parsed and parsed[1] == tuple(names) else None
+
+
+def _wrap(old: NameList, head: bytes, items: Sequence[bytes], width: int, model: NameList) -> Lines:
+    head = head.rstrip()
+    closing = _CLOSING.get(head[-1:], b"")
+    lone_comma = b"," if len(items) == 1 and old.key == "__all__" else b""
+    if len(old.lines) == 1:
+        code, sign, comment = old.lines[0].rstrip().partition(b"#")
         note = code[len(code.rstrip()) :] + sign + comment
-        single = b"," * (len(items) == 1 and old.key == "__all__" and closing == b")")
-        line = head + b" " * (not closing) + b", ".join(items) + single + closing
+        tail = lone_comma + closing if closing == b")" else closing
+        line = (head if closing else head + b" ") + b", ".join(items) + tail
         if len(line) <= width or note:
             return (line + note + b"\n",)
         if not closing:
@@ -127,25 +133,20 @@ def _wrap(old: NameList, items: Sequence[bytes], width: int, model: NameList) ->
     if len(style.lines) > 1 and style.lines[0].rstrip()[-1:] in _CLOSING:
         inner = old.indent + (_indent(style.lines[1]).removeprefix(style.indent) or _INDENT)
         body = _fill(inner, inner, items, 0 if _one_per_line(style) else width)
-        trailing = b"," * (b",)" in style.text or b",]" in style.text or len(items) == 1)
+        trailing = b"," if b",)" in style.text or b",]" in style.text or len(items) == 1 else b""
         return (head + b"\n", body + trailing + b"\n", old.indent + closing + b"\n")
-    single = b"," * (len(items) == 1 and old.key == "__all__")
-    return (_fill(head, b" " * len(head), items, width) + single + closing + b"\n",)
+    return (_fill(head, b" " * len(head), items, width) + lone_comma + closing + b"\n",)
 
 
-def _edit_in_place(old: NameList, quote: bytes, items: Sequence[bytes], width: int) -> Lines | None:
-    text = b"".join(old.lines)
-    opening = _OPENING.match(text)
-    assert opening
-    head, body = opening[0], text[opening.end() :]
-    present = [quote + name + quote for name in old.names]
+def _edit_in_place(
+    old: NameList, head: bytes, present: list[bytes], items: list[bytes], width: int
+) -> bytes | None:
+    body = b"".join(old.lines).removeprefix(head)
 
     def find(item: bytes) -> re.Match[bytes] | None:
         pattern = rb"(?m)(?:^|,)[ \t]*(%s)(?=\s*[,)\]#])" % re.escape(item)
-        in_code = (
-            m for m in re.finditer(pattern, body) if b"#" not in _line_up_to(body, m.start(1))
-        )
-        return next(in_code, None)
+        found = re.finditer(pattern, body)
+        return next((m for m in found if b"#" not in _line_up_to(body, m.start(1))), None)
 
     for index, item in enumerate(items):
         if item not in present:
@@ -161,17 +162,12 @@ def _edit_in_place(old: NameList, quote: bytes, items: Sequence[bytes], width: i
         if item not in items:
             if not (found := find(item)):
                 return None
-            before, after = (
-                body[: found.start(1)],
-                re.sub(rb"^[ \t]*,[ \t]*", b"", body[found.end(1) :]),
-            )
+            before = body[: found.start(1)]
+            after = re.sub(rb"^[ \t]*,[ \t]*", b"", body[found.end(1) :])
             if after.startswith(b"\n"):
                 before = before.rstrip(b" \t").removesuffix(b"\n")
             body = before + after
-    written = _parse((head + body).lstrip())
-    if not written or [quote + name + quote for name in written[1]] != list(items):
-        return None
-    return (head + body,)
+    return head + body
 
 
 def _line_up_to(text: bytes, end: int) -> bytes:
@@ -214,5 +210,7 @@ def _write_rows(old: NameList, rows: dict[bytes, int], items: dict[bytes, bytes]
         if index in following and index in rows.values():
             code = line.partition(b"#")[0].rstrip()
             line = code.removesuffix(b",") + b"," + line[len(code) :]
-        lines += [line] * (index not in removed) + following.get(index, [])
+        if index not in removed:
+            lines.append(line)
+        lines += following.get(index, [])
     return tuple(lines)

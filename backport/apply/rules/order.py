@@ -1,4 +1,4 @@
-"""The conflict rules, in the order in which they are asked. docs/conflicts.md has their figures."""
+"""The conflict rules, in the order in which they are tried. See docs/conflicts.md."""
 
 from backport.apply.rules import (
     absent_lines,
@@ -18,21 +18,30 @@ from backport.apply.rules import (
     stale_file,
     within_line,
 )
+from backport.apply.rules.interface import Rule
 
-FILE_RULES = (removed_package.RULE, deleted_file.RULE, moved_folder.RULE, stale_file.RULE)
-STRUCTURE_RULES = (markdown_table.RULE, python_names.RULE, includes.RULE, registrations.RULE)
+FILE_RULES = (
+    Rule("removed-package", "safe", removed_package.propose),
+    Rule("deleted-file", "safe", deleted_file.propose),
+    Rule("moved-folder", "all", moved_folder.propose),
+    Rule("stale-file", "safe", stale_file.propose),
+)
+STRUCTURE_RULES = (
+    Rule("markdown-table", "safe", markdown_table.propose),
+    Rule("python-names", "safe", python_names.propose),
+    Rule("includes", "safe", includes.propose),
+    Rule("registrations", "safe", registrations.propose),
+)
+_ONLY_BEHIND = Rule("only-behind", "all", only_behind.propose)
+REGION_RULES = (Rule("layout", "all", layout.propose), _ONLY_BEHIND)
+"""For a region as a whole."""
 PIECE_RULES = (
-    adjacent_lines.RULE,
-    both_deleted.RULE,
-    missing_context.RULE,
-    both_inserted.RULE,
-    within_line.RULE,
-    absent_lines.RULE,
-    only_behind.RULE,
+    Rule("adjacent-lines", "all", adjacent_lines.propose),
+    Rule("both-deleted", "all", both_deleted.propose),
+    Rule("missing-context", "all", missing_context.propose),
+    Rule("both-inserted", "all", both_inserted.propose),
+    Rule("within-line", "all", within_line.propose, edits_lines=True),
+    Rule("absent-lines", "all", absent_lines.propose),
+    _ONLY_BEHIND,
 )
 """For the pieces of a region."""
-REGION_RULES = (
-    layout.RULE,
-    only_behind.RULE,
-)
-"""For a region as a whole."""

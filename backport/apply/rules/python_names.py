@@ -3,17 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from backport.apply.rules import name_lists
-from backport.apply.rules.entries import ListChange, list_change, position_of, spliced
-from backport.apply.rules.interface import Answer, Rewrite, Rule, StructureRule, TextCase
+from backport.apply.rules.entries import ListChange, Splice, list_change, position_of, spliced
+from backport.apply.rules.interface import Answer, Rewrite, TextCase
 from backport.apply.rules.name_lists import NameList
 from backport.diff.lines import Lines, split_lines
 from backport.source.file_types import PYTHON_SUFFIXES
 
-_LEAST_WIDTH = 79
-Splice = tuple[int, int, Lines]
 
-
-def _propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
+def propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
     if not case.path.endswith(PYTHON_SUFFIXES):
         return
     base, source = name_lists.read(case.files.base), name_lists.read(case.files.source)
@@ -32,9 +29,8 @@ def _propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
         seen.append(lines)
         rewrite = Rewrite(lines, change.made)
         if not removing:
-            yield Answer(
-                rewrite, "The names that it removes were kept: the target still uses them."
-            )
+            reason = "The names that it removes were kept: the target still uses them."
+            yield Answer(rewrite, reason)
         elif lines == case.files.target:
             yield Answer(rewrite, "The target's list of names already has this change.", "present")
         else:
@@ -48,7 +44,7 @@ def _splices(
     source: list[NameList],
     removing: bool,
 ) -> list[Splice] | None:
-    width = max(_LEAST_WIDTH, *(len(line) - 1 for s in base + target + source for line in s.lines))
+    width = name_lists.line_width(base + target + source)
     gained = {name for s in change.new for name in s.names if not _has(change.old, s, name)}
     elsewhere = {name for s in target for name in s.names if not _has(base, s, name)}
     splices: list[Splice] = []
@@ -66,15 +62,13 @@ def _splices(
         if not (added or removed) or (old and new and _comments(old) != _comments(new)):
             return None
         added = [name for name in added if name not in _names(ours)]
-        if (lacking := removed - set(_names(ours))) and (
-            lacking & elsewhere or gained - set(_names(target))
-        ):
+        absent = removed - set(_names(ours))
+        if absent and (absent & elsewhere or gained - set(_names(target))):
             return None  # The target has it from another module, or lacks what is being replaced.
-        edited = (
-            _edit(ours, new or old, added, removed if removing else set(), width)
-            if ours
-            else _insert(new, added, target, source, width)
-        )
+        if ours:
+            edited = _edit(ours, new or old, added, removed if removing else set(), width)
+        else:
+            edited = _insert(new, added, target, source, width)
         if edited is None:
             return None
         splices += edited
@@ -108,28 +102,25 @@ def _counterparts(
         if other.key == statement.key
         and other.slot not in slots
         and set(other.names) & set(names)
-        and not any(_is_local(header) for header in other.context + statement.context)
+        and not any(h.startswith(name_lists.DEFINITIONS) for h in other.context + statement.context)
     ]
-
-
-def _is_local(header: bytes) -> bool:
-    return header.startswith((b"def ", b"async def ", b"class "))
 
 
 def _edit(
     ours: list[NameList], new: list[NameList], added: list[bytes], removed: set[bytes], width: int
 ) -> list[Splice] | None:
     order = _names(new)
-    home = max(ours, key=lambda statement: len(set(statement.names) & set(order)))
+    closest = max(ours, key=lambda statement: len(set(statement.names) & set(order)))
     splices: list[Splice] = []
     for statement in ours:
         names = [name for name in dict.fromkeys(statement.names) if name not in removed]
-        for name in added if statement is home else ():
-            names.insert(_position(name, names, order), name)
+        if statement is closest:
+            for name in added:
+                names.insert(_position(name, names, order), name)
         if set(names) == set(statement.names):
             continue
         lines = name_lists.write(statement, names, width, new[0]) if names else ()
-        if _can_stand_for(new[0], statement, names):
+        if _can_replace(new[0], statement, names):
             lines = new[0].lines
         if lines is None or (not names and statement.key == "__all__"):
             return None
@@ -137,14 +128,14 @@ def _edit(
     return splices
 
 
-def _can_stand_for(theirs: NameList, ours: NameList, names: list[bytes]) -> bool:
-    """The source's own text is used where it says the same, so the branches differ less."""
-    same_look = theirs.indent == ours.indent and theirs.comments == ours.comments
-    return same_look and theirs.key == ours.key and sorted(theirs.names) == sorted(names)
+def _can_replace(theirs: NameList, ours: NameList, names: list[bytes]) -> bool:
+    """Whether the source's text says the same. Using it keeps the branches similar."""
+    same_style = theirs.indent == ours.indent and theirs.comments == ours.comments
+    return same_style and theirs.key == ours.key and sorted(theirs.names) == sorted(names)
 
 
 def _position(name: bytes, names: list[bytes], order: list[bytes]) -> int:
-    """In sorted place if both lists are sorted, else after the name that it follows in `order`."""
+    """Where `name` goes: in sorted place if both lists are sorted, else as in `order`."""
     for key in (_isort_key, bytes.lower, bytes):
         if names == sorted(names, key=key) and order == sorted(order, key=key):
             return sum(key(other) < key(name) for other in names)
@@ -170,14 +161,10 @@ def _insert(
     for statement in new:
         if names := tuple(name for name in statement.names if name in added):
             position = position_of(statement, source, target)
-            whole = names == statement.names
-            lines = (
-                statement.lines if whole else name_lists.write(statement, names, width, statement)
-            )
+            lines: Lines | None = statement.lines
+            if names != statement.names:
+                lines = name_lists.write(statement, names, width, statement)
             if position is None or lines is None or statement.key == "__all__":
                 return None
             splices.append((position, position, lines))
     return splices
-
-
-RULE: StructureRule = Rule("python-names", "safe", _propose)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from backport.apply.rules.entries import ListEntry, conditions, merge_entries
-from backport.apply.rules.interface import Answer, Rewrite, Rule, StructureRule, TextCase
+from backport.apply.rules.interface import Answer, Rewrite, TextCase
 from backport.diff.lines import Lines, without_space
 from backport.source import cpp
 from backport.source.file_types import CPP_LIKE_SUFFIXES
@@ -48,9 +48,6 @@ def _length_of_statement(code: Lines) -> int:
     return 0
 
 
-def _propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
+def propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
     if case.path.endswith(CPP_LIKE_SUFFIXES):
         yield from merge_entries(case, _read, "registrations")
-
-
-RULE: StructureRule = Rule("registrations", "safe", _propose)

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 
-from backport.apply.rules.interface import Answer, FileCase, FileRule, Rule
+from backport.apply.rules.interface import Answer, FileCase
 from backport.git import Entry, Tree
 from backport.source.file_types import CODE_SUFFIXES
 from backport.source.files import folders_above
 
 
-def _propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
+def propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
     if case.stages.target or not case.stages.source or case.stages.path != case.change.path:
         return
     if case.change.old_path in case.lineage.fork:
-        return  # The target deleted this very file.
+        return  # The target deleted this file itself.
+    before_series = case.target.repo.tree(case.lineage.target)
     for folder in folders_above(case.change.path)[-2::-1]:
-        gone = folder not in case.target and folder not in case.target.repo.tree(
-            case.lineage.target
-        )
+        gone = folder not in case.target and folder not in before_series
         # A folder of release notes or data may be empty only for now.
         if gone and folder in case.parent and _holds_code(case.lineage.fork, folder):
             yield Answer(None, f"The target removed {folder}/.", "dropped")
@@ -28,6 +27,3 @@ def _holds_code(tree: Tree, folder: str) -> bool:
         _holds_code(tree, f"{folder}/{name}") if entry.is_folder else name.endswith(CODE_SUFFIXES)
         for name, entry in tree.listdir(folder).items()
     )
-
-
-RULE: FileRule = Rule("removed-package", "safe", _propose)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from backport.apply.rules.interface import Answer, FileCase, FileRule, Rule
+from backport.apply.rules.interface import Answer, FileCase
 from backport.diff.encoding import is_text
 from backport.git import Entry
 
 
-def _propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
+def propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
     stages = case.stages
     if not (stages.base and stages.target) or stages.target != case.lineage.fork.entry(stages.path):
         return
@@ -15,11 +15,5 @@ def _propose(case: FileCase) -> Iterator[Answer[Entry | None]]:
     if stages.source is None:
         yield Answer(None, f"{behind}, so it was deleted.")
     elif (content := case.target.read(stages.path)) is None or not is_text(content):
-        yield Answer(
-            stages.source,
-            f"{behind}, so it was replaced, unpicked changes included.",
-            doubtful=True,
-        )
-
-
-RULE: FileRule = Rule("stale-file", "safe", _propose)
+        reason = f"{behind}, so it was replaced, unpicked changes included."
+        yield Answer(stages.source, reason, uncertain=True)

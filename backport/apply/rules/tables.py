@@ -33,7 +33,7 @@ def _padded_cells(line: bytes) -> list[bytes]:
 
 
 def read(lines: Lines) -> list[Table]:
-    """The tables outside code blocks. One with a row of another length is left out."""
+    """Find the tables outside code blocks. Skip a table whose rows differ in length."""
     tables = []
     fence = b""
     index = 0
@@ -64,7 +64,7 @@ def _columns_on_screen(cell: bytes) -> int:
 
 
 def _measure_of(table: Table) -> Callable[[bytes], int] | None:
-    """The measure by which its pipes line up, if they do."""
+    """The width function under which its pipes line up, if there is one."""
     for measure in (_columns_on_screen, _characters):
         if len({tuple(map(measure, _padded_cells(line))) for line in table.lines}) == 1:
             return measure
@@ -74,14 +74,14 @@ def _measure_of(table: Table) -> Callable[[bytes], int] | None:
 def write(
     rows: Sequence[TableRow], own: Table, other: Table, origins: Sequence[int | None]
 ) -> Lines:
-    """`rows` in the style of `own`. `origins` gives the column of `own` that each column was."""
+    """Write `rows` in the style of `own`. `origins` has each column's index in `own`."""
     first = own.lines[0]
     indent = first[: len(first) - len(first.lstrip())]
     left, right = first.lstrip().startswith(b"|"), first.rstrip().endswith(b"|")
-    gap = b" " * any(cell != cell.strip() for cell in _padded_cells(first))
+    gap = b" " if any(cell != cell.strip() for cell in _padded_cells(first)) else b""
 
     def line(cells: Sequence[bytes]) -> bytes:
-        # Without its outer pipe, an empty cell at either end would vanish.
+        # Without its outer pipe, an empty cell at either end would be lost.
         opening = b"|" + gap if left or not cells[0].strip() else b""
         closing = gap + b"|" if right or not cells[-1].strip() else b""
         return (indent + opening + (gap + b"|" + gap).join(cells) + closing).rstrip() + b"\n"
@@ -93,17 +93,16 @@ def write(
             written = dict(zip(other.rows, other.lines, strict=True)) | written
         return tuple(written.get(row) or line(row) for row in rows)
     old_widths = [measure(cell) - 2 * len(gap) for cell in _padded_cells(first)]
-    widths = []
+    widths = [_widest(rows, column, measure) for column in range(len(origins))]
     for column, origin in enumerate(origins):
-        width = _widest(rows, column, measure)
-        roomy = origin is not None and old_widths[origin] > _widest(own.rows, origin, measure)
-        widths.append(max(width, old_widths[origin]) if roomy and origin is not None else width)
+        if origin is not None and old_widths[origin] > _widest(own.rows, origin, measure):
+            widths[column] = max(widths[column], old_widths[origin])
     if widths != old_widths:
         written = {}
     lines = []
     for number, row in enumerate(rows):
         cells = [
-            _rule(cell, width) if number == 1 else _pad(cell, width - measure(cell), delimiter)
+            _widen(cell, width) if number == 1 else _pad(cell, width - measure(cell), delimiter)
             for cell, width, delimiter in zip(row, widths, rows[1], strict=True)
         ]
         lines.append(written.get(row) or line(cells))
@@ -114,16 +113,11 @@ def _widest(rows: Sequence[TableRow], column: int, measure: Callable[[bytes], in
     return max(_LEAST_DASHES, *(measure(row[column]) for row in (rows[0], *rows[2:])))
 
 
-def alignment(delimiter: bytes) -> tuple[bool, bool]:
-    return delimiter.startswith(b":"), delimiter.endswith(b":")
-
-
-def _rule(delimiter: bytes, width: int) -> bytes:
-    left, right = alignment(delimiter)
-    return b":" * left + b"-" * (width - left - right) + b":" * right
+def _widen(delimiter: bytes, width: int) -> bytes:
+    return re.sub(rb"-+", b"-" * (width - delimiter.count(b":")), delimiter)
 
 
 def _pad(cell: bytes, room: int, delimiter: bytes) -> bytes:
-    left, right = alignment(delimiter)
+    left, right = delimiter.startswith(b":"), delimiter.endswith(b":")
     before = (room // 2 if left else room) if right else 0
     return b" " * before + cell + b" " * (room - before)

@@ -4,41 +4,39 @@ from collections.abc import Sequence
 
 from backport.apply.attempt import Attempt
 from backport.apply.ledger import Ledger, LedgerRow, SourceCommit, rows_of
-from backport.apply.rules.interface import Decision, meet
+from backport.apply.rules.interface import Decision, overlap
 from backport.git import Tree
-from backport.git.diff import FileDiff, changed_files
+from backport.git.diff import changed_files
 from backport.model import ExtraChange, Fate, Hunk, TreeId
 
-BY_HAND = "by-hand"
 
-
-def account(attempt: Attempt) -> list[Hunk]:
-    """For the tree that git and the rules made."""
-    rows = _traced(attempt, attempt.tree)
+def hunk_fates(attempt: Attempt) -> list[Hunk]:
+    """Give each hunk its fate in the tree that git and the rules made."""
+    rows = _rows_by_path(attempt)
     for change in attempt.changes:
         own = rows[change.path]
-        decided = _assign(own, attempt.decisions.get(change.path, []))
+        decided = _by_row(own, attempt.decisions.get(change.path, []))
         for row, decisions in zip(own, decided, strict=True):
-            _settle(attempt, row, decisions)
+            _mark(attempt, row, decisions)
     return [row.to_hunk() for change in attempt.changes for row in rows[change.path]]
 
 
-def account_by_hand(attempt: Attempt, tree: TreeId) -> tuple[list[Hunk], list[ExtraChange]]:
-    """Give each hunk its fate in the tree that a person made of the attempt's."""
+def hunk_fates_by_hand(attempt: Attempt, tree: TreeId) -> tuple[list[Hunk], list[ExtraChange]]:
+    """Give each hunk its fate in the tree that a person resolved, and list their other edits."""
     source = SourceCommit(attempt.pick.commit.sha, attempt.parent, attempt.changes, attempt.lineage)
     ledger = Ledger([source], attempt.target, attempt.repo.tree(tree))
     edited = {file.path for file in changed_files(attempt.repo, attempt.tree, tree)}
     edited |= {stages.path for stages in attempt.open}
     own_paths = {change.path for change in attempt.changes}
     hunks = []
-    for row, earlier in zip(ledger.rows(), account(attempt), strict=True):
-        # The target may know the file by another name, and then any foreign path could be it.
+    for row, earlier in zip(ledger.rows(), hunk_fates(attempt), strict=True):
+        # The target may know the file by another name, and then any other path could be it.
         renamed = row.change.old and row.change.old_path not in attempt.target
         touched = row.change.path in edited or (renamed and edited - own_paths)
         if earlier.fate != "conflict" and (not touched or _is_as_before(row, earlier)):
             hunks.append(earlier)
         else:
-            _settle_by_hand(row, earlier.fate)
+            _mark_by_hand(row, earlier.fate)
             hunks.append(row.to_hunk())
     return hunks, [extra for extra in ledger.extra_changes() if extra.path in edited]
 
@@ -52,30 +50,31 @@ def _is_as_before(row: LedgerRow, earlier: Hunk) -> bool:
     return row.fate == earlier.fate or (row.fate, earlier.fate) == ("landed", "adapted")
 
 
-def _settle_by_hand(row: LedgerRow, earlier: Fate) -> None:
-    row.rule = BY_HAND
+def _mark_by_hand(row: LedgerRow, earlier: Fate) -> None:
+    row.rule = "by-hand"
     if row.fate in ("lost", "dropped"):
         how = "It conflicted, and" if earlier == "conflict" else "It had been applied, but"
-        row.settle("dropped", f"{how} was left out by hand. {row.reason}", review=True)
+        row.mark("dropped", f"{how} was left out by hand. {row.reason}", review=True)
     elif row.fate == "landed":
-        row.settle("adapted", "Resolved by hand, as the source has it.")
+        row.mark("adapted", "Resolved by hand, as the source has it.")
     else:
-        row.settle(row.fate, f"Resolved by hand. {row.reason}", review=row.review)
+        row.mark(row.fate, f"Resolved by hand. {row.reason}", review=row.review)
 
 
-def _traced(attempt: Attempt, tree_id: TreeId) -> dict[str, list[LedgerRow]]:
-    """Files that the pick found as its parent left them, or that were dropped, need no reading."""
+def _rows_by_path(attempt: Attempt) -> dict[str, list[LedgerRow]]:
+    """The rows of each file. One that was taken whole or dropped whole is not read."""
     sha = attempt.pick.commit.sha
-    before, after = attempt.target, Tree(attempt.repo, tree_id)
+    before, after = attempt.target, Tree(attempt.repo, attempt.tree)
     rows: dict[str, list[LedgerRow]] = {}
     others = []
     for change in attempt.changes:
         whole = any(d.new is None for d in attempt.decisions.get(change.path, []))
-        if whole or _went_straight(change, before, after):
+        entries = before.entry(change.old_path), after.entry(change.path)
+        if whole or entries == (change.old, change.new):
             rows[change.path] = rows_of(sha, change)
         else:
             others.append(change)
-    # Rules keep promise 2 themselves. What rerere or a driver wrote has to be held to it.
+    # Rules keep promise 2 themselves. Only what rerere or a driver wrote needs the check.
     lineage = attempt.lineage if attempt.replayed else None
     source = SourceCommit(sha, attempt.parent, others, lineage)
     for row in Ledger([source], before, after).rows(search=False):
@@ -83,66 +82,61 @@ def _traced(attempt: Attempt, tree_id: TreeId) -> dict[str, list[LedgerRow]]:
     return rows
 
 
-def _went_straight(change: FileDiff, before: Tree, after: Tree) -> bool:
-    return before.entry(change.old_path) == change.old and after.entry(change.path) == change.new
-
-
-def _assign(rows: Sequence[LedgerRow], decisions: Sequence[Decision]) -> list[list[Decision]]:
-    """The decisions that bear on each row."""
+def _by_row(rows: Sequence[LedgerRow], decisions: Sequence[Decision]) -> list[list[Decision]]:
+    """List the decisions that apply to each row."""
     found: list[list[Decision]] = [[] for _ in rows]
-    lined = [index for index, row in enumerate(rows) if row.hunk] or list(range(len(rows)))
+    with_hunks = [index for index, row in enumerate(rows) if row.hunk] or list(range(len(rows)))
     for decision in decisions:
         old, new = decision.old, decision.new
         if old is None or new is None:
             chosen = list(range(len(rows)))
         else:
-            chosen = [i for i in lined if _covers(old, new, rows[i])]
+            chosen = [i for i in with_hunks if _covers(old, new, rows[i])]
             # git's diff and its merge may slide the same change to different lines.
-            chosen = chosen or [min(lined, key=lambda i: abs(rows[i].new.start - new.start))]
+            chosen = chosen or [min(with_hunks, key=lambda i: abs(rows[i].new.start - new.start))]
         for index in chosen:
             found[index].append(decision)
     return found
 
 
 def _covers(old: range, new: range, row: LedgerRow) -> bool:
-    shares_old, shares_new = (
-        old and row.old and meet(old, row.old),
-        new and row.new and meet(new, row.new),
-    )
-    return bool(shares_old or shares_new)
+    pairs = (old, row.old), (new, row.new)
+    return any(one and other and overlap(one, other) for one, other in pairs)
 
 
-def _settle(attempt: Attempt, row: LedgerRow, decisions: list[Decision]) -> None:
+def _mark(attempt: Attempt, row: LedgerRow, decisions: list[Decision]) -> None:
     if conflict := next((d for d in decisions if d.fate == "conflict"), None):
-        row.settle("conflict", conflict.reason)
+        row.mark("conflict", conflict.reason)
         row.result = ""
     elif decisions:
-        boldest = max(decisions, key=lambda d: (d.review, d.rule != "adjacent-lines", bool(d.rule)))
+        main = max(decisions, key=lambda d: (d.review, d.rule != "adjacent-lines", bool(d.rule)))
         fates = {decision.fate for decision in decisions}
-        whole = len(fates) == 1 and _spanned(row, decisions)
+        whole = len(fates) == 1 and _cover_all_lines(row, decisions)
         reason = " ".join(dict.fromkeys(decision.reason for decision in decisions))
-        review = boldest.review
-        if boldest.rule and row.change.old_path in attempt.lineage.unread:
+        review = main.review
+        if main.rule and row.change.old_path in attempt.lineage.unread:
             reason += " Not all of the file's history on the target could be read."
             review = True
-        row.settle(fates.pop() if whole else "adapted", reason, review=review)
-        row.rule = boldest.rule
+        row.mark(fates.pop() if whole else "adapted", reason, review=review)
+        row.rule = main.rule
     elif replayed := attempt.replayed.get(row.change.path):
         if row.fate in ("lost", "dropped"):
-            row.settle("dropped", f"{replayed.reason} The result lacks this hunk.", review=True)
+            row.mark("dropped", f"{replayed.reason} The result lacks this hunk.", review=True)
         elif row.review:
-            row.settle("adapted", f"{replayed.reason} {row.reason}", review=True)
+            row.mark("adapted", f"{replayed.reason} {row.reason}", review=True)
         elif row.fate != "present":
-            row.settle("adapted", replayed.reason)
+            row.mark("adapted", replayed.reason)
         row.rule = replayed.rule
     elif row.fate != "present":
-        # git merged it by lines, so it is there, however hard it is to tell among its like.
-        unchanged = attempt.tree == attempt.target.id
-        row.settle(*(("present", "The target already has it.") if unchanged else ("landed", None)))
+        # git merged it by lines, so it is there, even if similar lines make it hard to find.
+        if attempt.tree == attempt.target.id:
+            row.mark("present", "The target already has it.")
+        else:
+            row.mark("landed")
 
 
-def _spanned(row: LedgerRow, decisions: list[Decision]) -> bool:
-    """Whether the decisions speak for all of its lines but blank ones."""
+def _cover_all_lines(row: LedgerRow, decisions: list[Decision]) -> bool:
+    """Whether the decisions cover all of the row's lines that are not blank."""
     if row.hunk is None or any(decision.new is None for decision in decisions):
         return True
     sides = (
