@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import msgspec.inspect
+from msgspec.inspect import StructType, Type, UnionType, type_info
 
 from backport.config.schema import Config
 from backport.errors import UsageError
@@ -36,7 +36,7 @@ def load_config(root: Path | None) -> Config:
     if (own := root / FILE_NAME).is_file():
         return _validate(_read(own), own)
     shared = root / "pyproject.toml"
-    # A pyproject.toml that is broken, but holds nothing of ours, is not our concern.
+    # A pyproject.toml that is broken, but holds nothing of ours, is ignored.
     if shared.is_file() and _OUR_TABLE.search(shared.read_bytes()):
         tools = _read(shared).get("tool")
         if isinstance(tools, dict):
@@ -56,7 +56,7 @@ def _read(path: Path) -> Any:
 
 
 def _syntax_fix(text: str, message: str) -> str:
-    """Text that was pasted from a web page brings characters that look right and are not."""
+    """The next step for a syntax error. Pasted text can have characters that only look right."""
     if at := re.search(r"at line (\d+), column (\d+)", message):
         rest = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :]
         if rest.startswith("```"):
@@ -76,7 +76,7 @@ def _validate(table: Any, path: Path) -> Config:
             _check_branch_table(name, keys, path)
             config.for_branch(name)
     except msgspec.ValidationError as error:
-        raise _explain(str(error), path, where) from None
+        raise _usage_error(str(error), path, where) from None
     return config
 
 
@@ -96,13 +96,13 @@ def _check_branch_table(name: str, keys: dict[str, Any], path: Path) -> None:
             )
 
 
-def _explain(message: str, path: Path, where: str) -> UsageError:
+def _usage_error(message: str, path: Path, where: str) -> UsageError:
     problem, _, location = message.partition(" - at `$")
     inner = location.rstrip("`").lstrip(".")
     key = ".".join(filter(None, (where, inner)))
     if unknown := re.search(r"unknown field `(.*)`", problem, re.DOTALL):
         name = f"{key}.{unknown[1]}".lstrip(".")
-        return UsageError(f"{path}: unknown key `{name}`.", _likely_key(unknown[1], inner))
+        return UsageError(f"{path}: unknown key `{name}`.", _suggest_key(unknown[1], inner))
     if key == "version":
         return UsageError(f"{path}: `version` must be 1.", "A later format needs a later backport.")
     fix = "docs/config.md describes the keys."
@@ -116,9 +116,9 @@ def _explain(message: str, path: Path, where: str) -> UsageError:
     return UsageError(f"{path}: `{key or 'tool.backport'}`: {problem}.", fix)
 
 
-def _likely_key(name: str, table: str) -> str:
+def _suggest_key(name: str, table: str) -> str:
     if name == "tool":
-        return f"In {FILE_NAME}, the keys stand at the top, without [tool.backport]."
+        return f"In {FILE_NAME}, write the keys at the top level, without [tool.backport]."
     # Of keys with the same name, the one in the same table wins.
     ranked = sorted(_keys(), key=lambda key: (key.rpartition(".")[0] == table, "." not in key))
     keys = {dotted.rpartition(".")[2]: dotted for dotted in ranked}
@@ -126,17 +126,19 @@ def _likely_key(name: str, table: str) -> str:
     return f"Did you mean `{keys[close[0]]}`?" if close else "docs/config.md lists the keys."
 
 
-def _choices(info: msgspec.inspect.Type) -> list[str]:
-    if isinstance(info, msgspec.inspect.UnionType):
+def _choices(info: Type) -> list[str]:
+    if isinstance(info, UnionType):
         return [choice for part in info.types for choice in _choices(part)]
     return [f'"{value}"' for value in getattr(info, "values", ())]
 
 
-def _keys(info: msgspec.inspect.Type | None = None) -> dict[str, msgspec.inspect.Type]:
+def _keys(info: Type | None = None) -> dict[str, Type]:
     """The type of each key, by its dotted name."""
-    info = info or msgspec.inspect.type_info(Config)
+    info = info or type_info(Config)
+    if not isinstance(info, StructType):
+        return {}
     keys = {}
-    for field in info.fields if isinstance(info, msgspec.inspect.StructType) else ():
+    for field in info.fields:
         keys[field.encode_name] = field.type
         keys |= {f"{field.encode_name}.{key}": kind for key, kind in _keys(field.type).items()}
     return keys

@@ -15,14 +15,14 @@ class PullRequestConfig(Section, frozen=True):
     """Detected from the remote's URL when absent."""
     api_url: str | None = None
     repository: str | None = None
-    """`owner/name`, where the remote's URL does not tell."""
+    """`owner/name`, for a remote whose URL does not show it."""
     push_remote: str | None = None
     """The remote of a fork to push the branch to."""
     branch: str = "backport/{target}/{id}"
     title: str = "[{target}] {subject}"
     labels: list[str] = []
     copy_labels: list[str] = []
-    """Glob patterns of the source pull request's labels to carry over."""
+    """Glob patterns of the source pull request's labels to copy."""
     reviewers: list[str] = []
     """Users, and teams as `organization/team`."""
     assignees: list[str] = []
@@ -52,4 +52,4 @@ def _check_fields(key: str, template: str, known: tuple[str, ...]) -> None:
     for name in PLACEHOLDER.findall(template):
         if name not in known:
             choices = ", ".join(f"{{{field}}}" for field in known)
-            raise ValueError(f"`{key}` has no field {{{name}}}; it knows {choices}")
+            raise ValueError(f"`{key}` has no field {{{name}}}; use {choices}")

@@ -15,7 +15,7 @@ class BuildConfig(Section, frozen=True):
     env: dict[str, str] = {}
     timeout: Seconds = 4 * 3600.0
     device_flags: dict[str, list[str]] = {}
-    """Further compiler flags for a device's sources, where the device is absent."""
+    """More compiler flags for a device's sources, where the device is absent."""
 
 
 class Tolerance(Section, frozen=True):

@@ -15,7 +15,7 @@ class Batch:
         self._process: subprocess.Popen[bytes] | None = None
 
     def ask(self, request: bytes) -> bytes:
-        """The first line of the answer. Empty if git has died: `stop` then tells why."""
+        """Send a request and return the first line of the answer, or nothing if git has died."""
         process = self._process = self._process or self._start()
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError):
@@ -28,7 +28,7 @@ class Batch:
         return self._process.stdout.read(size)
 
     def stop(self) -> str:
-        """Gives what git complained of."""
+        """Stop the process and return its error output."""
         process, self._process = self._process, None
         if not process:
             return ""

@@ -5,19 +5,19 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from backport.errors import UsageError
-from backport.git.repo import Repo
+from backport.git.repo import Repo, input_lines
 
 _LONGEST_HEADER = 1 << 20
 
 
 def create(repo: Repo, heads: Mapping[str, str], bases: Collection[str]) -> bytes:
-    """A bundle of these refs, less what `bases` reach. `git bundle create` needs real refs."""
+    """Bundle these refs, without what `bases` reach. `git bundle create` would need real refs."""
     sha256 = any(len(sha) == 64 for sha in heads.values())
     header = ["# v3 git bundle", "@object-format=sha256"] if sha256 else ["# v2 git bundle"]
     header += [f"-{base}" for base in sorted(bases)]
     header += [f"{sha} {name}" for name, sha in heads.items()]
-    wanted = "".join(f"{sha}\n" for sha in [*heads.values(), *(f"^{base}" for base in bases)])
-    pack = repo.run("pack-objects", "--revs", "--stdout", "-q", input=wanted.encode())
+    wanted = input_lines([*heads.values(), *(f"^{base}" for base in bases)])
+    pack = repo.run("pack-objects", "--revs", "--stdout", "-q", input=wanted)
     return "\n".join([*header, "", ""]).encode() + pack
 
 

@@ -13,11 +13,11 @@ from backport.git.repo import WITHOUT_HOOKS, Repo
 from backport.model import CommitId, TreeId
 
 _IDENTITY = re.compile(rb"(?P<name>.*?) ?<(?P<email>.*)> *(?P<date>.*)")
-_NOBODY = {"GIT_COMMITTER_NAME": "backport", "GIT_COMMITTER_EMAIL": "backport@invalid"}
+_DEFAULT_COMMITTER = {"GIT_COMMITTER_NAME": "backport", "GIT_COMMITTER_EMAIL": "backport@invalid"}
 
 
 def as_utf8(commit: Commit, field: bytes) -> bytes:
-    """Recode a field as `git cherry-pick` does. Stray bytes are taken for Latin-1, as git does."""
+    """Convert a field to UTF-8 as `git cherry-pick` does. Invalid bytes are read as Latin-1."""
     if commit.encoding:
         try:
             return field.decode(commit.encoding).encode()
@@ -42,7 +42,7 @@ def person(identity: bytes) -> bytes:
 
 class CommitWriter:
     def __init__(self, repo: Repo, *, trial: bool = False) -> None:
-        """Commits of a `trial` are thrown away, so they need no key and no identity."""
+        """Set `trial` for commits that are thrown away. They need no key and no identity."""
         self._repo = repo
         self._trial = trial
 
@@ -51,8 +51,7 @@ class CommitWriter:
         done = self._repo.attempt("var", "GIT_COMMITTER_IDENT")
         if done.code and not self._trial:
             raise GitError(
-                "git does not know who you are.",
-                "Set user.name and user.email with `git config`.",
+                "git does not know who you are.", "Set user.name and user.email with `git config`."
             )
         return None if done.code else person(done.out)
 
@@ -61,7 +60,7 @@ class CommitWriter:
         return self._identity or b"backport <backport@invalid>"
 
     @cached_property
-    def _signs(self) -> bool:
+    def _should_sign(self) -> bool:
         # `commit-tree` does not read this key itself.
         return not self._trial and self._repo.config("commit.gpgSign", "bool") == "true"
 
@@ -81,19 +80,19 @@ class CommitWriter:
             "GIT_AUTHOR_NAME": os.fsdecode(author["name"] or author["email"]),
             "GIT_AUTHOR_EMAIL": os.fsdecode(author["email"]),
             "GIT_AUTHOR_DATE": "@" + os.fsdecode(author["date"]),
-            **({} if self._identity else _NOBODY),
+            **({} if self._identity else _DEFAULT_COMMITTER),
         }
         setting = ("-c", f"i18n.commitEncoding={_encoding_of(message + author[0], like)}")
-        sign = "-S" if self._signs and not record else "--no-gpg-sign"
+        sign = "-S" if self._should_sign and not record else "--no-gpg-sign"
         sha = self._run(*setting, "commit-tree", sign, "-p", parent, tree, input=message, env=env)
         if not record:
             return sha
         head, _, body = self._repo.blob(sha).partition(b"\n\n")
         content = b"%s\n%s %s\n\n%s" % (head, RECORD_HEADER, record(self._repo.commit(sha)), body)
         sha = self._run("hash-object", "-w", "-t", "commit", "--stdin", input=content)
-        return self._signed(sha, setting) if self._signs else sha
+        return self._sign(sha, setting) if self._should_sign else sha
 
-    def _signed(self, sha: CommitId, setting: tuple[str, str]) -> CommitId:
+    def _sign(self, sha: CommitId, setting: tuple[str, str]) -> CommitId:
         """Sign a commit by amending it, the only way to sign that keeps a header of our own."""
         git_dir = self._repo.git_dir
         # Inside the repository, so that `includeIf "gitdir:..."` finds the same key.
@@ -107,7 +106,7 @@ class CommitWriter:
 
     def _run(self, *args: str, input: bytes = b"", env: dict[str, str] | None = None) -> CommitId:
         done = self._repo.attempt(*args, input=input, env=env)
-        if done.code and self._signs:
+        if done.code and self._should_sign:
             raise GitError(
                 f"git could not sign the commit: {done.err}",
                 "commit.gpgSign is set: check user.signingKey and gpg.format.",

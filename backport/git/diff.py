@@ -38,6 +38,14 @@ class FileDiff(Struct, frozen=True):
     hunks: tuple[DiffHunk, ...] = ()
     """Empty for a binary or empty file, a pure rename and a change of mode or type."""
 
+    @property
+    def added_lines(self) -> list[bytes]:
+        return [line for hunk in self.hunks for line in hunk.added]
+
+    @property
+    def removed_lines(self) -> list[bytes]:
+        return [line for hunk in self.hunks for line in hunk.removed]
+
 
 def changed_files(repo: Repo, old: str, new: str, *, renames: bool = False) -> list[FileDiff]:
     """The files that differ, without their hunks."""
@@ -55,8 +63,10 @@ def diff(
     )
     files = with_hunks(*parse_listing(raw))
     for file in files:
-        for entry in () if file.hunks else (file.old, file.new):
-            if entry and entry.is_file and file.old != file.new:
+        if file.hunks or file.old == file.new:
+            continue
+        for entry in (file.old, file.new):
+            if entry and entry.is_file:
                 limits.refuse_large_file(file.path, repo.size(entry.id))
     return files
 

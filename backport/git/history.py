@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from backport.git.diff import LARGE_AS_BINARY, PATCH_FLAGS, FileDiff, parse_listing, with_hunks
-from backport.git.objects import Commit
-from backport.git.repo import Repo
+from backport.git.objects import Commit, subject_of
+from backport.git.repo import Repo, input_lines
 from backport.model import CommitId
 
-# Bounds the patch text that is held at once.
+# Limits the patch text that is held at once.
 _PATCHES_PER_CALL = 200
 _LISTINGS_PER_CALL = 1500
 _MOST_PATHSPECS = 200
@@ -24,7 +24,7 @@ class Logged(Struct, frozen=True):
 
     @property
     def subject(self) -> str:
-        return " ".join(self.message.partition("\n\n")[0].split())
+        return subject_of(self.message)
 
     @property
     def is_merge(self) -> bool:
@@ -37,17 +37,9 @@ def logged(commit: Commit) -> Logged:
 
 def log(repo: Repo, *arguments: str, paths: Sequence[str] = ()) -> list[Logged]:
     """The commits that these `git rev-list` arguments choose, parents before children."""
-    raw = repo.run(
-        "rev-list",
-        "--topo-order",
-        "--reverse",
-        "--encoding=UTF-8",
-        "--no-commit-header",
-        "--format=%x00%H %P%n%B",
-        *arguments,
-        "--",
-        *_pathspecs(paths),
-    )
+    order = ("--topo-order", "--reverse")
+    output = ("--encoding=UTF-8", "--no-commit-header", "--format=%x00%H %P%n%B")
+    raw = repo.run("rev-list", *order, *output, *arguments, "--", *_pathspecs(paths))
     commits = []
     for record in raw.decode(errors="replace").split("\0")[1:]:
         ids, _, message = record.partition("\n")
@@ -79,7 +71,7 @@ def changes(
 def merges_with_changes(repo: Repo, merges: Sequence[str]) -> list[str]:
     """The merges that hold lines which none of their parents has."""
     flags = ["--stdin", "--cc", "-U0", "--no-ext-diff", "--no-textconv"]
-    patches = repo.run("diff-tree", *flags, input=_lines(merges))
+    patches = repo.run("diff-tree", *flags, input=input_lines(merges))
     return list(map(os.fsdecode, re.findall(rb"(?m)^([0-9a-f]{40,64})\n+diff --cc ", patches)))
 
 
@@ -97,7 +89,7 @@ def patch_ids(repo: Repo, shas: Sequence[str]) -> dict[str, str]:
 def blame(
     repo: Repo, commit: str, path: str, lines: Sequence[range], stop: Sequence[str]
 ) -> set[str]:
-    """The commits that last changed these lines, whitespace aside, back to those in `stop`."""
+    """The commits that last changed these lines, ignoring whitespace, back to those in `stop`."""
     ranges = [f"-L{span.start},{span.stop - 1}" for span in lines]
     flags = ["--incremental", "-w", "--no-textconv", "--no-ignore-revs-file"]
     out = repo.run("blame", *flags, *ranges, commit, *(f"^{sha}" for sha in stop), "--", path)
@@ -110,7 +102,7 @@ def _diff_tree(
     """Each batch of commits with its output. git works on the next while the caller reads one."""
 
     def run(batch: Sequence[str]) -> tuple[Sequence[str], bytes]:
-        return batch, repo.run(*LARGE_AS_BINARY, "diff-tree", *arguments, input=_lines(batch))
+        return batch, repo.run(*LARGE_AS_BINARY, "diff-tree", *arguments, input=input_lines(batch))
 
     batches = [shas[first : first + size] for first in range(0, len(shas), size)]
     if len(batches) < 2:
@@ -119,19 +111,15 @@ def _diff_tree(
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(2) as pool:
-        ahead = pool.submit(run, batches[0])
+        pending = pool.submit(run, batches[0])
         for batch in batches[1:]:
-            current, ahead = ahead, pool.submit(run, batch)
+            current, pending = pending, pool.submit(run, batch)
             yield current.result()
-        yield ahead.result()
+        yield pending.result()
 
 
 def _pathspecs(paths: Sequence[str]) -> list[str]:
-    """Many would overflow the command line and slow git, so their folders stand for them."""
+    """Pathspecs for these paths, or for their folders if so many would overflow or slow git."""
     while len(paths) > _MOST_PATHSPECS:
         paths = sorted({path.rpartition("/")[0] for path in paths})
     return [] if "" in paths else [f":(top,literal){path}" for path in paths]
-
-
-def _lines(shas: Sequence[str]) -> bytes:
-    return "".join(f"{sha}\n" for sha in shas).encode()

@@ -48,7 +48,7 @@ class Merge(Struct, frozen=True):
 
 @lru_cache(maxsize=32)
 def scratch_commit(repo: Repo, tree: str, *parents: str) -> str:
-    """A commit that only serves a computation, and that no ref will hold."""
+    """Write a commit that is only needed for a computation. No ref will point to it."""
     links = [word for parent in parents for word in ("-p", parent)]
     return repo.text("commit-tree", "--no-gpg-sign", *links, tree, env=_SCRATCH_IDENTITY)
 
@@ -62,13 +62,13 @@ def merge_trees(
     # `merge-tree --merge-base` needs git 2.40, so give both sides the base as their only parent.
     root = scratch_commit(repo, base)
     sides = [scratch_commit(repo, tree, root) for tree in (target, source)]
-    contested = list(_contested(repo, base, target, source))
+    paths = list(_changed_on_both(repo, base, target, source))
     with TemporaryDirectory(prefix="backport-merge-") as folder:
-        scratch = _Scratch(repo, Path(folder))
-        drivers = scratch.adopt_attributes(repo.tree(target), repo.tree(source), contested)
+        drivers = _write_attributes(folder, repo.tree(target), repo.tree(source), paths)
         settings = [f"merge.conflictStyle={style}", *(_driver_settings(repo) if drivers else ())]
         options = [word for setting in settings for word in ("-c", setting)]
-        done = scratch.git(*options, "merge-tree", "--write-tree", "-z", "--no-messages", *sides)
+        merge = ("merge-tree", "--write-tree", "-z", "--no-messages", *sides)
+        done = _run_in(repo, folder, *options, *merge)
     tree, *rows = os.fsdecode(done.out).split("\0")
     # A driver's own output comes first.
     tree = tree[-len(target) :]
@@ -98,7 +98,9 @@ def merge_texts(repo: Repo, base: bytes, target: bytes, source: bytes, label: st
     return done.out
 
 
-def _contested(repo: Repo, base: str, target: str, source: str, prefix: str = "") -> Iterator[str]:
+def _changed_on_both(
+    repo: Repo, base: str, target: str, source: str, prefix: str = ""
+) -> Iterator[str]:
     """The source's changed paths that the target changed too. A folder stands for its files."""
     ours, theirs = repo.folder(target), repo.folder(source)
     for name, old in repo.folder(base).items():
@@ -106,7 +108,7 @@ def _contested(repo: Repo, base: str, target: str, source: str, prefix: str = ""
         if old in (one, other) or (one and one == other):
             continue
         if old.is_folder and one and one.is_folder and other and other.is_folder:
-            yield from _contested(repo, old.id, one.id, other.id, f"{prefix}{name}/")
+            yield from _changed_on_both(repo, old.id, one.id, other.id, f"{prefix}{name}/")
         else:
             yield prefix + name
     for name in (ours.keys() & theirs.keys()) - repo.folder(base).keys():
@@ -114,46 +116,40 @@ def _contested(repo: Repo, base: str, target: str, source: str, prefix: str = ""
             yield prefix + name
 
 
-class _Scratch(Struct, frozen=True):
-    """A work tree that holds only attributes.
+def _run_in(repo: Repo, folder: str, *args: str, input: bytes = b"") -> Finished:
+    """Run git with a scratch folder, which holds only attributes, as its work tree.
 
     git reads attributes from the work tree and runs merge drivers there. The user's checkout is
     on some other branch, or absent, and must not get a driver's temporary files.
     """
+    place = ["-C", folder, f"--git-dir={repo.git_dir}", "--work-tree=."]
+    no_index = {"GIT_INDEX_FILE": os.path.join(folder, ".git-no-index")}
+    return repo.attempt(*place, *args, input=input, env=no_index)
 
-    repo: Repo
-    folder: Path
 
-    def git(self, *args: str, input: bytes = b"") -> Finished:
-        place = ["-C", str(self.folder), f"--git-dir={self.repo.git_dir}", "--work-tree=."]
-        no_index = {"GIT_INDEX_FILE": str(self.folder / ".git-no-index")}
-        return self.repo.attempt(*place, *args, input=input, env=no_index)
-
-    def adopt_attributes(self, target: Tree, source: Tree, paths: list[str]) -> dict[str, str]:
-        """Write the target's attributes for these paths, and return the drivers they choose."""
-        entries = (tree.entry(path) for path in paths for tree in (target, source))
-        if all(entry and not entry.is_folder for entry in entries):
-            parts = [path.split("/") for path in paths]
-            names = {"/".join([*p[:depth], _ATTRIBUTES]) for p in parts for depth in range(len(p))}
-        else:
-            # A file that was renamed is merged under its new name, which could be anywhere.
-            paths = list(target.files | source.files)
-            names = {path for path in paths if path.rpartition("/")[2] == _ATTRIBUTES}
-        for name in names:
-            if ".." not in name.split("/") and (content := target.read(name)):
-                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (self.folder / name).write_bytes(content)
-        if not paths:
-            return {}
-        asked = os.fsencode("".join(f"{path}\0" for path in paths))
-        answer = self.git("check-attr", "-z", "--stdin", "merge", input=asked)
-        fields = os.fsdecode(answer.out).split("\0")
-        default = self.repo.config("merge.default") or "text"
-        spelled = {"set": "text", "unset": "binary", "unspecified": default}
-        drivers = zip(
-            fields[::3], (spelled.get(value, value) for value in fields[2::3]), strict=False
-        )
-        return {path: driver for path, driver in drivers if driver != "text"}
+def _write_attributes(folder: str, target: Tree, source: Tree, paths: list[str]) -> dict[str, str]:
+    """Write the target's attributes for these paths, and return the drivers they choose."""
+    entries = (tree.entry(path) for path in paths for tree in (target, source))
+    if all(entry and not entry.is_folder for entry in entries):
+        parts = [path.split("/") for path in paths]
+        names = {"/".join([*p[:depth], _ATTRIBUTES]) for p in parts for depth in range(len(p))}
+    else:
+        # A file that was renamed is merged under its new name, which could be anywhere.
+        paths = list(target.files | source.files)
+        names = {path for path in paths if path.rpartition("/")[2] == _ATTRIBUTES}
+    for name in names:
+        if ".." not in name.split("/") and (content := target.read(name)):
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(content)
+    if not paths:
+        return {}
+    listing = os.fsencode("".join(f"{path}\0" for path in paths))
+    answer = _run_in(target.repo, folder, "check-attr", "-z", "--stdin", "merge", input=listing)
+    fields = os.fsdecode(answer.out).split("\0")
+    default = target.repo.config("merge.default") or "text"
+    special = {"set": "text", "unset": "binary", "unspecified": default}
+    drivers = zip(fields[::3], (special.get(value, value) for value in fields[2::3]), strict=False)
+    return {path: driver for path, driver in drivers if driver != "text"}
 
 
 def _driver_settings(repo: Repo) -> Iterator[str]:
@@ -162,7 +158,7 @@ def _driver_settings(repo: Repo) -> Iterator[str]:
     if root is None:
         return
 
-    def anchored(word: re.Match[str]) -> str:
+    def with_full_path(word: re.Match[str]) -> str:
         named = "/" in word[0] or "." in word[0]
         script = root / word[0]
         return shlex.quote(str(script)) if named and os.path.isfile(script) else word[0]
@@ -170,4 +166,4 @@ def _driver_settings(repo: Repo) -> Iterator[str]:
     listing = repo.attempt("config", "-z", "--get-regexp", r"^merge\..*\.driver$").out
     for row in filter(None, os.fsdecode(listing).split("\0")):
         key, _, command = row.partition("\n")
-        yield key + "=" + re.sub(r"(?<!\S)[\w.][\w./-]*(?!\S)", anchored, command)
+        yield key + "=" + re.sub(r"(?<!\S)[\w.][\w./-]*(?!\S)", with_full_path, command)

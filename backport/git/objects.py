@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from backport.model import CommitId, TreeId
 
-FILE_MODE = "100644"
 TREE_MODE = "040000"
 SUBMODULE_MODE = "160000"
 RECORD_HEADER = b"backport"
@@ -52,7 +51,12 @@ class Commit(Struct, frozen=True):
 
     @property
     def subject(self) -> str:
-        return " ".join(self.text.replace("\r", "").strip().partition("\n\n")[0].split())
+        return subject_of(self.text)
+
+
+def subject_of(message: str) -> str:
+    """The first paragraph of a commit message, as one line."""
+    return " ".join(message.replace("\r", "").strip().partition("\n\n")[0].split())
 
 
 def parse_commit(sha: str, raw: bytes) -> Commit:

@@ -4,12 +4,13 @@ import os
 import re
 
 from backport.errors import GitError, UsageError
+from backport.git.remote import CHECK_CONNECTION
 from backport.git.repo import Repo
 
 _REFUSALS = (
     (
         r"stale info|fetch first|non-fast-forward",
-        "Someone else has changed that branch. Nothing of theirs was overwritten.",
+        "Someone else has changed that branch. Their commits were not overwritten.",
     ),
     (
         r"refusing to allow.*workflow",
@@ -40,10 +41,7 @@ def remote_tip(repo: Repo, remote: str, branch: str) -> str | None:
     ref = f"refs/heads/{branch}"
     done = repo.attempt("ls-remote", "--", remote, ref, credentials=True)
     if done.code:
-        raise GitError(
-            f"git could not reach {remote}: {done.err}",
-            "Check the remote's address, your network and your credentials.",
-        )
+        raise GitError(f"git could not reach {remote}: {done.err}", CHECK_CONNECTION)
     rows = (line.partition("\t") for line in os.fsdecode(done.out).split("\n"))
     return next((sha for sha, _, name in rows if name == ref), None)
 
@@ -51,18 +49,10 @@ def remote_tip(repo: Repo, remote: str, branch: str) -> str | None:
 def push(repo: Repo, remote: str, sha: str, branch: str, expected: str | None) -> None:
     """Set the branch only if it is still at `expected`, or still absent for None."""
     ref = f"refs/heads/{branch}"
-    done = repo.attempt(
-        "push",
-        "--porcelain",
-        "--no-follow-tags",
-        "--recurse-submodules=no",
-        f"--force-with-lease={ref}:{expected or ''}",
-        "--",
-        remote,
-        f"{sha}:{ref}",
-        env={"LC_ALL": "C"},
-        credentials=True,
-    )
+    refspec = f"{sha}:{ref}"
+    lease = f"--force-with-lease={ref}:{expected or ''}"
+    command = ("push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no", lease)
+    done = repo.attempt(*command, "--", remote, refspec, env={"LC_ALL": "C"}, credentials=True)
     if not done.code:
         return
     rows = os.fsdecode(done.out).split("\n")

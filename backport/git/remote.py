@@ -5,21 +5,13 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from backport.errors import GitError
-from backport.git.repo import Repo
+from backport.git.repo import Repo, input_lines
 from backport.model import CommitId
 
+CHECK_CONNECTION = "Check the remote's address, your network and your credentials."
 _HEADS = "refs/heads/"
-_FETCH = (
-    "fetch",
-    "--quiet",
-    "--no-tags",
-    "--no-prune",
-    "--no-write-fetch-head",
-    "--no-auto-maintenance",
-    "--no-recurse-submodules",
-    "--refmap=",
-    "--stdin",
-)
+_NO_REF_UPDATES = ("--no-tags", "--no-prune", "--no-write-fetch-head", "--refmap=")
+_NO_EXTRA_WORK = ("--no-auto-maintenance", "--no-recurse-submodules")
 
 
 class Remote:
@@ -29,7 +21,7 @@ class Remote:
         self._fetched: set[str] = set()
 
     def _list(self, *patterns: str) -> list[list[str]]:
-        out = self._talk("ls-remote", "--symref", "--", self.name, *patterns)
+        out = self._run("ls-remote", "--symref", "--", self.name, *patterns)
         return [line.split("\t") for line in os.fsdecode(out).split("\n") if line]
 
     @cached_property
@@ -52,7 +44,7 @@ class Remote:
         return name if name in self.branches else None
 
     def current_tip(self, branch: str) -> CommitId | None:
-        """Ask again, and fetch the branch if it is there."""
+        """List the branches again, then fetch this one and return its tip, if it exists."""
         for cached in ("_listing", "branches"):
             self.__dict__.pop(cached, None)
         return self.fetch_branch(branch) if branch in self.branches else None
@@ -65,13 +57,13 @@ class Remote:
             if not self.repo.has(tip):
                 raise GitError(
                     f"{branch} on {self.name} was rewritten while it was fetched.",
-                    "Run the same command again.",
+                    "Run the command again.",
                 )
         self._fetched.add(tip)
         return tip
 
     def fetch_tag(self, tag: str) -> CommitId | None:
-        """The commit of a tag, if the remote has that tag."""
+        """Fetch a tag and return its commit, if the remote has that tag."""
         ref = f"refs/tags/{tag}"
         for value, name in self._list("refs/tags/*"):
             if name == ref:
@@ -84,15 +76,14 @@ class Remote:
             self.fetch(*refs, unshallow=unshallow)
 
     def fetch(self, *wanted: str, unshallow: bool = False) -> None:
-        listing = os.fsencode("".join(f"{name}\n" for name in wanted))
-        self._talk(*_FETCH, *(["--unshallow"] if unshallow else []), "--", self.name, input=listing)
+        command = ["fetch", "--quiet", *_NO_REF_UPDATES, *_NO_EXTRA_WORK, "--stdin"]
+        if unshallow:
+            command.append("--unshallow")
+        self._run(*command, "--", self.name, input=input_lines(wanted))
         self.repo.forget()
 
-    def _talk(self, *args: str, input: bytes = b"") -> bytes:
+    def _run(self, *args: str, input: bytes = b"") -> bytes:
         done = self.repo.attempt(*args, input=input, credentials=True)
         if done.code:
-            raise GitError(
-                f"git could not fetch from {self.name}: {done.err}",
-                "Check the remote's address, your network and your credentials.",
-            )
+            raise GitError(f"git could not fetch from {self.name}: {done.err}", CHECK_CONNECTION)
         return done.out

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -30,7 +30,8 @@ WITHOUT_HOOKS = (
     *("-c", f"core.hooksPath={os.devnull}", "-c", "core.sparseCheckout=false"),
     *("-c", "core.fsmonitor=false", "-c", "maintenance.auto=false"),
 )
-_RECALLED = 64
+_CACHED_OUTPUTS = 64
+_LIST_TREE = ("ls-tree", "-r", "-z", "--full-tree")
 _OBJECT_HEADER = re.compile(rb"([0-9a-f]+) \w+ (\d+)\n")
 # git sets these for hooks and aliases. They would point our worktrees at the user's index.
 CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
@@ -47,8 +48,13 @@ class Finished(Struct, frozen=True):
     err: str
 
 
+def input_lines(items: Iterable[str]) -> bytes:
+    """The input for a command with `--stdin`."""
+    return os.fsencode("".join(f"{item}\n" for item in items))
+
+
 class Repo:
-    """Paths are `str` (see `os.fsdecode`), file content is `bytes`, and ids are full."""
+    """A git repository. Paths are `str` (see `os.fsdecode`), content is `bytes`, ids are full."""
 
     def __init__(self, git_dir: Path, root: Path | None) -> None:
         self.git_dir = git_dir
@@ -65,8 +71,8 @@ class Repo:
         self._tree_writer = Batch(lambda: self._start("mktree", "-z", "--missing", "--batch"))
         self._folders: dict[str, dict[str, Entry]] = {}
         self._commits: dict[str, Commit] = {}
-        self.recall = lru_cache(_RECALLED)(self.run)
-        """Like `run`, for a command whose output depends only on the object ids that it names."""
+        self.recall = lru_cache(_CACHED_OUTPUTS)(self.run)
+        """Like `run`, but cached. The output must depend only on the ids in the command."""
 
     @classmethod
     @contextmanager
@@ -93,9 +99,8 @@ class Repo:
 
     def main_checkout(self) -> Path | None:
         """The checkout that holds the repository. None for a bare one."""
-        if self.git_dir.name == ".git":
-            return None if self.config("core.bare", "bool") == "true" else self.git_dir.parent
-        return None
+        is_bare = self.git_dir.name != ".git" or self.config("core.bare", "bool") == "true"
+        return None if is_bare else self.git_dir.parent
 
     def move_to(self, root: Path | None) -> None:
         """Run git in another checkout of this repository, or in none."""
@@ -104,7 +109,7 @@ class Repo:
         self._git = Git(root or self.git_dir)
 
     def forget(self) -> None:
-        """Stop the batch processes and drop what a fetch may have outdated."""
+        """Stop the batch processes and clear the cache that a fetch can make out of date."""
         self._reader.stop()
         self._tree_writer.stop()
         self._commits.clear()
@@ -196,7 +201,7 @@ class Repo:
         return self._object(object_id)[1]
 
     def commit(self, sha: str) -> Commit:
-        """Read a commit as it is stored, so a shallow clone still tells its parents."""
+        """Read a commit as it is stored, so that its parents are known in a shallow clone."""
         if sha not in self._commits:
             self._commits[sha] = parse_commit(*self._object(sha))
         return self._commits[sha]
@@ -302,15 +307,13 @@ class Tree:
 
     @cached_property
     def _names(self) -> bytes:
-        return b"\0" + self.repo.recall(
-            "ls-tree", "-r", "-z", "--name-only", "--full-tree", self.id
-        )
+        return b"\0" + self.repo.recall(*_LIST_TREE, "--name-only", self.id)
 
     @cached_property
     def files(self) -> dict[str, Entry]:
         """Everything but folders, by path."""
         files = {}
-        listing = self.repo.recall("ls-tree", "-r", "-z", "--full-tree", self.id)
+        listing = self.repo.recall(*_LIST_TREE, self.id)
         for row in os.fsdecode(listing).split("\0")[:-1]:
             about, _, path = row.partition("\t")
             mode, _, object_id = about.split()

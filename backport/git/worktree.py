@@ -15,24 +15,19 @@ from backport.locks import write_atomically
 
 
 class Worktree:
-    """The caller holds a lock on `path` while it changes the worktree."""
+    """A worktree at `path`. The caller must hold a lock on `path` while it changes it."""
 
     def __init__(self, repo: Repo, path: Path) -> None:
         self.repo = repo
         self.path = path
 
     def run(self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> str:
-        # Named outright: were `.git` gone, git would find the user's repository above us.
-        where = (
-            "-C",
-            str(self.path),
-            f"--git-dir={self.path / '.git'}",
-            f"--work-tree={self.path}",
-        )
+        # Without these, git would find the user's repository above us if `.git` were deleted.
+        where = ("-C", str(self.path), f"--git-dir={self.path}/.git", f"--work-tree={self.path}")
         return self.repo.text(*WITHOUT_HOOKS, *where, *args, input=input, env=env)
 
     def paths(self, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Run a command that has `-z`, and split its output."""
         return self.run(*args, env=env).split("\0")[:-1]
 
     @property
@@ -45,7 +40,7 @@ class Worktree:
         return None
 
     def is_usable(self) -> bool:
-        """Whether git can run here. Mends the links if the repository was moved or copied."""
+        """Whether git can run here. Repairs the links if the repository was moved or copied."""
         dot_git = self.path / ".git"
         if not dot_git.is_file():
             return False
@@ -72,11 +67,11 @@ class Worktree:
         """Register the worktree in one rename, as gitrepository-layout(5) describes it.
 
         `git worktree add` first writes a HEAD of zeros. Every fetch in the repository fails while
-        that is there: in a run beside us, and for good if we are killed then.
+        that is there: in a parallel run, and permanently if we are killed then.
         """
         self.path.mkdir(parents=True)
         git_dir = self.repo.git_dir
-        if (git_dir / "reftable").is_dir():  # HEAD is no plain file there.
+        if (git_dir / "reftable").is_dir():  # HEAD is not a plain file there.
             add = ("worktree", "add", "-q", "--detach", "--no-checkout", str(self.path), commit)
             self.repo.run(*WITHOUT_HOOKS, *add)
             return
@@ -106,8 +101,8 @@ class Worktree:
             self.repo.run(*WITHOUT_HOOKS, "-c", "submodule.active=.", "-C", str(self.path), *update)
 
     def remove(self) -> None:
-        """Works in any state. `git worktree prune` would also drop worktrees of the user's."""
-        # With the links gone first, a kill cannot leave half a worktree that passes for whole.
+        """Remove the worktree, in any state. `git worktree prune` would also drop the user's."""
+        # The links go first, so a kill cannot leave a partial worktree that looks complete.
         admin_dir = self.admin_dir
         if (self.path / ".git").is_file():
             (self.path / ".git").unlink()
@@ -118,7 +113,7 @@ class Worktree:
 
 
 def unregister(worktree: Path) -> None:
-    """Make whichever repository owns this worktree forget it, if that repository is still there."""
+    """Remove a worktree from the records of its repository, if that repository still exists."""
     with suppress(OSError):
         admin_dir = _read_link(worktree / ".git")
         if _read_link(admin_dir / "gitdir") == (worktree / ".git").resolve():

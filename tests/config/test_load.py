@@ -108,7 +108,7 @@ def test_a_pyproject_with_nothing_of_ours_may_be_broken(load, text):
         ("signoff = true".encode("utf-16"), "not UTF-8", "Save it as UTF-8"),
     ],
 )
-def test_a_mistake_names_its_key_and_the_cure(load, text, cause, next_step):
+def test_a_mistake_names_its_key_and_the_fix(load, text, cause, next_step):
     with pytest.raises(UsageError) as raised:
         load(text)
     assert ".backport.toml" in raised.value.cause and cause in raised.value.cause

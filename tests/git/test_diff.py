@@ -45,7 +45,7 @@ def a_tree(repo, files):
 
 def rows_of(content):
     *whole, rest = content.split(b"\n")
-    return [row + b"\n" for row in whole] + [rest] * bool(rest)
+    return [row + b"\n" for row in whole] + ([rest] if rest else [])
 
 
 def assert_hunks_rebuild(file, old, new):
