@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Literal
 
@@ -13,11 +13,11 @@ from backport.git import Entry, Repo
 from backport.git.diff import DiffHunk, FileDiff, changed_files
 
 HunkState = Literal["after", "before", "unknown"]
-"""Whether the target reads as the source did after a hunk, or before it."""
+"""Whether the target matches the source after a hunk, or before it."""
 
 _CONTEXT_LINES = 2
-# A run of this many new lines is recognised even among different neighbours.
-_DISTINCT_RUN = 3
+# So many new lines in a row are recognised even where the context lines differ.
+_DISTINCT_LINES = 3
 
 
 class Part(Struct):
@@ -31,6 +31,16 @@ class Part(Struct):
     @property
     def weight(self) -> int:
         return len(self.added) or len(self.removed) or 1
+
+    def side(self, added: bool) -> Sequence[bytes]:
+        """The added or removed lines to compare. A whole file counts as one added line."""
+        if self.hunk is None:
+            return [repr(self.file.new).encode()] if added else []
+        lines = self if self.added or self.removed else self.hunk
+        return lines.added if added else lines.removed
+
+    def main_side(self) -> Sequence[bytes]:
+        return self.side(added=True) or self.side(added=False)
 
 
 def parts_of(files: Iterable[FileDiff]) -> list[Part]:
@@ -54,7 +64,7 @@ class TargetContent:
         self.repo = repo
         self.fork = repo.tree(fork)
         self.tip = repo.tree(target)
-        self._changes = lru_cache(maxsize=4096)(self._read_changes)
+        self._line_changes = lru_cache(maxsize=4096)(self._read_line_changes)
         self._text = lru_cache(maxsize=64)(self._read_text)
         self._lines = lru_cache(maxsize=16)(self._read_lines)
 
@@ -89,15 +99,15 @@ class TargetContent:
     def entry(self, path: str) -> Entry | None:
         return self.tip.entry(self.path_of(path))
 
-    def may_hold(self, part: Part) -> bool:
+    def may_contain(self, part: Part) -> bool:
         """A quick test: the target gained the part's new lines, or lost its old ones."""
         if part.hunk is None or part.file.new is None:
             return self.entry(part.file.path) == part.file.new
-        gained, lost = self._changes(part.file.path)
+        gained, lost = self._line_changes(part.file.path)
         return gained.issuperset(part.added) if part.added else lost.issuperset(part.removed)
 
-    def place(self, part: Part) -> HunkState:
-        """Looks at the hunk's own place, since the same line may stand elsewhere in the file."""
+    def state_of(self, part: Part) -> HunkState:
+        """Compare the hunk and its context with the target. Its lines may occur elsewhere too."""
         file, hunk = part.file, part.hunk
         entry = self.entry(file.path)
         if entry == file.new:
@@ -113,18 +123,21 @@ class TargetContent:
         added, removed = non_blank(hunk.added), non_blank(hunk.removed)
         if added == removed:
             return "unknown"
-        old_run = _run(above + removed + below)
-        count = text.count(old_run) if above or removed or below else 0
-        # Twin functions hold the same run twice, and the hunk may change only one.
-        if count and count > self._text(file.new.id).count(old_run):
+        old_text = _joined(above + removed + below)
+        count = text.count(old_text) if above or removed or below else 0
+        # Similar functions can have the same lines, and the hunk may change only one.
+        if count and count > self._text(file.new.id).count(old_text):
             return "before"
-        runs = [above + added + below]
-        if added:
-            runs += [above + added] * bool(above) + [added + below] * bool(below)
-            runs += [added] * (len(part.added) >= _DISTINCT_RUN)
-        return "after" if any(_run(run) in text for run in runs) else "unknown"
+        options = [above + added + below]
+        if added and above:
+            options.append(above + added)
+        if added and below:
+            options.append(added + below)
+        if len(part.added) >= _DISTINCT_LINES:
+            options.append(added)
+        return "after" if any(_joined(option) in text for option in options) else "unknown"
 
-    def _read_changes(self, path: str) -> tuple[frozenset[bytes], frozenset[bytes]]:
+    def _read_line_changes(self, path: str) -> tuple[frozenset[bytes], frozenset[bytes]]:
         """The lines that the target has more often than the fork did, and less often."""
         if not self.has_changed(path):
             return frozenset(), frozenset()
@@ -140,8 +153,8 @@ class TargetContent:
         return self.repo.blob(blob).split(b"\n")
 
     def _read_text(self, blob: str) -> bytes:
-        return _run(non_blank(self._lines(blob)))
+        return _joined(non_blank(self._lines(blob)))
 
 
-def _run(lines: list[bytes]) -> bytes:
+def _joined(lines: list[bytes]) -> bytes:
     return b"\n".join([b"", *lines, b""])

@@ -25,7 +25,7 @@ _FEATURE_TAG = re.compile(
     r"|bld|build|misc)\s*[]:(!,]",
     re.I,
 )
-_TROUBLE = re.compile(
+_BUG_WORD = re.compile(
     r"\b(correct\w*|incorrect\w*|repair\w*|wrong\w*|crash\w*|broken|leaks?|overflows?|avoid|prevent"
     r"|missing|race|segfault|out.of.bounds)\b",
     re.I,
@@ -36,7 +36,7 @@ _FEATURE_VERB = re.compile(
     r"|deprecate|migrate|extend|expose|document|release)",
     re.I,
 )
-_LISTING = re.compile(rb"\s*(from \S+ import|import |__all__)")
+_IMPORT_LIST = re.compile(rb"\s*(from \S+ import|import |__all__)")
 
 
 def intent_of(subject: str) -> Intent:
@@ -46,7 +46,7 @@ def intent_of(subject: str) -> Intent:
         return "fix"
     if _FEATURE_TAG.match(subject):
         return "feature"
-    if _TROUBLE.search(subject):
+    if _BUG_WORD.search(subject):
         return "fix"
     return "feature" if _FEATURE_VERB.match(subject) else "unknown"
 
@@ -55,27 +55,29 @@ def only_reformats(repo: Repo, file: FileDiff) -> bool:
     """Whether a file differs only in layout, comments and docstrings."""
     if not (file.old and file.new and file.old.is_file and file.new.is_file):
         return False
-    old, new = (_meaning(file.path, repo.blob(entry.id)) for entry in (file.old, file.new))
+    old, new = (
+        _without_formatting(file.path, repo.blob(entry.id)) for entry in (file.old, file.new)
+    )
     return old == new
 
 
 def keeps_meaning(path: str, hunk: DiffHunk) -> bool:
-    """Whether a hunk only wraps lines anew, or lengthens a list of imports."""
+    """Whether a hunk only changes line wrapping, or adds to a list of imports."""
     if not (hunk.added and hunk.removed):
         return False
     old, new = tokens(hunk.removed), tokens(hunk.added)
-    if _LISTING.match(hunk.removed[0]):
+    if _IMPORT_LIST.match(hunk.removed[0]):
         return set(old) <= set(new)
     indents = {len(line) - len(line.lstrip()) for line in (hunk.removed[0], hunk.added[0])}
     return old == new and (len(indents) == 1 or not path.endswith(".py"))
 
 
-def _meaning(path: str, content: bytes) -> object:
+def _without_formatting(path: str, content: bytes) -> object:
     if path.endswith(CPP_LIKE_SUFFIXES):
         return tokens([cpp.parse(content).code or content])
     if not path.endswith(".py"):
         return content.split()
-    # A tree of its own, since the docstrings are taken out of it.
+    # Not the cached syntax tree, since the docstrings are removed from it.
     module = python.Module(content).syntax
     if module is None:
         return content

@@ -26,28 +26,26 @@ class Link(Struct, frozen=True):
 
 class LinkIndex:
     def __init__(self, commits: Sequence[Logged], files: dict[str, Paths]) -> None:
-        """`commits` are the target's own, oldest first, and `files` is what each changes."""
-        self.cut_short: set[str] = set()
+        """Index the target's own `commits`, oldest first. `files` is what each one changes."""
+        self.over_limit: set[str] = set()
         """The source commits that had more than MAX_LINKS for a clue."""
         self._files = files
-        self._commits: dict[str, Logged] = {commit.sha: commit for commit in commits}
         self._names = {sha: _file_names(changed) for sha, changed in files.items()}
         self._order = {commit.sha: index for index, commit in enumerate(commits)}
         self._reverts = [c for c in commits if not c.is_merge and "revert" in c.message.lower()]
         self._index: dict[tuple[str, object], list[Logged]] = defaultdict(list)
-        merges = {c.sha: c for c in commits if c.is_merge}
-        told_by_merge = {messages.own_number(c.subject): c.message for c in merges.values()}
+        merge_messages = {messages.own_number(c.subject): c.message for c in commits if c.is_merge}
         numbers = messages.pull_requests(commits)
         for commit in commits:
             if commit.is_merge:
                 continue
-            told = told_by_merge.get(numbers.get(commit.sha, 0), "")
+            merge_message = merge_messages.get(numbers.get(commit.sha, 0), "")
             keys: list[tuple[str, object]] = [
                 ("id", commit.sha[:_SHORT_ID]),
                 ("paths", files[commit.sha]),
                 ("title", messages.title(commit.subject)),
                 *(("from", sha[:_SHORT_ID]) for sha in messages.picked_from(commit.message)),
-                *(("number", n) for n in messages.numbers(f"{commit.subject} {told}")),
+                *(("number", n) for n in messages.numbers(f"{commit.subject} {merge_message}")),
                 *(("listed number", n) for n in messages.numbers(commit.message)),
                 *(("listed title", title) for title in messages.listed_titles(commit.message)),
             ]
@@ -55,7 +53,7 @@ class LinkIndex:
                 self._index[key].append(commit)
 
     def links(self, commit: Logged, files: Paths, number: int | None) -> list[Link]:
-        """The strongest clue first."""
+        """The possible ports of a source commit, strongest clue first."""
         found: dict[str, Link] = {}
         for port in self._find("from", [commit.sha[:_SHORT_ID]]):
             if any(map(commit.sha.startswith, messages.picked_from(port.message))):
@@ -75,21 +73,17 @@ class LinkIndex:
         ]
         names = _file_names(files)
         for clue, ports in filter(itemgetter(1), clues):
-            alike = (port for port in ports if not names.isdisjoint(self._names[port.sha]))
-            for port in islice(alike, MAX_LINKS):
+            similar = (port for port in ports if not names.isdisjoint(self._names[port.sha]))
+            for port in islice(similar, MAX_LINKS):
                 found.setdefault(port.sha, Link(clue, port))
-            if next(alike, None):
-                self.cut_short.add(commit.sha)
+            if next(similar, None):
+                self.over_limit.add(commit.sha)
         return list(found.values())
 
     def with_same_paths(self, files: Paths) -> list[Logged]:
         return self._index.get(("paths", files), [])
 
-    def commit(self, sha: str) -> Logged:
-        return self._commits[sha]
-
-    def paths_but(self, commits: set[str]) -> set[str]:
-        """The files that the target's other commits change."""
+    def paths_changed_except_by(self, commits: set[str]) -> set[str]:
         return {path for sha, paths in self._files.items() if sha not in commits for path in paths}
 
     def revert_of(self, port: Logged) -> Logged | None:

@@ -52,9 +52,9 @@ def listed_titles(message: str) -> set[str]:
 
 
 def is_revert(commit: Logged) -> bool:
-    """A squash's body may list a revert that was only a step within its pull request."""
-    own_words = commit.message.partition("\n* ")[0]
-    return bool(_REVERTS.search(own_words) or _REVERT_SUBJECT.match(commit.subject))
+    """Whether it says it is a revert. A revert among a squash's listed steps does not count."""
+    own_text = commit.message.partition("\n* ")[0]
+    return bool(_REVERTS.search(own_text) or _REVERT_SUBJECT.match(commit.subject))
 
 
 def reverts(later: Logged, earlier: Logged) -> bool:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from backport.apply import Pick
 from backport.git import Repo
+from backport.git.repo import input_lines
 
 
 class HistoryOrder:
@@ -16,7 +17,7 @@ class HistoryOrder:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        revisions = "".join(f"{revision}\n" for revision in self._revisions).encode()
+        revisions = input_lines(self._revisions)
         shas = self._repo.text("rev-list", "--topo-order", "--reverse", "--stdin", input=revisions)
         return {sha: index for index, sha in enumerate(shas.split())}
 

@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -11,13 +10,17 @@ from backport.apply import Pick
 from backport.git import Repo
 from backport.git.history import Logged, changes, log
 from backport.model import CommitId
+from backport.phrases import short
 from backport.plan import messages
 from backport.plan.order import HistoryOrder
 from backport.plan.selection import pick_of
 
-# A number in other company, as in "broken since #123", is no claim to have carried that PR.
-_CARRIES = re.compile(r"back-?port|cherry.?pick|\b(?:pick|port|sync)(?:s|ed)?\b", re.I)
+# Without such a word, as in "broken since #123", a number does not name a backported PR.
+_BACKPORT_WORD = re.compile(r"back-?port|cherry.?pick|\b(?:pick|port|sync)(?:s|ed)?\b", re.I)
 _LISTED = re.compile(r"\(#\d+\)|^\s*[-*]?\s*(?:#\d+|\S+/pull/\d+)[\s,.]*$")
+
+_SourceIndex = dict[int | str, list[CommitId]]
+"""The source's commits by PR number and by title."""
 
 
 class Originals(Struct):
@@ -27,7 +30,7 @@ class Originals(Struct):
     """The source commits of each commit of the backport."""
     notes: list[str] = []
     unknown: list[str] = []
-    """Ids that a trailer names and the clone lacks."""
+    """Ids that a trailer names and the clone does not have."""
 
 
 def find_originals(
@@ -37,10 +40,13 @@ def find_originals(
     source_tip: Callable[[], str],
     find: Callable[[str], str | None] | None = None,
 ) -> Originals:
-    """`source_tip` is called only if trailers do not do. `find` may fetch the commit it seeks."""
+    """Find the source commits of `base..head`.
+
+    `source_tip` is called only if the trailers are not enough. `find` may fetch a commit.
+    """
     found = Originals()
     commits = [commit for commit in log(repo, head, f"^{base}") if not commit.is_merge]
-    search = _Search(repo, base, source_tip, {commit.sha for commit in commits})
+    index = None
     for commit in commits:
         named = []
         for text in messages.picked_from(commit.message):
@@ -49,75 +55,53 @@ def find_originals(
             else:
                 found.unknown.append(text)
         if not named:
-            named = list(search.by_message(commit))
-            ids = ", ".join(sha[:9] for sha in dict.fromkeys(named))
+            if index is None:
+                index = _index(log(repo, source_tip(), f"^{base}"), {c.sha for c in commits})
+            named = _find_by_message(repo, index, commit)
+            ids = ", ".join(short(sha) for sha in dict.fromkeys(named))
             found.notes.append(
-                f"{commit.sha[:9]} is taken to carry {ids}, by PR number or subject."
+                f"{short(commit.sha)} seems to be a backport of {ids}, by PR number or subject."
                 if named
-                else f"{commit.sha[:9]} names no source commit."
+                else f"{short(commit.sha)} names no source commit."
             )
         found.carried[commit.sha] = list(dict.fromkeys(named))
     unique = list(dict.fromkeys(sha for shas in found.carried.values() for sha in shas))
-    ordered = HistoryOrder(repo, unique, base).sort(unique)
-    found.picks = _without_repeats([pick_of(repo, sha) for sha in ordered])
+    picks = [pick_of(repo, sha) for sha in HistoryOrder(repo, unique, base).sort(unique)]
+    # A pick of a pick has two trailers, which name one change.
+    repeats = tuple(text for pick in picks for text in messages.picked_from(pick.commit.text))
+    found.picks = [pick for pick in picks if not pick.commit.sha.startswith(repeats)]
     return found
 
 
-def _without_repeats(picks: Sequence[Pick]) -> list[Pick]:
-    """A pick of a pick has two trailers, which name one change."""
-    ids = [text for pick in picks for text in messages.picked_from(pick.commit.text)]
-    return [pick for pick in picks if not pick.commit.sha.startswith(tuple(ids))]
+def _index(history: list[Logged], excluded: set[str]) -> _SourceIndex:
+    commits = [commit for commit in history if commit.sha not in excluded]
+    numbers = messages.pull_requests(commits)
+    index: _SourceIndex = defaultdict(list)
+    for commit in commits:
+        for key in (numbers.get(commit.sha), messages.title(commit.subject)):
+            if key and not commit.is_merge:
+                index[key].append(commit.sha)
+    return index
 
 
-class _Search:
-    def __init__(self, repo: Repo, base: str, source_tip: Callable[[], str], own: set[str]) -> None:
-        self._repo = repo
-        self._base = base
-        self._source_tip = source_tip
-        self._own = own
+def _find_by_message(repo: Repo, index: _SourceIndex, commit: Logged) -> list[str]:
+    lines = commit.message.split("\n")
+    text = "\n".join(line for line in lines if _BACKPORT_WORD.search(line) or _LISTED.search(line))
+    shas: list[str] = [sha for number in sorted(messages.numbers(text)) for sha in index[number]]
+    if shas:
+        return shas
+    for titles in ({messages.title(commit.subject)}, messages.listed_titles(commit.message)):
+        best = [_most_similar(repo, commit, index[title]) for title in sorted(titles)]
+        if any(best):
+            return list(filter(None, best))
+    return []
 
-    @cached_property
-    def _commits(self) -> list[Logged]:
-        commits = log(self._repo, self._source_tip(), f"^{self._base}")
-        return [commit for commit in commits if commit.sha not in self._own]
 
-    @cached_property
-    def _by_number(self) -> dict[int, list[CommitId]]:
-        numbers = messages.pull_requests(self._commits)
-        found = defaultdict(list)
-        for commit in self._commits:
-            if commit.sha in numbers and not commit.is_merge:
-                found[numbers[commit.sha]].append(commit.sha)
-        return found
-
-    @cached_property
-    def _by_title(self) -> dict[str, list[CommitId]]:
-        found = defaultdict(list)
-        for commit in self._commits:
-            if not commit.is_merge and (title := messages.title(commit.subject)):
-                found[title].append(commit.sha)
-        return found
-
-    def by_message(self, commit: Logged) -> Iterator[str]:
-        lines = commit.message.split("\n")
-        claims = "\n".join(line for line in lines if _CARRIES.search(line) or _LISTED.search(line))
-        numbered = [self._by_number.get(n, []) for n in sorted(messages.numbers(claims))]
-        if shas := [sha for group in numbered for sha in group]:
-            yield from shas
-            return
-        # Subjects such as "Fix typo" recur, so one counts only with the most files in common.
-        for titles in ({messages.title(commit.subject)}, messages.listed_titles(commit.message)):
-            best = [
-                self._nearest(commit, self._by_title.get(title, [])) for title in sorted(titles)
-            ]
-            if any(best):
-                yield from filter(None, best)
-                return
-
-    def _nearest(self, commit: Logged, shas: Sequence[str]) -> str | None:
-        if not shas:
-            return None
-        listing = changes(self._repo, [commit.sha, *shas], hunks=False)
-        names = {sha: {file.path.rpartition("/")[2] for file in files} for sha, files in listing}
-        best = max(reversed(shas), key=lambda sha: len(names[sha] & names[commit.sha]))
-        return best if names[best] & names[commit.sha] else None
+def _most_similar(repo: Repo, commit: Logged, shas: Sequence[str]) -> str | None:
+    """The one of `shas` with the most files in common, since a subject like "Fix typo" repeats."""
+    if not shas:
+        return None
+    listing = changes(repo, [commit.sha, *shas], hunks=False)
+    names = {sha: {file.path.rpartition("/")[2] for file in files} for sha, files in listing}
+    best = max(reversed(shas), key=lambda sha: len(names[sha] & names[commit.sha]))
+    return best if names[best] & names[commit.sha] else None

@@ -11,9 +11,10 @@ from backport.config import Config
 from backport.errors import GitError
 from backport.git.history import logged
 from backport.model import RelatedCommit
+from backport.phrases import short
 from backport.plan.order import HistoryOrder
 from backport.plan.selection import Selection, pick_of, select
-from backport.plan.trials import Trials, is_trouble
+from backport.plan.trials import Trials
 from backport.results import Gap
 
 if TYPE_CHECKING:
@@ -47,9 +48,9 @@ class Plan(Struct, frozen=True):
 
 
 def make_plan(trials: Trials, selection: Selection, source: str, config: Config) -> Plan:
-    chosen = select(trials.repo, selection, source, trials.base, config)
-    planner = _Planner(trials, chosen.picks, source)
-    notes = chosen.notes + planner.leave_out_ported(chosen.implied)
+    picks, notes = select(trials.repo, selection, source, trials.base, config)
+    planner = _Planner(trials, picks, source)
+    notes += planner.leave_out_ported(named=selection.revisions)
     for _ in range(MAX_ROUNDS):
         planner.find_prerequisites(add=selection.with_prerequisites)
         if not planner.find_fixes(add=selection.with_fixes):
@@ -60,7 +61,7 @@ def make_plan(trials: Trials, selection: Selection, source: str, config: Config)
         )
     gaps = [Gap("fix-search-incomplete", text) for text in planner.unfinished_fixes]
     # If the picks now apply and pass the checks, that search found all that it was looking for.
-    if planner.unfinished_prerequisites and planner.has_trouble():
+    if planner.unfinished_prerequisites and planner.may_need_prerequisites():
         texts = dict.fromkeys(planner.unfinished_prerequisites)
         gaps += [Gap("prerequisite-search-incomplete", text) for text in texts]
     prerequisites = sorted(planner.prerequisites, key=lambda commit: commit.docs_only)
@@ -68,7 +69,7 @@ def make_plan(trials: Trials, selection: Selection, source: str, config: Config)
 
 
 class _Planner:
-    """Each search is imported when it is needed, since most picks need none."""
+    """Runs the searches. Each is imported when it is needed, since most picks need none."""
 
     def __init__(self, trials: Trials, picks: list[Pick], source: str) -> None:
         self.repo, self.trials = trials.repo, trials
@@ -86,35 +87,35 @@ class _Planner:
 
         return Ports(self.repo, self.source, self.trials.base)
 
-    def has_trouble(self) -> bool:
+    def may_need_prerequisites(self) -> bool:
         """Whether the picks conflict, or fail a check that a prerequisite could fix."""
         series = self.trials.series(self.picks)
-        return bool(series.stop) or any(
-            map(is_trouble, self.trials.findings(self.picks, series.tree))
-        )
+        return bool(series.stop or self.trials.fixable_findings(self.picks, series.tree))
 
-    def leave_out_ported(self, implied: set[str]) -> list[str]:
-        """Drop the commits that conflict with their own earlier backport, and return notes."""
+    def leave_out_ported(self, named: tuple[str, ...]) -> list[str]:
+        """Drop commits that conflict with their own earlier port, unless named. Return notes."""
         notes = []
-        while (stop := self.trials.series(self.picks).stop) and stop.pick.commit.sha in implied:
+        while (stop := self.trials.series(self.picks).stop) and stop.pick.commit.sha not in named:
             commit = stop.pick.commit
             found = self.ports.judge([logged(commit)])[commit.sha]
             if len(commit.parents) > 1 or found.state != "present":
                 break
-            notes.append(f"{commit.sha[:9]} is left out as ported: {found.evidence}.")
+            notes.append(
+                f"{short(commit.sha)} is left out, as it was already ported: {found.evidence}."
+            )
             self.picks = [pick for pick in self.picks if pick != stop.pick]
         return notes
 
     def find_prerequisites(self, add: bool) -> None:
         self.prerequisites = [commit for commit in self.prerequisites if commit.picked]
-        if not self.has_trouble():
+        if not self.may_need_prerequisites():
             return
         from backport.plan.prerequisites import PrerequisiteSearch
 
         search = PrerequisiteSearch(self.trials, self.picks, self.ports, self.order)
         try:
             found = search.run(eager=add)
-        except GitError as error:  # A partial clone may lack the files of other commits.
+        except GitError as error:  # A partial clone may not have the files of other commits.
             found = []
             search.notes.append(f"The search for prerequisites could not finish: {error.cause}")
         self.unfinished_prerequisites += search.notes
@@ -128,20 +129,18 @@ class _Planner:
         from backport.plan.fixes import later_fixes
 
         fixes, self.unfinished_fixes = later_fixes(self.repo, self.picks, self.source)
-        lacking: dict[str, RelatedCommit] = {f.sha: f for f in fixes if self._is_lacking(f)}
-        found = [lacking[sha] for sha in self.order.sort(list(lacking))]
+        missing: dict[str, RelatedCommit] = {f.sha: f for f in fixes if self._is_missing(f)}
+        found = [missing[sha] for sha in self.order.sort(list(missing))]
         self.fixes = [fix for fix in self.fixes if fix.picked]
         self.fixes += self._add(found) if add else found
         return add and bool(found)
 
-    def _is_lacking(self, fix: RelatedCommit) -> bool:
-        # The target may have had the revert, and the pick brings the lines back all the same.
-        if (
-            fix.reverts
-            and self.trials.series(self.picks).tree != self.repo.tree(self.trials.base).id
-        ):
+    def _is_missing(self, fix: RelatedCommit) -> bool:
+        base = self.trials.base
+        # Even if the target has the revert, the pick brings the reverted lines back.
+        if fix.reverts and self.trials.series(self.picks).tree != self.repo.tree(base).id:
             return True
-        if self.repo.is_ancestor(fix.sha, self.trials.base):
+        if self.repo.is_ancestor(fix.sha, base):
             return False
         try:
             found = self.ports.judge([logged(self.repo.commit(fix.sha))])[fix.sha]

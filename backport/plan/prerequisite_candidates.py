@@ -1,11 +1,9 @@
-"""Guesses which unpicked commits would mend a conflict or a failed check. Trials confirm them."""
+"""Guesses which unpicked commits would fix a conflict or a failed check. Trials confirm them."""
 
 import posixpath
 import re
 from collections.abc import Sequence
 from functools import cached_property
-
-from msgspec import Struct
 
 from backport.apply import Pick
 from backport.check.build_rules import build_files, rule_pattern
@@ -13,9 +11,11 @@ from backport.diff.lines import non_blank
 from backport.git import Repo, Tree
 from backport.git.diff import FileDiff, diff
 from backport.git.history import Logged, changes, log
-from backport.model import UNBUILT, CommitId, Finding
+from backport.model import UNBUILT, Finding, RelatedCommit
+from backport.phrases import short
 from backport.plan.presence import Ports
 from backport.plan.trials import FileConflict
+from backport.runs import unique
 from backport.source.file_types import CODE_SUFFIXES
 from backport.source.files import stem
 from backport.source.ops.paths import facts_of
@@ -24,69 +24,69 @@ from backport.source.search import files_with
 MAX_HISTORY = 300
 """The newest commits that are read for one conflict or finding."""
 _MAX_FILES = 30
-_BRINGS_IN = re.compile(rb"^\s*(#\s*include|import|from \S+ import)\b", re.M)
+_IMPORT = re.compile(rb"^\s*(#\s*include|import|from \S+ import)\b", re.M)
 
 History = list[tuple[Logged, list[FileDiff]]]
+_Found = list[tuple[Logged, str]]
+"""Commits, each with the reason why it may be needed."""
 
 
-class Suspect(Struct, frozen=True):
-    sha: CommitId
-    reason: str
+class CandidateFinder:
+    """Finds prerequisite candidates in the history of `tips`, the picks that were asked for."""
 
-
-class Suspects:
     def __init__(self, repo: Repo, tips: Sequence[Pick], ports: Ports, notes: list[str]) -> None:
-        """Only commits before `tips`, the picks that were asked for, can be needed."""
         self.repo = repo
         self.tips = tips
+        self._tip_ids = [pick.commit.sha for pick in tips]
         self.ports = ports
         self.notes = notes
         self._histories: dict[tuple[object, ...], History] = {}
 
-    def of_clash(self, clash: FileConflict, picked: set[str]) -> list[Suspect]:
+    def for_conflict(self, conflict: FileConflict, picked: set[str]) -> list[RelatedCommit]:
         """The commits that made the conflicting lines differ from the target's, likeliest first."""
-        if not clash.pick.parent:
+        pick, path = conflict.pick, conflict.path
+        if not pick.parent:
             return []
-        expected, actual = set(non_blank(clash.base_lines)), set(non_blank(clash.target_lines))
+        expected = set(non_blank(conflict.base_lines))
+        actual = set(non_blank(conflict.target_lines))
         found, weights = [], {}
-        for commit, files in self._history([clash.pick.parent], [clash.path]):
+        for commit, files in self._history([pick.parent], [path]):
             file = files[0]
-            added, removed = set(non_blank(_added(file))), set(non_blank(_removed(file)))
+            added, removed = set(non_blank(file.added_lines)), set(non_blank(file.removed_lines))
             shared = (added - removed) & (expected - actual)
             shared |= (removed - added) & (actual - expected)
             weights[commit.sha] = len(shared)
-            if not clash.file.target:
-                reason = None if file.old else f"adds {clash.path}"
-            elif not (clash.base_lines or clash.target_lines):
-                reason = f"changes {clash.path}"
+            if not conflict.file.target:
+                reason = None if file.old else f"adds {path}"
+            elif not (conflict.base_lines or conflict.target_lines):
+                reason = f"changes {path}"
             elif shared:
-                reason = f"changes lines of {clash.path}"
+                reason = f"changes lines of {path}"
             elif expected == actual and (added | removed) & expected:
-                reason = f"moves lines of {clash.path}"
+                reason = f"moves lines of {path}"
             else:
                 reason = None
-            if reason and commit.sha not in picked:
-                found.append((commit, f"{reason}, which {clash.pick.commit.sha[:9]} builds on"))
-        return self._unported(sorted(found, key=lambda row: -weights[row[0].sha]))
+            if reason:
+                found.append((commit, f"{reason}, which {short(pick.commit.sha)} builds on"))
+        return self._not_yet_picked(sorted(found, key=lambda row: -weights[row[0].sha]), picked)
 
-    def of_finding(self, finding: Finding, tree: Tree, picked: set[str]) -> list[Suspect]:
-        """The commits that bring the header, module, name or build rule that is lacking."""
+    def for_finding(self, finding: Finding, tree: Tree, picked: set[str]) -> list[RelatedCommit]:
+        """The commits that add the missing header, module, name or build rule."""
         if finding.kind == UNBUILT:
             found = self._rule_providers(finding.path)
         else:
             found = self._file_providers(finding, tree) or self._name_providers(finding, tree)
-        unpicked = [(commit, reason) for commit, reason in found if commit.sha not in picked]
-        return self._unported(unpicked)
+        return self._not_yet_picked(found, picked)
 
-    def may_use_what_target_lacks(self) -> bool:
-        """A quick guess: new code imports or includes, or uses a name new to the target's file."""
+    def may_use_missing_names(self) -> bool:
+        """Whether the picks add a file or an import, or use a name new to the target's file."""
         target = self.repo.tree(self.ports.target)
         for pick in self.tips:
             for file in diff(self.repo, pick.parent_tree(self.repo), pick.commit.tree):
                 if not file.path.endswith(CODE_SUFFIXES):
                     continue
-                added = b"".join(_added(file))
-                if _BRINGS_IN.search(added) or (file.new and not file.old):
+                added = b"".join(file.added_lines)
+                if _IMPORT.search(added) or (file.new and not file.old):
                     return True
                 if file.old and file.old.is_file and (ours := target.read(file.path)):
                     theirs = self.repo.blob(file.old.id)
@@ -95,31 +95,36 @@ class Suspects:
                         return True
         return False
 
-    def _rule_providers(self, path: str) -> list[tuple[Logged, str]]:
+    def note_limit(self, text: str) -> None:
+        self.notes.append(f"The search for prerequisites {text}.")
+
+    def _rule_providers(self, path: str) -> _Found:
         pattern = rule_pattern(path)
         return [
             (commit, f"makes {file.path} build {path}")
             for commit, files in reversed(self._history(self._tip_ids, build_files(path)))
             for file in files
-            if any(map(pattern.search, _added(file)))
+            if any(map(pattern.search, file.added_lines))
         ]
 
-    def _file_providers(self, finding: Finding, tree: Tree) -> list[tuple[Logged, str]]:
+    def _file_providers(self, finding: Finding, tree: Tree) -> _Found:
         words = set(re.findall(r"[\w-]+", finding.subject))
-        lacking = [
+        missing = [
             path
             for path in self._dependencies(finding.path)
             if path not in tree and not words.isdisjoint(_module_names(path))
         ]
+        if not missing:
+            return []
         verb = "imports" if finding.path.endswith(".py") else "includes"
         return [
             (commit, f"adds {file.path}, which {finding.path} {verb}")
-            for commit, files in (self._history(self._tip_ids, lacking) if lacking else ())
+            for commit, files in self._history(self._tip_ids, missing)
             for file in files
             if not file.old
         ]
 
-    def _name_providers(self, finding: Finding, tree: Tree) -> list[tuple[Logged, str]]:
+    def _name_providers(self, finding: Finding, tree: Tree) -> _Found:
         names = re.findall(r"[A-Za-z_]\w+", finding.subject)
         if not names:
             return []
@@ -130,26 +135,24 @@ class Suspects:
             rb"|[\"']%s\b" % ((name.encode(),) * 4)
         )
         source = self._source_tree(finding.path)
-        holders = [
+        providers = [
             path
             for path in files_with(source, [name], CODE_SUFFIXES)
             if not word.search(tree.read(path) or b"")
         ]
-        near = self._dependencies(finding.path)
-        holders.sort(key=lambda path: (path not in near, facts_of(path).kind == "test"))
-        if len(holders) > _MAX_FILES:
-            self.notes.append(
-                f"The search for prerequisites read only {_MAX_FILES} of the files with `{name}`."
-            )
+        dependencies = self._dependencies(finding.path)
+        providers.sort(key=lambda path: (path not in dependencies, facts_of(path).kind == "test"))
+        if len(providers) > _MAX_FILES:
+            self.note_limit(f"read only {_MAX_FILES} of the files with `{name}`")
         ranked = []
-        paths = sorted({finding.path, *holders[:_MAX_FILES], *near})
+        paths = sorted({finding.path, *providers[:_MAX_FILES], *dependencies})
         for commit, files in reversed(self._history(self._tip_ids, paths)):
             for file in files:
-                added = [line for line in _added(file) if word.search(line)]
-                removed = [line for line in _removed(file) if word.search(line)]
+                added = [line for line in file.added_lines if word.search(line)]
+                removed = [line for line in file.removed_lines if word.search(line)]
                 if any(map(defines.search, added)):
                     reason = f"provides `{name}` in {file.path}, which {finding.path} needs"
-                    ranked.append(((bool(removed), file.path not in near), commit, reason))
+                    ranked.append(((bool(removed), file.path not in dependencies), commit, reason))
                 elif removed and file.path == finding.path:
                     reason = f"changes how {file.path} uses `{name}`"
                     ranked.append(((finding.kind != "removed-symbol", False), commit, reason))
@@ -168,42 +171,27 @@ class Suspects:
     def _tip_trees(self) -> list[Tree]:
         return [self.repo.tree(pick.commit.tree) for pick in reversed(self.tips)]
 
-    @cached_property
-    def _tip_ids(self) -> list[str]:
-        return [pick.commit.sha for pick in self.tips]
-
     def _history(self, tips: Sequence[str], paths: Sequence[str]) -> History:
-        """Newest first."""
+        """The commits that change these paths and are not in the target, newest first."""
         key = (*tips, *paths)
         if key not in self._histories:
             limits = ("--no-merges", f"--max-count={MAX_HISTORY}", f"^{self.ports.target}")
             commits = log(self.repo, *limits, *tips, paths=paths)[::-1]
             if len(commits) == MAX_HISTORY:
-                self.notes.append(
-                    f"The search for prerequisites read only the last {MAX_HISTORY} commits "
-                    f"that change {paths[0]}."
-                )
+                self.note_limit(f"read only the last {MAX_HISTORY} commits that change {paths[0]}")
             patches = changes(self.repo, [commit.sha for commit in commits], paths)
             pairs = zip(commits, patches, strict=True)
             self._histories[key] = [(commit, files) for commit, (_, files) in pairs if files]
         return self._histories[key]
 
-    def _unported(self, found: list[tuple[Logged, str]]) -> list[Suspect]:
+    def _not_yet_picked(self, found: _Found, picked: set[str]) -> list[RelatedCommit]:
+        """Each commit once, unless it is among the picks or already on the target."""
+        found = [(commit, reason) for commit, reason in found if commit.sha not in picked]
         states = self.ports.judge([commit for commit, _ in found])
-        reasons: dict[CommitId, str] = {}
-        for commit, reason in found:
-            if states[commit.sha].state != "present":
-                reasons.setdefault(commit.sha, reason)
-        return [Suspect(sha, reason) for sha, reason in reasons.items()]
+        candidates = [RelatedCommit(commit.sha, reason) for commit, reason in found]
+        return unique((c for c in candidates if states[c.sha].state != "present"), lambda c: c.sha)
 
 
 def _module_names(path: str) -> set[str]:
-    return {stem(path), *([posixpath.basename(posixpath.dirname(path))] * path.endswith(".py"))}
-
-
-def _added(file: FileDiff) -> list[bytes]:
-    return [line for hunk in file.hunks for line in hunk.added]
-
-
-def _removed(file: FileDiff) -> list[bytes]:
-    return [line for hunk in file.hunks for line in hunk.removed]
+    folder = posixpath.basename(posixpath.dirname(path))
+    return {stem(path), folder} if path.endswith(".py") else {stem(path)}

@@ -1,16 +1,17 @@
 """Finds the fewest unpicked commits that a pick needs in order to apply and pass the checks."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.apply import Pick
-from backport.model import Finding, RelatedCommit, TreeId
+from backport.model import Finding, RelatedCommit
 from backport.plan.order import HistoryOrder
-from backport.plan.prerequisite_candidates import Suspect, Suspects
+from backport.plan.prerequisite_candidates import CandidateFinder
 from backport.plan.presence import Ports
 from backport.plan.selection import pick_of
-from backport.plan.trials import Bounds, FileConflict, OutOfTrials, Trials, is_trouble
+from backport.plan.trials import FileConflict, TrialLimitReached, TrialLimits, Trials
 from backport.source.ops.paths import facts_of
 
 MAX_PER_FILE = 8
@@ -22,14 +23,7 @@ REPEATS = 8
 """Trials may merge BASE_MERGES files, and the files that were asked for so many times over."""
 CHECKED_BYTES = 150_000
 EAGER_FACTOR = 20
-"""`--with-prerequisites` multiplies those bounds."""
-
-
-class _Need(Struct):
-    reason: str
-    paths: set[str] = set()
-    """The files whose conflict or finding it mends."""
-    docs_only: bool = True
+"""`--with-prerequisites` multiplies those limits."""
 
 
 class PrerequisiteSearch:
@@ -41,165 +35,165 @@ class PrerequisiteSearch:
         self.asked = list(picks)
         self.order = order
         self.notes: list[str] = []
-        self.suspects = Suspects(self.repo, picks, ports, self.notes)
-        self.needs: dict[str, _Need] = {}
+        self.finder = CandidateFinder(self.repo, picks, ports, self.notes)
+        self.needed: dict[str, RelatedCommit] = {}
+        self.fixed_paths: dict[str, set[str]] = defaultdict(set)
+        """The files whose conflict or finding each prerequisite fixes."""
         self.tried: set[object] = set()
-        self.stuck: dict[str, str] = {}
-        """The prerequisites that conflict themselves, each with one such file."""
+        self.conflicting: dict[str, str] = {}
+        """The commits that conflict, each with one such file."""
 
     def run(self, eager: bool) -> list[RelatedCommit]:
-        """In history order, but those that only docs need come last."""
-        self.trials.bounds = self._bounds(EAGER_FACTOR if eager else 1)
+        """Search, and return the prerequisites in history order."""
+        self.trials.limits = self._limits(EAGER_FACTOR if eager else 1)
         # The checks cost most, and after a conflict they are run only for this search.
         has_checked = not self.trials.series(self.asked).stop
-        wants_checks = eager or has_checked or self.suspects.may_use_what_target_lacks()
+        wants_checks = eager or has_checked or self.finder.may_use_missing_names()
         try:
-            while self._mend_conflicts() or (wants_checks and self._mend_findings()):
-                if len(self.needs) >= MAX_PREREQUISITES:
-                    self._say(f"stopped at {len(self.needs)} commits; more may be needed")
+            while self._fix_conflicts() or (wants_checks and self._fix_one_finding()):
+                if (count := len(self.needed)) >= MAX_PREREQUISITES:
+                    self.finder.note_limit(f"stopped at {count} commits; more may be needed")
                     break
-            self._drop_spare(wants_checks)
-        except OutOfTrials as bound:
+            self._drop_redundant(wants_checks)
+        except TrialLimitReached as limit:
+            text = f"stopped at its limit of {limit}, so it may have missed some"
             more = "" if eager else "; --with-prerequisites searches further"
-            self._say(f"stopped at its bound of {bound}, so it may have missed some{more}")
+            self.finder.note_limit(text + more)
         finally:
-            self.trials.bounds = None
-        related = [self._related(sha) for sha in self.order.sort(list(self.needs))]
-        return sorted(related, key=lambda commit: commit.docs_only)
+            self.trials.limits = None
+        return [self._describe(sha) for sha in self.order.sort(list(self.needed))]
 
-    def _bounds(self, factor: int) -> Bounds:
+    def _limits(self, factor: int) -> TrialLimits:
         series = self.trials.series(self.asked)
         # Code that has been checked once is cheap to check again.
         checked = 0 if series.stop else self.trials.code_size(series.tree)
-        merges = BASE_MERGES + REPEATS * self.trials.merges(self.asked)
-        return Bounds(merges * factor, CHECKED_BYTES * factor + checked)
+        merges = BASE_MERGES + REPEATS * self.trials.merge_cost(self.asked)
+        return TrialLimits(merges * factor, CHECKED_BYTES * factor + checked)
 
-    def _related(self, sha: str) -> RelatedCommit:
-        need = self.needs[sha]
-        reason = need.reason
-        if sha in self.stuck:
-            reason += f"; it has a conflict of its own in {self.stuck[sha]}"
-        commit = self.repo.commit(sha)
-        return RelatedCommit(commit.sha, reason, commit.subject, docs_only=need.docs_only)
+    def _describe(self, sha: str) -> RelatedCommit:
+        reason = self.needed[sha].reason
+        if sha in self.conflicting:
+            reason += f"; it has a conflict of its own in {self.conflicting[sha]}"
+        return replace(self.needed[sha], reason=reason, subject=self.repo.commit(sha).subject)
 
-    def _picks(self, more: Iterable[str] = (), without: str = "") -> list[Pick]:
-        extra = [sha for sha in dict.fromkeys([*self.needs, *more]) if sha != without]
-        return self.order.merge(self.asked, [pick_of(self.repo, sha) for sha in extra])
+    def _picks(self, more: Iterable[RelatedCommit] = (), without: str = "") -> list[Pick]:
+        shas = [*self.needed, *(commit.sha for commit in more)]
+        extra = [pick_of(self.repo, sha) for sha in shas if sha != without]
+        return self.order.merge(self.asked, extra)
 
-    def _picked(self) -> set[str]:
-        return {pick.commit.sha for pick in self.asked} | set(self.needs)
+    def _picked_ids(self, more: Iterable[RelatedCommit] = ()) -> set[str]:
+        return {*(pick.commit.sha for pick in self.asked), *self.needed, *(c.sha for c in more)}
 
-    def _mend_conflicts(self) -> bool:
-        count = len(self.needs)
-        by_pick: dict[str, list[FileConflict]] = {}
-        for clash in self.trials.push_through(self._picks()).clashes:
-            by_pick.setdefault(clash.pick.commit.sha, []).append(clash)
-        self.stuck = {sha: clashes[0].file.path for sha, clashes in by_pick.items()}
-        for sha, clashes in by_pick.items():
-            cures: list[tuple[str, list[Suspect]]] = []
-            for clash in sorted(clashes, key=lambda clash: _is_docs(clash.path)):
-                if (sha, clash.path) in self.tried:
+    def _changed_paths(self, shas: Iterable[str]) -> set[str]:
+        return {file.path for sha in shas for file in self.trials.files(pick_of(self.repo, sha))}
+
+    def _fix_conflicts(self) -> bool:
+        """Add prerequisites for the conflicts not yet tried, and return whether there were any."""
+        count = len(self.needed)
+        by_pick: dict[str, list[FileConflict]] = defaultdict(list)
+        for conflict in self.trials.apply_past_conflicts(self._picks()).conflicts:
+            by_pick[conflict.pick.commit.sha].append(conflict)
+        self.conflicting = {sha: conflicts[0].file.path for sha, conflicts in by_pick.items()}
+        for sha, conflicts in by_pick.items():
+            fixes: dict[str, list[RelatedCommit]] = {}
+            for conflict in sorted(conflicts, key=lambda conflict: _is_docs(conflict.path)):
+                if (sha, conflict.path) in self.tried:
                     continue
-                self.tried.add((sha, clash.path))
-                cure = self._cure(clash, [s.sha for _, found in cures for s in found])
-                if cure is None and sha in self.needs:
+                self.tried.add((sha, conflict.path))
+                fix = self._resolving_commits(conflict, [c for cs in fixes.values() for c in cs])
+                if fix is None and sha in self.needed:
                     # A person must resolve this prerequisite anyway, so more would only add work.
-                    self.tried.update((sha, other.path) for other in clashes)
-                    cures = []
+                    self.tried.update((sha, other.path) for other in conflicts)
+                    fixes = {}
                     break
-                cures.append((clash.path, cure or []))
-            for path, found in cures:
-                self._accept(found, path, sha in self.needs and self.needs[sha].docs_only)
-        return len(self.needs) > count
+                fixes[conflict.path] = fix or []
+            for path, found in fixes.items():
+                self._accept(found, path, sha in self.needed and self.needed[sha].docs_only)
+        return len(self.needed) > count
 
-    def _cure(self, clash: FileConflict, assumed: list[str]) -> list[Suspect] | None:
+    def _resolving_commits(
+        self, conflict: FileConflict, assumed: list[RelatedCommit]
+    ) -> list[RelatedCommit] | None:
         """The fewest commits with which the file merges, or None if there are none."""
-        goal = clash.pick.commit.sha
+        goal, path = conflict.pick.commit.sha, conflict.path
 
-        def trial(suspects: Sequence[Suspect]) -> FileConflict | None:
-            picks = self._picks([*assumed, *(suspect.sha for suspect in suspects)])
+        def trial(candidates: list[RelatedCommit]) -> FileConflict | None:
+            picks = self._picks(assumed + candidates)
             end = [pick.commit.sha for pick in picks].index(goal)
-            return self.trials.first_clash(picks[: end + 1], clash.path)
+            return self.trials.first_conflict(picks[: end + 1], path)
 
-        found: list[Suspect] = []
-        others = (pick_of(self.repo, sha) for sha in {*assumed, *self.needs} - {goal})
-        is_changed = any(f.path == clash.path for p in others for f in self.trials.files(p))
-        open_clash = trial([]) if is_changed else clash
-        while open_clash:
-            known = self._picked() | {*assumed, *(suspect.sha for suspect in found)}
-            more = self.suspects.of_clash(open_clash, known)
+        found: list[RelatedCommit] = []
+        others = {*(commit.sha for commit in assumed), *self.needed} - {goal}
+        remaining = trial([]) if path in self._changed_paths(others) else conflict
+        while remaining:
+            more = self.finder.for_conflict(remaining, self._picked_ids(assumed + found))
             if not more:
                 return None
             if not found and len(more) > 2 and trial(more[:1]) is None:
                 return more[:1]
             if len(found) + len(more) > MAX_PER_FILE:
-                self._say(
-                    f"gave up on {clash.path}, which more than {MAX_PER_FILE} commits changed"
-                )
+                text = f"gave up on {path}, which more than {MAX_PER_FILE} commits changed"
+                self.finder.note_limit(text)
                 return None
             found += more
-            open_clash = trial(found)
+            remaining = trial(found)
         return _fewest(found, lambda fewer: trial(fewer) is None)
 
-    def _mend_findings(self) -> bool:
-        tree, findings = self._check(self._picks())
-        for finding in filter(is_trouble, findings):
+    def _fix_one_finding(self) -> bool:
+        """Add prerequisites for the first finding that can be fixed. Return False if none can."""
+        picks = self._picks()
+        tree = self.trials.apply_past_conflicts(picks).tree
+        for finding in self.trials.fixable_findings(picks, tree):
             if (key := _key(finding)) in self.tried:
                 continue
             self.tried.add(key)
-            every = self.suspects.of_finding(finding, self.repo.tree(tree), self._picked())
-            suspects = every[:MAX_PER_FINDING]
+            every = self.finder.for_finding(finding, self.repo.tree(tree), self._picked_ids())
+            candidates = every[:MAX_PER_FINDING]
 
-            def mends(option: Sequence[Suspect], key: tuple[str, str, str] = key) -> bool:
-                picks = self._picks(suspect.sha for suspect in option)
-                return key not in map(_key, filter(is_trouble, self._check(picks)[1]))
+            def is_fix(option: list[RelatedCommit], key: object = key) -> bool:
+                return key not in self._problems(self._picks(option), with_checks=True)
 
-            for option in [*([one] for one in suspects), *[suspects] * (len(suspects) > 1)]:
-                if mends(option):
-                    self._accept(_fewest(option, mends), finding.path, False)
-                    return True
-            if every != suspects:
-                self._say(f"tried only {MAX_PER_FINDING} commits for a finding in {finding.path}")
+            options = [[one] for one in candidates]
+            if len(candidates) > 1:
+                options.append(candidates)
+            if fix := next(filter(is_fix, options), None):
+                self._accept(_fewest(fix, is_fix), finding.path, for_docs=False)
+                return True
+            if every != candidates:
+                text = f"tried only {MAX_PER_FINDING} commits for a finding in {finding.path}"
+                self.finder.note_limit(text)
         return False
 
-    def _check(self, picks: list[Pick]) -> tuple[TreeId, list[Finding]]:
-        tree = self.trials.push_through(picks).tree
-        return tree, self.trials.findings(picks, tree)
-
-    def _accept(self, suspects: list[Suspect], path: str, for_docs: bool) -> None:
+    def _accept(self, commits: list[RelatedCommit], path: str, for_docs: bool) -> None:
         is_docs = for_docs or _is_docs(path)
-        for suspect in suspects:
-            need = self.needs.setdefault(suspect.sha, _Need(suspect.reason))
-            need.paths.add(path)
-            if need.docs_only and not is_docs:
-                need.reason, need.docs_only = suspect.reason, False
+        for commit in commits:
+            self.fixed_paths[commit.sha].add(path)
+            known = self.needed.get(commit.sha)
+            if not known or (known.docs_only and not is_docs):
+                self.needed[commit.sha] = replace(commit, docs_only=is_docs)
 
-    def _drop_spare(self, with_checks: bool) -> None:
-        """A commit found for one trouble may also mend another, and so spare its cure."""
-        for sha, need in list(self.needs.items()):
-            later = list(self.needs)[list(self.needs).index(sha) + 1 :]
-            files = (
-                file for other in later for file in self.trials.files(pick_of(self.repo, other))
-            )
-            if not need.paths <= {file.path for file in files}:
-                continue
-            fewer, now = (self._troubles(self._picks(without=s), with_checks) for s in (sha, ""))
-            if fewer <= now:
-                del self.needs[sha]
+    def _drop_redundant(self, with_checks: bool) -> None:
+        """Drop each prerequisite whose problems the ones that were found later also fix."""
+        shas = list(self.needed)
+        for index, sha in enumerate(shas):
+            if self.fixed_paths[sha] <= self._changed_paths(shas[index + 1 :]):
+                without = self._problems(self._picks(without=sha), with_checks)
+                if without <= self._problems(self._picks(), with_checks):
+                    del self.needed[sha]
 
-    def _troubles(self, picks: list[Pick], with_checks: bool) -> set[object]:
-        clashes = self.trials.push_through(picks).clashes
-        findings = filter(is_trouble, self._check(picks)[1] if with_checks else ())
-        return {*((clash.pick.commit.sha, clash.path) for clash in clashes), *map(_key, findings)}
-
-    def _say(self, limit: str) -> None:
-        self.notes.append(f"The search for prerequisites {limit}.")
+    def _problems(self, picks: list[Pick], with_checks: bool) -> set[object]:
+        """A key for each conflict and each finding that these picks have."""
+        result = self.trials.apply_past_conflicts(picks)
+        findings = self.trials.fixable_findings(picks, result.tree) if with_checks else []
+        return {*((c.pick.commit.sha, c.path) for c in result.conflicts), *map(_key, findings)}
 
 
-def _fewest(found: list[Suspect], works: Callable[[list[Suspect]], bool]) -> list[Suspect]:
-    """Leaves out each commit in turn, the least likely first. One at least is needed."""
-    for suspect in found[::-1]:
-        fewer = [other for other in found if other != suspect]
+def _fewest(
+    found: list[RelatedCommit], works: Callable[[list[RelatedCommit]], bool]
+) -> list[RelatedCommit]:
+    """Leave out each commit that is not needed, the least likely first. At least one stays."""
+    for commit in found[::-1]:
+        fewer = [other for other in found if other != commit]
         if fewer and works(fewer):
             found = fewer
     return found

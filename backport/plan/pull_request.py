@@ -8,13 +8,16 @@ from backport.errors import UsageError
 from backport.git import Commit, Repo
 from backport.git.history import log
 from backport.git.merge import merge_trees
+from backport.git.objects import subject_of
 from backport.model import MergedPullRequest
+from backport.phrases import short
 from backport.plan import messages
 
+_BRANCH_MERGE = re.compile(r"Merge (\S+ )?branch")
 _NAME_THEM = "Name its commits instead, as in `backport pick A..B`."
 
 
-def landed(
+def commits_of_pr(
     repo: Repo, number: int, merged: MergedPullRequest | None, source: str
 ) -> tuple[Sequence[str], str]:
     """The commits, oldest first, and a sentence on how they were found."""
@@ -22,7 +25,7 @@ def landed(
         return _from_history(repo, number, source)
     if not repo.find(merged.merge_commit):
         raise UsageError(
-            f"PR #{number} landed as {merged.merge_commit[:9]}, which this clone lacks.",
+            f"PR #{number} landed as {short(merged.merge_commit)}, which is not in this clone.",
             f"Add --from {merged.base_branch}, the branch that it was merged into.",
         )
     tip = repo.commit(merged.merge_commit)
@@ -42,33 +45,33 @@ def _of_merge(repo: Repo, number: int, merge: Commit) -> tuple[Sequence[str], st
         replay = merge_trees(repo, *(repo.commit(side).tree for side in sides))
         if replay.clean and replay.tree == merge.tree:
             shas = [commit.sha for commit in commits]
-            return shas, f"PR #{number} was merged by {merge.sha[:9]}; its own commits are picked."
+            return (
+                shas,
+                f"PR #{number} was merged by {short(merge.sha)}; its own commits are picked.",
+            )
     return [merge.sha], (
-        f"PR #{number} holds merges, or its merge has changes of its own, "
+        f"PR #{number} contains merges, or its merge has changes of its own, "
         "so the merge is picked as one change."
     )
 
 
 def _of_squash_or_rebase(repo: Repo, merged: MergedPullRequest, tip: Commit) -> list[str]:
-    """Either leaves a commit with one parent. Only the messages tell them apart."""
+    """The commits of a squash or a rebase. Only the messages show which of the two it was."""
     if merged.commit_count == 1:
         return [tip.sha]
 
     def subject(message: str) -> str:
-        words = message.replace("\r", "").strip().partition("\n\n")[0].split()
-        return " ".join(words).removesuffix(f" (#{merged.number})")
+        return subject_of(message).removesuffix(f" (#{merged.number})")
 
     # A rebase drops the merges that brought the branch up to date.
-    own = [
-        s for s in map(subject, merged.commit_messages) if not re.match("Merge (\\S+ )?branch", s)
-    ]
+    own = [s for s in map(subject, merged.commit_messages) if not _BRANCH_MERGE.match(s)]
     is_whole_list = len(merged.commit_messages) >= merged.commit_count
-    run = [tip]
-    while len(run) < max(len(own), 2) and len(run[-1].parents) == 1:
-        run.append(repo.commit(run[-1].parents[0]))
-    found = [subject(commit.text) for commit in reversed(run)]
+    chain = [tip]
+    while len(chain) < max(len(own), 2) and len(chain[-1].parents) == 1:
+        chain.append(repo.commit(chain[-1].parents[0]))
+    found = [subject(commit.text) for commit in reversed(chain)]
     if is_whole_list and own and found[-len(own) :] == own:
-        return [commit.sha for commit in reversed(run[: len(own)])]
+        return [commit.sha for commit in reversed(chain[: len(own)])]
     is_marked = messages.own_number(tip.subject) == merged.number and found[-1] not in own
     is_alone = is_whole_list and (len(found) < 2 or found[-2] not in own)
     if is_marked or (is_alone and (found[-1] in own or found[-1] == subject(merged.title))):
@@ -76,7 +79,7 @@ def _of_squash_or_rebase(repo: Repo, merged: MergedPullRequest, tip: Commit) -> 
     if is_alone and not set(found) & set(own):
         return [tip.sha]  # A squash whose message was rewritten.
     raise UsageError(
-        f"PR #{merged.number} has {merged.commit_count} commits and ended at {tip.sha[:9]}, but "
+        f"PR #{merged.number} has {merged.commit_count} commits and ended at {short(tip.sha)}, but "
         "the history there fits neither a squash nor a rebase of them all.",
         _NAME_THEM,
     )
@@ -93,9 +96,8 @@ def _from_history(repo: Repo, number: int, source: str) -> tuple[Sequence[str], 
         )
     if len(found) == 1 and found[0].is_merge:
         return _of_merge(repo, number, repo.commit(found[0].sha))
-    pairs = pairwise(found)
-    if any(later.parents != (earlier.sha,) for earlier, later in pairs):
-        ids = ", ".join(commit.sha[:9] for commit in found)
+    if any(later.parents != (earlier.sha,) for earlier, later in pairwise(found)):
+        ids = ", ".join(short(commit.sha) for commit in found)
         raise UsageError(f"Several separate commits name PR #{number}: {ids}.", _NAME_THEM)
     shas = [commit.sha for commit in found]
     return shas, f"With no forge to ask, PR #{number} was found by `(#{number})` in the history."

@@ -11,6 +11,7 @@ from backport.git import Repo
 from backport.git.history import log, merges_with_changes
 from backport.limits import refuse_long_series
 from backport.model import MergedPullRequest
+from backport.phrases import short
 from backport.plan.order import HistoryOrder
 
 
@@ -30,67 +31,58 @@ class Selection(Struct, frozen=True):
 def pick_of(repo: Repo, sha: str, mainline: int | None = None) -> Pick:
     """A commit with the parent that its change is measured from: the first, or `mainline`."""
     commit = repo.commit(sha)
-    if len(commit.parents) < 2:
+    count = len(commit.parents)
+    if count < 2:
         return Pick(commit, commit.parents[0] if commit.parents else None)
-    if mainline is not None and not 1 <= mainline <= len(commit.parents):
+    if mainline is not None and not 1 <= mainline <= count:
         raise UsageError(
-            f"The merge {sha[:9]} has {len(commit.parents)} parents, so -m {mainline} names none.",
-            f"Give -m a number from 1 to {len(commit.parents)}.",
+            f"The merge {short(sha)} has {count} parents, so -m {mainline} is not valid.",
+            f"Give -m a number from 1 to {count}.",
         )
     return Pick(commit, commit.parents[(mainline or 1) - 1])
 
 
-class Chosen(Struct):
-    picks: list[Pick] = []
-    implied: set[str] = set()
-    """The commits that came with a range or a PR, and that nobody named."""
+def select(
+    repo: Repo, selection: Selection, source: str, base: str, config: Config
+) -> tuple[list[Pick], list[str]]:
+    """The picks that any part of the selection chooses, and notes for the user."""
     notes: list[str] = []
-
-
-def select(repo: Repo, selection: Selection, source: str, base: str, config: Config) -> Chosen:
-    """Everything that any part of the selection chooses."""
-    chosen = Chosen()
     groups: list[Sequence[str]] = [
-        _of_range(repo, revision, chosen.notes) if ".." in revision else [revision]
+        _of_range(repo, revision, notes) if ".." in revision else [revision]
         for revision in selection.revisions
     ]
     if selection.pr:
-        from backport.plan.pull_request import landed
+        from backport.plan.pull_request import commits_of_pr
 
-        shas, note = landed(repo, selection.pr, selection.merged, source)
+        shas, note = commits_of_pr(repo, selection.pr, selection.merged, source)
         groups.append(shas)
-        chosen.notes.append(note)
+        notes.append(note)
     if selection.ops or selection.devices:
-        groups.append(_of_filters(repo, selection, source, base, config, chosen.notes))
+        groups.append(_of_filters(repo, selection, source, base, config, notes))
     given = list(dict.fromkeys(sha for group in groups for sha in group))
     refuse_long_series(len(given))
     shas = HistoryOrder(repo, given, base).sort(given) if len(groups) > 1 else given
     if shas != given:
-        chosen.notes.append("The commits are picked in history order, not in the order given.")
-    chosen.picks = [pick_of(repo, sha, selection.mainline) for sha in shas]
-    chosen.implied = set(shas) - set(selection.revisions)
-    chosen.notes += [
-        f"{pick.commit.sha[:9]} is a merge, so its change is measured from "
-        + (f"parent {selection.mainline}." if selection.mainline else "its first parent (see -m).")
-        for pick in chosen.picks
-        if len(pick.commit.parents) > 1
-    ]
-    return chosen
+        notes.append("The commits are picked in history order, not in the order given.")
+    picks = [pick_of(repo, sha, selection.mainline) for sha in shas]
+    parent = f"parent {selection.mainline}" if selection.mainline else "its first parent (see -m)"
+    merges = [short(pick.commit.sha) for pick in picks if pick.mainline]
+    notes += [f"{sha} is a merge, so its change is measured from {parent}." for sha in merges]
+    return picks, notes
 
 
 def _of_range(repo: Repo, revision: str, notes: list[str]) -> list[str]:
     start, _, end = revision.partition("..")
     commits = log(repo, end, f"^{start}")
     refuse_long_series(sum(not commit.is_merge for commit in commits))
-    name = f"{start[:9]}..{end[:9]}"
+    name = f"{short(start)}..{short(end)}"
     if not commits:
-        is_reversed = start != end
-        hint = f" Did you mean {end[:9]}..{start[:9]}?" if is_reversed else ""
+        hint = f" Did you mean {short(end)}..{short(start)}?" if start != end else ""
         notes.append(f"The range {name} is empty.{hint}")
     if merges := [commit.sha for commit in commits if commit.is_merge]:
         notes.append(f"The merges in {name} are left out; the commits that they merged are picked.")
         notes += [
-            f"The merge {sha[:9]} has changes of its own, which are not picked. Name it to pick it."
+            f"The merge {short(sha)} has changes of its own. They are picked only if you name it."
             for sha in merges_with_changes(repo, merges)
         ]
     return [commit.sha for commit in commits if not commit.is_merge]
@@ -107,10 +99,10 @@ def _of_filters(
     shas = [row.sha for row in rows if not row.was_ported and not row.files_removed]
     wanted = " on ".join(filter(None, map(" or ".join, (selection.ops, selection.devices))))
     notes.append(f"Of the source's {len(rows)} commits for {wanted}, {len(shas)} are chosen.")
-    notes += [
-        f"{row.sha[:9]} is left out, as it was ported in part: {row.evidence}. Name it to pick it."
-        for row in rows
-        if row.state == "partial" and row.was_ported
-    ]
-    notes += [f"{row.sha[:9]} is left out, as {row.evidence}." for row in rows if row.files_removed]
+    for row in rows:
+        if row.state == "partial" and row.was_ported:
+            reason = f"it was ported in part: {row.evidence}"
+            notes.append(f"{short(row.sha)} is left out, as {reason}. Name it to pick it.")
+    removed = [row for row in rows if row.files_removed]
+    notes += [f"{short(row.sha)} is left out, as {row.evidence}." for row in removed]
     return shas

@@ -23,7 +23,7 @@ from backport.source.ops.roles import Layout
 PARSED_BYTES = 10_000_000
 """How much code is parsed to find the device branches that commits change."""
 DEVICE_FACTOR = 10
-"""So many times more, when the devices decide which commits are chosen."""
+"""Multiplies PARSED_BYTES when the devices decide which commits are chosen."""
 
 
 class SurveyRow(Struct):
@@ -35,7 +35,7 @@ class SurveyRow(Struct):
     devices: list[str]
     clue: Clue | None = None
     ports: tuple[str, ...] = ()
-    """The target's commits that carry it."""
+    """The target's commits that port it."""
     was_ported: bool = False
     """`pick --op` and `--device` leave it out."""
     files_removed: bool = False
@@ -58,52 +58,55 @@ def survey(
     devices: Sequence[str] = (),
     progress: Progress = SILENT,
 ) -> Survey:
-    """With `ops` or `devices`, only the commits that change one of those ops on one of them."""
+    """List the source's commits, or only those that change one of `ops` on one of `devices`."""
     layout = Layout(repo.tree(source), config)
-    wanted_ops = {_op(layout, name) for name in ops}
-    wanted_devices = {_device(config, name) for name in devices}
+    wanted_ops = {_find_op(layout, name) for name in ops}
+    wanted_devices = {_find_device(config, name) for name in devices}
     ports = Ports(repo, source, target)
     history = log(repo, source, f"^{target}")
     commits = [commit for commit in history if not commit.is_merge]
-    commits = _may_concern(layout, commits, wanted_ops) if ops else commits
+    if ops:
+        commits = _may_change_ops(layout, commits, wanted_ops)
     notes: list[str] = []
     most_bytes = PARSED_BYTES * (DEVICE_FACTOR if devices else 1)
-    reach = _reach(layout, commits, most_bytes, notes, progress) if layout.ops or devices else {}
+    by_commit = {}
+    if layout.ops or devices:
+        by_commit = _read_touched(layout, commits, most_bytes, notes, progress)
     if ops or devices:
-        commits = [c for c in commits if _matches(reach[c.sha], wanted_ops, wanted_devices)]
+        commits = [c for c in commits if _matches(by_commit[c.sha], wanted_ops, wanted_devices)]
     with progress.step(f"Looking for {len(commits)} commits on the target"):
         states = ports.judge(commits, messages.pull_requests(history))
     rows = []
     for commit in commits:
-        found, touched = states[commit.sha], reach.get(commit.sha) or Touched()
+        found, touched = states[commit.sha], by_commit.get(commit.sha) or Touched()
         fields = structs.asdict(found)
         fields.update(ops=sorted(touched.ops), devices=sorted(touched.devices))
         rows.append(SurveyRow(commit.sha, commit.subject, **fields))
     return Survey(commits=rows, notes=notes + ports.notes())
 
 
-def _reach(
+def _read_touched(
     layout: Layout, commits: list[Logged], most_bytes: int, notes: list[str], progress: Progress
 ) -> dict[str, Touched]:
-    """Newest first, since parsing stops at `most_bytes`."""
+    """The ops and devices of each commit. Reads the newest first, as parsing stops at a limit."""
     reader = ChangeReader(layout)
-    reach = {}
+    by_commit = {}
     unparsed = 0
     with progress.step("Reading ops and devices") as update:
         for sha, files in changes(layout.tree.repo, [commit.sha for commit in commits[::-1]]):
             may_parse = reader.parsed_bytes < most_bytes
             unparsed += not may_parse
-            reach[sha] = _reach_of(reader, files, may_parse)
-            update(f"{len(reach)} of {len(commits)} commits")
+            by_commit[sha] = _touched_by(reader, files, may_parse)
+            update(f"{len(by_commit)} of {len(commits)} commits")
     if unparsed:
         notes.append(
             f"Device branches were read in {most_bytes // 10**6} MB of code. The devices of the "
             f"oldest {unparsed} commits come only from their paths and changed lines."
         )
-    return reach
+    return by_commit
 
 
-def _may_concern(layout: Layout, commits: list[Logged], ops: set[str]) -> list[Logged]:
+def _may_change_ops(layout: Layout, commits: list[Logged], ops: set[str]) -> list[Logged]:
     """The commits that change a file of these ops, or a binding, which any op may be in."""
     listings = changes(layout.tree.repo, [commit.sha for commit in commits], hunks=False)
     roles = ([layout.role(file.path) for file in files] for _, files in listings)
@@ -114,10 +117,9 @@ def _may_concern(layout: Layout, commits: list[Logged], ops: set[str]) -> list[L
     ]
 
 
-def _reach_of(reader: ChangeReader, files: list[FileDiff], may_parse: bool) -> Touched:
-    """Whose code a commit is. Unlike `touched`, a helper that all ops share is no op's."""
+def _touched_by(reader: ChangeReader, files: list[FileDiff], may_parse: bool) -> Touched:
+    """A commit's ops and devices. Unlike in `touched`, a helper of all ops counts for none."""
     touched = Touched()
-    tests = [file for file in files if facts_of(file.path).kind == "test"]
     code = [file for file in files if facts_of(file.path).kind not in ("test", "docs")]
     for file in code:
         role = reader.layout.role(file.path)
@@ -127,10 +129,10 @@ def _reach_of(reader: ChangeReader, files: list[FileDiff], may_parse: bool) -> T
             reader.add(touched, file)
         if role.kind == "kernel" and role.ops and not role.device:
             reader.add_users(touched, file)
-    # An op's tests speak for a commit only where no code does.
-    for file in () if touched.ops else tests:
-        if reader.layout.role(file.path).ops:
-            reader.add_mentions(touched, file)
+    if not touched.ops:  # Tests count only where the code names no op.
+        for file in files:
+            if facts_of(file.path).kind == "test" and reader.layout.role(file.path).ops:
+                reader.add_mentions(touched, file)
     return touched
 
 
@@ -140,7 +142,7 @@ def _matches(touched: Touched, ops: set[str], devices: set[str]) -> bool:
     return any(op in touched.ops and (not devices or devices & touched.ops[op]) for op in ops)
 
 
-def _op(layout: Layout, name: str) -> str:
+def _find_op(layout: Layout, name: str) -> str:
     if op := layout.op_named(name) or layout.op_of_wrapper(name):
         return op
     close = difflib.get_close_matches(name, sorted(layout.ops), n=3)
@@ -152,7 +154,7 @@ def _op(layout: Layout, name: str) -> str:
     )
 
 
-def _device(config: LayoutConfig, name: str) -> str:
+def _find_device(config: LayoutConfig, name: str) -> str:
     if device := name if name in config.devices else DEVICE_OF_WORD.get(name.lower()):
         return device
     known = ", ".join(dict.fromkeys([*DEVICE_OF_WORD.values(), *config.devices]))

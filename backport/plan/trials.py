@@ -16,21 +16,15 @@ from backport.git.merge import Unmerged
 from backport.model import UNBUILT, CommitId, Finding, Resolve, TreeId
 from backport.source.file_types import CODE_SUFFIXES
 
-_BEYOND_HELP = ("conflict-marker", "syntax", "duplicate")
+_NOT_FIXABLE = ("conflict-marker", "syntax", "duplicate")
 
 
-def is_trouble(finding: Finding) -> bool:
-    """Whether a commit that is not picked could be the cause."""
-    is_error = finding.severity == "error" and finding.kind not in _BEYOND_HELP
-    return is_error or finding.kind == UNBUILT
+class TrialLimitReached(Exception):
+    """The next trial would exceed a limit, which the message names."""
 
 
-class OutOfTrials(Exception):
-    """The next trial would pass a bound, which the message names."""
-
-
-class Bounds(Struct):
-    """Counted in work, not time, so that a search gives the same answer on every machine."""
+class TrialLimits(Struct):
+    """Limits on work, not on time, so that a search gives the same answer on every machine."""
 
     merges: int
     """Files merged, over all trials."""
@@ -52,19 +46,19 @@ class FileConflict(Struct, frozen=True):
 
 
 class TrialResult(Struct, frozen=True):
-    clashes: list[FileConflict]
+    conflicts: list[FileConflict]
     tree: TreeId
     """With the source's side of each conflict, so that the checks can still run."""
 
 
 class Trials:
-    """Remembers each result, so the last trial is also the pick itself."""
+    """Applies picks to `base`. Results are cached, so the last trial is also the real pick."""
 
     def __init__(self, repo: Repo, base: CommitId, resolve: Resolve) -> None:
         self.repo = repo
         self.base = base
         self.resolve = resolve
-        self.bounds: Bounds | None = None
+        self.limits: TrialLimits | None = None
         self._series: dict[object, Series] = {}
         self._narrowed: dict[tuple[str, str], Pick] = {}
         self._checked: set[TreeId] = set()
@@ -74,27 +68,33 @@ class Trials:
         forced = forced or {}
         key = (*((p.commit.sha, p.commit.tree) for p in picks), *forced.items())
         if key not in self._series:
-            bounds = self.bounds
-            if bounds and bounds.merged + self.merges(picks) > bounds.merges:
-                raise OutOfTrials(f"{bounds.merges} trial merges of files")
+            limits = self.limits
+            if limits and limits.merged + self.merge_cost(picks) > limits.merges:
+                raise TrialLimitReached(f"{limits.merges} trial merges of files")
             series = apply_series(self.repo, picks, self.base, self.resolve, forced)
             self._series[key] = series
-            if bounds:
-                bounds.merged += self.merges(picks[: len(series.steps) + 1])
+            if limits:
+                limits.merged += self.merge_cost(picks[: len(series.steps) + 1])
         return self._series[key]
 
-    def findings(self, picks: Sequence[Pick], tree: TreeId) -> list[Finding]:
+    def fixable_findings(self, picks: Sequence[Pick], tree: TreeId) -> list[Finding]:
+        """Check the result of the picks, and return the findings that a prerequisite could fix."""
         if not picks:
             return []
-        bounds = None if tree in self._checked else self.bounds
-        if bounds and self.code_size(tree) > bounds.checked_bytes:
-            raise OutOfTrials(f"{bounds.checked_bytes // 1000} kB of code to check")
+        limits = None if tree in self._checked else self.limits
+        if limits and self.code_size(tree) > limits.checked_bytes:
+            raise TrialLimitReached(f"{limits.checked_bytes // 1000} kB of code to check")
         self._checked.add(tree)
         before, after, source = map(self.repo.tree, (self.base, tree, picks[-1].commit.tree))
-        return check(before, after, [source])
+        return [
+            finding
+            for finding in check(before, after, [source])
+            if finding.kind == UNBUILT
+            or (finding.severity == "error" and finding.kind not in _NOT_FIXABLE)
+        ]
 
-    def merges(self, picks: Sequence[Pick]) -> int:
-        """The work of applying these picks. Each costs some more than its files."""
+    def merge_cost(self, picks: Sequence[Pick]) -> int:
+        """The work of applying these picks. Each costs a little more than its files."""
         return sum(len(self.files(pick)) + 2 for pick in picks)
 
     def code_size(self, tree: str) -> int:
@@ -102,21 +102,21 @@ class Trials:
         code = (f.new for f in files if f.path.endswith(CODE_SUFFIXES))
         return sum(len(self.repo.blob(entry.id)) for entry in code if entry and entry.is_file)
 
-    def push_through(self, picks: Sequence[Pick]) -> TrialResult:
-        """Apply every pick, noting conflicts and going on."""
-        clashes: list[FileConflict] = []
+    def apply_past_conflicts(self, picks: Sequence[Pick]) -> TrialResult:
+        """Apply every pick, and collect the conflicts without stopping at them."""
+        conflicts: list[FileConflict] = []
         forced: dict[CommitId, TreeId] = {}
         while stop := (series := self.series(picks, forced)).stop:
-            clashes += self._clashes(stop)
+            conflicts += self._conflicts(stop)
             edits = {file.path: self._source_side(stop, file) for file in stop.unmerged}
             tree = self.repo.edit_tree(stop.tree, edits)
             if stop.pick == picks[-1] or stop.pick.commit.sha in forced:
-                return TrialResult(clashes, tree)
+                return TrialResult(conflicts, tree)
             forced = forced | {stop.pick.commit.sha: tree}
-        return TrialResult(clashes, series.tree)
+        return TrialResult(conflicts, series.tree)
 
-    def first_clash(self, picks: Sequence[Pick], path: str) -> FileConflict | None:
-        """A quick trial of only what the picks do to one file."""
+    def first_conflict(self, picks: Sequence[Pick], path: str) -> FileConflict | None:
+        """Apply only the picks' changes to one file, which is fast, and return its conflict."""
         narrowed = {}
         for pick in picks:
             files = self.files(pick)
@@ -126,10 +126,9 @@ class Trials:
         if not stop:
             return None
         whole = next(pick for pick in picks if pick.commit.sha == stop.pick.commit.sha)
-        clashes = self._clashes(stop) or [
-            FileConflict(whole, Unmerged(path, *[None] * 3), path, (), ())
-        ]
-        return replace(clashes[0], pick=whole)
+        if conflicts := self._conflicts(stop):
+            return replace(conflicts[0], pick=whole)
+        return FileConflict(whole, Unmerged(path, None, None, None), path, (), ())
 
     def files(self, pick: Pick) -> list[FileDiff]:
         key = (pick.parent_tree(self.repo), pick.commit.tree)
@@ -146,18 +145,18 @@ class Trials:
             self._narrowed[key] = replace(pick, commit=replace(pick.commit, tree=tree))
         return self._narrowed[key]
 
-    def _clashes(self, stop: Stop) -> list[FileConflict]:
-        clashes = []
+    def _conflicts(self, stop: Stop) -> list[FileConflict]:
+        conflicts = []
         files = self.files(stop.pick)
         for file in stop.unmerged:
             named = [f for f in files if file.path in (f.path, f.old_path)]
             named = named or [f for f in files if (f.old, f.new) == (file.base, file.source)]
-            conflicts = [part for part in self._parts(stop, file) if isinstance(part, Sides)]
-            target = tuple(line for conflict in conflicts for line in conflict.target)
-            base = tuple(line for conflict in conflicts for line in conflict.base)
+            blocks = [part for part in self._parts(stop, file) if isinstance(part, Sides)]
+            target = tuple(line for block in blocks for line in block.target)
+            base = tuple(line for block in blocks for line in block.base)
             path = named[0].old_path if named else file.path
-            clashes.append(FileConflict(stop.pick, file, path, target, base))
-        return clashes
+            conflicts.append(FileConflict(stop.pick, file, path, target, base))
+        return conflicts
 
     def _source_side(self, stop: Stop, file: Unmerged) -> Entry | None:
         if not (file.target and file.source):

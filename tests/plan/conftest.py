@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec import structs
 
+from backport.check import check
 from backport.config import Config
 from backport.plan.planner import make_plan
 from backport.plan.selection import Selection
@@ -15,13 +16,14 @@ def plan(project):
 
     def run(*revisions, resolve="none", **choices):
         with project.open() as repo:
-            trials, selection = (
-                Trials(repo, repo.resolve("2.x"), resolve),
-                Selection(revisions, **choices),
-            )
+            trials = Trials(repo, repo.resolve("2.x"), resolve)
+            selection = Selection(revisions, **choices)
             made = make_plan(trials, selection, repo.resolve("master"), Config(resolve=resolve))
             series = trials.series(made.picks)
-            findings = [] if series.stop else trials.findings(made.picks, series.tree)
+            findings = []
+            if made.picks and not series.stop:
+                source = repo.tree(made.picks[-1].commit.tree)
+                findings = check(repo.tree(trials.base), repo.tree(series.tree), [source])
             return SimpleNamespace(**structs.asdict(made), series=series, findings=findings)
 
     return run

@@ -133,7 +133,7 @@ def test_a_ported_commit_is_not_offered_again(project, plan):
     ("bounds", "words"),
     [
         ({"MAX_PER_FILE": 2}, "gave up on lib/a.py"),
-        ({"BASE_MERGES": 2, "REPEATS": 0}, "bound of 2 trial merges"),
+        ({"BASE_MERGES": 2, "REPEATS": 0}, "limit of 2 trial merges"),
     ],
 )
 def test_a_search_says_when_it_hits_a_bound(project, plan, monkeypatch, bounds, words):

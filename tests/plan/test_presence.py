@@ -52,7 +52,7 @@ def test_a_patch_id_holds_after_the_lines_changed_again(project, row):
 
 
 @pytest.mark.parametrize("subject", ["Raise the limit", "Other words (#12)"])
-def test_a_subject_or_number_alone_is_no_proof(project, row, subject):
+def test_a_subject_or_number_alone_is_no_evidence(project, row, subject):
     sha = project.commit("Raise the limit (#12)", FIX)
     project.commit(subject, {"a.py": numbered(l5="limit = 7")}, on="2.x")
     assert row(sha).state == "missing"
@@ -60,7 +60,7 @@ def test_a_subject_or_number_alone_is_no_proof(project, row, subject):
 
 
 @pytest.mark.parametrize("subject", ["Check the input", "Other words"])
-def test_the_same_line_in_another_place_is_no_proof(project, row, subject):
+def test_the_same_line_in_another_place_is_no_evidence(project, row, subject):
     sha = project.commit("Check the input", {"a.py": numbered(l5="value_5 = 5\ncheck(x)")})
     project.commit(subject, {"a.py": numbered(l20="value_20 = 20\ncheck(x)")}, on="2.x")
     assert row(sha).state == "missing"
@@ -73,7 +73,7 @@ def test_a_port_that_lost_a_hunk_is_partial(project, row):
     assert "1 of 2 hunks differ, in a.py" in row(sha).evidence
 
 
-def test_one_ported_line_does_not_stand_for_its_twin(project, row):
+def test_one_ported_line_does_not_count_for_an_equal_line(project, row):
     once = {"l5": "value_5 = 5\ncheck(x)"}
     sha = project.commit("Check", {"a.py": numbered(**once, l20="value_20 = 20\ncheck(x)")})
     project.commit("Check", {"a.py": numbered(**once)}, on="2.x")

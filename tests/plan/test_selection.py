@@ -132,5 +132,5 @@ def test_without_a_forge_the_number_is_found_in_subjects(project, plan):
 
 
 def test_a_pull_request_that_landed_elsewhere_names_its_branch(plan):
-    with pytest.raises(UsageError, match="this clone lacks"):
+    with pytest.raises(UsageError, match="not in this clone"):
         plan(pr=7, merged=merged("1" * 40))
