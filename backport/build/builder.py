@@ -1,5 +1,6 @@
-"""Brings one cached worktree to a commit and builds it."""
+"""Checks out a commit in a cached worktree and builds it."""
 
+import dataclasses
 import os
 import re
 import shlex
@@ -61,7 +62,7 @@ class _Stamp(msgspec.Struct):
 
     tree: str
     settings: str | None
-    """Those of the build, if it succeeded."""
+    """A digest of the build's settings, if it succeeded."""
     products: dict[str, str]
 
 
@@ -77,34 +78,30 @@ class Builder:
 
     @contextmanager
     def built(self, side: Side, commit: CommitId, lineage: str) -> Iterator[Built]:
-        """Commits of one `lineage`, such as a branch, share a worktree and its objects."""
+        """Build a commit. Those of one `lineage`, such as a branch, share a worktree."""
         name = file_name(lineage, self.repo.git_dir, self.interpreter.toolchain, self.instrumented)
         with cache.entry("builds", name, f"the build of {lineage}", self.progress) as slot:
             tree = self.repo.tree(commit)
             worktree = Worktree(self.repo, slot / "tree")
             roots = import_roots(tree)
             env = self._environment(slot, roots)
-            record, stamp = self._build(side, commit, worktree, env, roots)
+            record = Build(side, commit, "built", "up to date")
+            built = Built(record, tree, worktree.path, self.interpreter.path, env, roots)
+            record, stamp = self._build(built, worktree)
             if stamp:
                 checksummed.write(slot / _STAMP, stamp)
-            yield Built(record, tree, worktree.path, self.interpreter.path, env, roots)
+            yield dataclasses.replace(built, record=record)
             if stamp:
-                # Keep what was compiled on first use, but vouch for no library that a test changed.
+                # Keep what was compiled on first use, but trust no library that a test changed.
                 libraries = {p: known for p, known in stamp.products.items() if is_library(p)}
                 stamp.products = leftovers.products(worktree) | libraries
                 checksummed.write(slot / _STAMP, stamp)
 
-    def _build(
-        self,
-        side: Side,
-        commit: CommitId,
-        worktree: Worktree,
-        env: dict[str, str],
-        roots: list[str],
-    ) -> tuple[Build, _Stamp | None]:
+    def _build(self, built: Built, worktree: Worktree) -> tuple[Build, _Stamp | None]:
+        """Bring the worktree up to date. There is no stamp if the build was interrupted."""
         started = time.monotonic()
-        tree = self.repo.tree(commit)
-        recipe = detect(tree, self.interpreter.path, self.config.command)
+        tree, record, finished = built.tree, built.record, True
+        recipe = detect(tree, built.python, self.config.command)
         settings = digest(self.interpreter.fingerprint, recipe)
         stamp_file = worktree.path.with_name(_STAMP)
         stamp = checksummed.read(stamp_file, _Stamp)
@@ -112,14 +109,13 @@ class Builder:
         if not (stamp and self.repo.has(stamp.tree)):
             stamp = None
             worktree.remove()
-        check_out(worktree, commit)
+        check_out(worktree, record.commit)
         found = leftovers.products(worktree)
-        record, finished = Build(side, commit, "built", "up to date"), True
         if stamp != _Stamp(tree.id, settings, found):
             kept = self._reusable(stamp, tree, settings, found) if stamp else set()
             leftovers.remove(worktree.path, found.keys() - kept)
             if recipe:
-                record, finished = self._run(side, commit, recipe, worktree, env, roots)
+                record, finished = self._run(recipe, built)
             found = leftovers.products(worktree)
         if not recipe:
             record = replace(record, result="not-needed", detail="the project has no build step")
@@ -137,50 +133,39 @@ class Builder:
         paths = leftovers.reusable(
             list(stamp.products), tree, changes, objects=stamp.settings == settings
         )
-        # Build tools go by times and by their own records, so one damaged file spoils them all.
+        # Build tools trust file times and their own records, so after any damage keep nothing.
         return paths if all(found.get(path) == stamp.products[path] for path in paths) else set()
 
-    def _run(
-        self,
-        side: Side,
-        commit: CommitId,
-        recipe: Recipe,
-        worktree: Worktree,
-        env: dict[str, str],
-        roots: list[str],
-    ) -> tuple[Build, bool]:
-        """Also says whether the build came to its own end."""
-        if not shutil.which(recipe.command[0], path=env["PATH"]):
-            raise BackportError(f"{recipe.command[0]} is not installed.", "The project needs it.")
+    def _run(self, recipe: Recipe, built: Built) -> tuple[Build, bool]:
+        """Run the build command. Return its record, and whether it exited by itself."""
+        side, commit = built.record.side, built.record.commit
+        command, timeout = recipe.command, self.config.timeout
+        if not shutil.which(command[0], path=built.env["PATH"]):
+            raise BackportError(f"{command[0]} is not installed.", "Install it: the build runs it.")
         log = self.logs / f"build-{side}{'-coverage' if self.instrumented else ''}.log"
         log.unlink(missing_ok=True)
         with self.progress.step(f"Building {SIDE_NAMES[side]} ({recipe.name})") as update:
 
-            def count(output: bytes) -> None:
+            def show(output: bytes) -> None:
                 if counters := _COUNTER.findall(output):
                     update(counters[-1].decode().strip())
 
             ended = process.run(
-                recipe.command,
-                cwd=worktree.path,
-                env=env,
-                log=log,
-                timeout=self.config.timeout,
-                watch=count,
+                command, cwd=built.path, env=built.env, log=log, timeout=timeout, watch=show
             )
         if ended.ok:
             if recipe.makes_wheel:
-                unpack_wheel(worktree.path, roots)
+                unpack_wheel(built.path, built.roots)
             return Build(side, commit, "built", recipe.name, log=str(log)), True
-        output = log.read_text(errors="replace").replace(f"{worktree.path}/", "")
-        require_space(worktree.path, output)
+        output = log.read_text(errors="replace").replace(f"{built.path}/", "")
+        require_space(built.path, output)
         cause = f"the build {ended}" if ended.limit else first_error(output)
         self._require_tools(cause)
         finished = ended.code > 0 and not ended.limit
         return Build(side, commit, "failed", cause, log=str(log)), finished
 
     def _require_tools(self, cause: str) -> None:
-        """A build that fails for lack of torch or a compiler says nothing about the commit."""
+        """Raise if torch or a compiler is missing. That failure says nothing about the commit."""
         python = self.interpreter
         if python.torch_error and re.search(r"\btorch\b", cause):
             raise BackportError(
@@ -194,10 +179,9 @@ class Builder:
             )
 
     def _environment(self, slot: Path, roots: list[str]) -> dict[str, str]:
-        env = dict(self.interpreter.env)
         tree = slot / "tree"
-        paths = [*(str(tree / root) for root in roots), env.get("PYTHONPATH")]
-        env |= {
+        paths = [*(str(tree / root) for root in roots), self.interpreter.env.get("PYTHONPATH")]
+        env = self.interpreter.env | {
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
             # Extensions that are built on first use must not be shared between the sides.
             "TORCH_EXTENSIONS_DIR": str(tree / "build" / "torch_extensions"),
@@ -227,9 +211,9 @@ class Builder:
 
 
 def check_out(worktree: Worktree, commit: CommitId) -> None:
-    """Mends damaged files too, even those whose size and times look right."""
+    """Check out a commit and restore damaged files, even those whose size and times look right."""
     try:
-        worktree.run("read-tree", "HEAD")  # Drops the times that git would go by.
+        worktree.run("read-tree", "HEAD")  # Drops the file times that git would trust.
     except GitError:
         worktree.remove()
     worktree.check_out(commit)

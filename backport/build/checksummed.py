@@ -1,4 +1,4 @@
-"""Cached values that are used only while they, and the files they speak for, are unchanged."""
+"""Cached values that are used only while they, and the files that belong to them, are unchanged."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ def write(path: Path, value: object, *folders: Path) -> None:
 
 
 def read(path: Path, kind: type[T], *folders: Path) -> T | None:
-    """None if the value or anything in `folders` is absent or damaged."""
+    """Return the value, or None if it or anything in `folders` is absent or damaged."""
     with suppress(OSError, ValueError, msgspec.ValidationError):
         checksum_line, _, content = path.read_bytes().partition(b"\n")
         if checksum_line == _checksum_of_all(path, content, folders):

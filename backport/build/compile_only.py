@@ -28,10 +28,9 @@ _BUILD_FILES = (".py", "CMakeLists.txt", "Makefile", ".toml", "meson.build", *su
 _NVCC_FLAGS = (
     "--expt-relaxed-constexpr",
     "--extended-lambda",
-    *(
-        f"-D__CUDA_NO_{what}__"
-        for what in ("HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS")
-    ),
+    "-D__CUDA_NO_HALF_OPERATORS__",
+    "-D__CUDA_NO_HALF_CONVERSIONS__",
+    "-D__CUDA_NO_HALF2_OPERATORS__",
     "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
     "-DUSE_CUDA",
     "-Xcompiler=-fPIC",
@@ -45,7 +44,7 @@ def _cuda_command(python: Interpreter) -> list[str] | None:
     torch = Path(str(python.torch_dir))
     if not (torch / "include/c10/cuda/impl/cuda_cmake_macros.h").exists():
         command.append("-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")
-    # pip's CUDA packages hold the headers of cuBLAS and its kin.
+    # pip's CUDA packages hold the headers of cuBLAS and similar libraries.
     wheels = sorted(torch.parent.glob("nvidia/*/include"))
     return command + [f"-Xcompiler=-idirafter,{folder}" for folder in wheels]
 
@@ -66,7 +65,7 @@ class Toolchain:
     command: Callable[[Interpreter], list[str] | None]
     """Gives None if the toolchain is not installed."""
     macro_words: str
-    """How the macros end with which a build turns on the device's code."""
+    """A pattern for the last word of macros that turn on the device's code, as in WITH_CUDA."""
     libraries: Callable[[Interpreter], list[Path]] = lambda _: []
 
 
@@ -83,9 +82,9 @@ TOOLCHAINS = {
 
 @dataclass(frozen=True)
 class CompileError:
-    """Two errors are equal when they say the same, on whichever line."""
+    """Two errors are equal when only their line numbers differ."""
 
-    gist: str
+    without_line: str
     text: str = field(compare=False)
 
 
@@ -101,15 +100,14 @@ class DeviceCompiler:
             "nm": python.program("nm"),
             self._toolchain.name: self._compiler,
         }
-        missing = [name for name, found in needs.items() if not found]
-        self.lacks = f"not compiled either, for lack of {missing[0]}" if missing else None
+        self.missing_tool = next((name for name, found in needs.items() if not found), None)
 
     def errors(self, commit: CommitId, paths: list[str]) -> dict[str, list[CompileError]]:
-        """For each file, its compile errors, or else the symbols that nothing would define."""
+        """Return each file's compile errors, or else its undefined symbols."""
         builder = self._builder
         tree = builder.repo.tree(commit)
         name = file_name("compile-only", builder.repo.git_dir)
-        title = f"Compiling for {self._device}, which is not here"
+        title = f"Compiling for {self._device} without the device"
         with (
             cache.entry("builds", name, "the compile check", builder.progress) as slot,
             builder.progress.step(title) as update,
@@ -119,17 +117,18 @@ class DeviceCompiler:
             check_out(worktree, commit)
             linker = Linker(tree, self._python, self._toolchain.libraries(self._python))
             objects = {path: slot / f"{number}.o" for number, path in enumerate(paths)}
-            jobs = {
-                path: pool.submit(self._compile, self._command(tree, path), worktree, objects[path])
-                for path in paths
-            }
+            jobs = {}
+            for path, target in objects.items():
+                command = [*self._command(tree, path), "-o", str(target)]
+                log = target.with_suffix(".log")
+                jobs[path] = pool.submit(self._compile, command, worktree.path, log)
             results = {}
             try:
                 for path, job in jobs.items():
                     update(path)
                     errors, output = job.result()
-                    with (builder.logs / f"compile-{self._device}.log").open("a") as log:
-                        log.write(f"# {path} at {commit}\n{output}")
+                    with (builder.logs / f"compile-{self._device}.log").open("a") as file:
+                        file.write(f"# {path} at {commit}\n{output}")
                     results[path] = errors or [
                         CompileError(symbol, f"{path}: undefined symbol {symbol}")
                         for symbol in linker.undefined(objects[path])
@@ -139,14 +138,10 @@ class DeviceCompiler:
                 pool.shutdown(cancel_futures=True)
         return results
 
-    def _compile(
-        self, command: list[str], worktree: Worktree, target: Path
-    ) -> tuple[list[CompileError], str]:
-        log = target.with_suffix(".log")
+    def _compile(self, command: list[str], cwd: Path, log: Path) -> tuple[list[CompileError], str]:
         log.unlink(missing_ok=True)
         env = self._python.env | {"LC_ALL": "C", "CCACHE_NODIRECT": "1"}
-        command = [*command, "-o", str(target)]
-        ended = process.run(command, cwd=worktree.path, env=env, log=log, timeout=_SECONDS_PER_FILE)
+        ended = process.run(command, cwd=cwd, env=env, log=log, timeout=_SECONDS_PER_FILE)
         output = log.read_text(errors="replace")
         log.unlink()
         require_space(log.parent, "" if ended.ok else output)
@@ -182,7 +177,7 @@ def _device_macros(tree: Tree, path: str, words: str) -> list[str]:
 
 
 def _include_folders(tree: Tree, path: str) -> list[str]:
-    """Where the project's headers lie, nearest first; then the folders above those."""
+    """List the folders of the headers that a file includes, nearest first, then their parents."""
     headers = sorted(included_files(tree, path), key=lambda h: -len(os.path.commonpath([h, path])))
     parents = [PurePosixPath(header).parents for header in (*headers, path)]
     above = (folder for chain in parents for folder in chain)

@@ -1,4 +1,4 @@
-"""Runs in the user's interpreter, Python 3.8 or newer, and writes down what it has."""
+"""Runs in the user's interpreter, Python 3.8 or newer, and lists its packages and devices."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _torch() -> dict[str, Any]:
     if _folder_of("torch_npu"):
         try:
             importlib.import_module("torch_npu")
-        except Exception as error:  # Its headers still serve where CANN is absent.
+        except Exception as error:  # Its headers can still be used where CANN is absent.
             print(f"torch_npu does not load: {error}")
     for name in sys.argv[2:]:
         backend = getattr(torch, name, None)

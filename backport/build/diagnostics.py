@@ -21,9 +21,9 @@ def compiler_errors(output: str) -> list[str]:
 
 
 def first_error(output: str) -> str:
-    """The compiler's first error, else the first line that reads as one, else the last line."""
+    """Return the first compiler error, else the first line like an error, else the last line."""
     lines = _COLOUR.sub("", output).splitlines()
     # Commands are echoed, and may hold flags such as -Werror=...; tracebacks quote source.
-    said = "\n".join(x for x in lines if not x.startswith(("$ ", " ", "[")) and " -o " not in x)
-    found: list[str] = compiler_errors(output) or _OTHER_ERROR.findall(said) or lines[-1:] or [""]
+    rest = "\n".join(x for x in lines if not x.startswith(("$ ", " ", "[")) and " -o " not in x)
+    found: list[str] = compiler_errors(output) or _OTHER_ERROR.findall(rest) or lines[-1:] or [""]
     return found[0].strip()[:_LONGEST]

@@ -49,7 +49,7 @@ class Interpreter(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def nvcc(self) -> str | None:
-        """The one that torch's extension builder would use."""
+        """The nvcc that torch's extension builder would use."""
         if toolkit := self.env.get("CUDA_HOME") or self.env.get("CUDA_PATH"):
             return shutil.which("nvcc", path=f"{toolkit}/bin")
         return self.program("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
@@ -68,15 +68,15 @@ class Interpreter(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def toolchain(self) -> tuple[object, ...]:
-        """Object files made under one value are of no use under another."""
+        """What must stay the same for object files to be reused."""
         return self.path, self.version, self.torch, self.torch_dir, self.compilers
 
     @property
     def fingerprint(self) -> tuple[object, ...]:
-        """Any variable may steer a build, so all count but those known not to."""
-        steering = sorted(item for item in self.env.items() if not _VOLATILE.fullmatch(item[0]))
+        """All that may change a result. A variable counts unless it is known not to."""
+        variables = sorted(item for item in self.env.items() if not _VOLATILE.fullmatch(item[0]))
         tools = (self.torch_error, self.torch_npu, self.has_pytest, self.program("nm"))
-        return self.toolchain, self.packages, self.devices, tools, steering
+        return self.toolchain, self.packages, self.devices, tools, variables
 
     @property
     def summary(self) -> dict[str, str]:
@@ -87,7 +87,7 @@ class Interpreter(msgspec.Struct, frozen=True, kw_only=True):
 def find_interpreter(
     wanted: str | None, checkout: Path | None, extra_env: Mapping[str, str]
 ) -> Interpreter:
-    """The one asked for, else that of the active environment, else our own."""
+    """Describe the interpreter asked for, else that of the active environment, else our own."""
     path = _locate(wanted, checkout)
     env = {k: v for k, v in environment_without_tokens().items() if k not in CHECKOUT_VARIABLES}
     # Our own folder comes last, for the ninja that the `ops` extra installs there.
@@ -102,7 +102,7 @@ def find_interpreter(
             last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
             require_space(log.parent, last_line)
             raise BackportError(
-                f"{path} {ended} when asked what it has: {last_line}",
+                f"{path} {ended} while listing its packages and devices: {last_line}",
                 "Give --python the interpreter, 3.8 or newer, that builds the project.",
             )
         found = msgspec.json.decode(answer.read_bytes(), type=Interpreter)
@@ -131,7 +131,7 @@ def _compilers(python: Interpreter) -> dict[str, str]:
     for name, path in (("c++", python.cxx), ("nvcc", python.nvcc)):
         if path:
             command = [path, "--version"]
-            said = subprocess.run(command, env=python.env, capture_output=True, check=False)
-            number = re.search(rb"\d+\.\d+\.\d+", said.stdout)
+            done = subprocess.run(command, env=python.env, capture_output=True, check=False)
+            number = re.search(rb"\d+\.\d+\.\d+", done.stdout)
             versions[name] = number[0].decode() if number else "unknown"
     return versions

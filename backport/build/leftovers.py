@@ -14,13 +14,13 @@ _NINJA_FILES = {".ninja_log", "build.ninja"}
 
 
 def products(worktree: Worktree) -> dict[str, str]:
-    """Every file that git does not track, ignored or not, with its checksum."""
+    """Return every file that git does not track, ignored or not, with its checksum."""
     paths = worktree.paths("ls-files", "-z", "--others")
     return {path: checksum(worktree.path / path) for path in paths if not path.endswith("/")}
 
 
 def reusable(paths: list[str], tree: Tree, changes: list[FileDiff], *, objects: bool) -> set[str]:
-    """What its build tool is sure to remake when needed, after `changes`.
+    """Return the products that the build tool is sure to remake if `changes` require it.
 
     ninja follows headers and command lines. make and setuptools are only sure to notice an
     edited source file, and setuptools does not even call ninja while the library looks new.
@@ -50,7 +50,7 @@ def remove(root: Path, paths: set[str]) -> None:
 
 
 def _shadows_a_header(tree: Tree, changes: list[FileDiff]) -> bool:
-    """ninja knows only the headers that were found, not the places that were tried first."""
+    """Whether a new file may hide a header. ninja tracks only the headers that were found."""
     added = [c.path for c in changes if not c.old and file_type(c.path).kind in ("header", "data")]
     names = [os.path.basename(path) for path in tree.files] if added else []
     return any(names.count(os.path.basename(path)) > 1 for path in added)

@@ -38,7 +38,7 @@ class Recipe:
 
 
 def detect(tree: Tree, python: str, configured: str | None) -> Recipe | None:
-    """None for a project that has nothing to build."""
+    """Return how to build the project, or None if it has nothing to build."""
     if configured is not None:
         return Recipe(configured, ("sh", "-c", configured)) if configured else None
     setup = tree.read("setup.py") or b""
@@ -76,17 +76,17 @@ def _pyproject(tree: Tree) -> dict[str, Any]:
 
 def import_roots(tree: Tree) -> list[str]:
     """The folders that the project's packages are imported from."""
-    holders = [
+    folders = [
         folder
         for folder in _PACKAGE_FOLDERS
         if f"{folder}/__init__.py" not in tree
         and any(path.startswith(f"{folder}/") and path.endswith(".py") for path in tree.files)
     ]
-    return [*holders, "."]
+    return [*folders, "."]
 
 
 def unpack_wheel(worktree: Path, roots: list[str]) -> None:
-    """Lay what the wheel adds to the sources beside them, as an in-place build would."""
+    """Extract the wheel's new files next to the sources, as an in-place build would."""
     for wheel in (worktree / _WHEEL_FOLDER).glob("*.whl"):
         with zipfile.ZipFile(wheel) as archive:
             for name in archive.namelist():

@@ -18,6 +18,7 @@ _ELSEWHERE = re.compile(
     r"_?Py|_GLOBAL_OFFSET_TABLE_|__dso_handle|__tls_get_addr|atexit$|pthread_atfork$"
     r"|_*cu(da|blas|sparse|solver|rand|fft|dnn|[A-Z])|nccl|nvrtc|nvtx|acl|[Hh]ccl|(ge|op|AscendC)::"
 )
+_TORCH_PREFIXES = ("at::", "c10::", "aoti_", "torch_")
 _IN_TORCH_CUDA = re.compile(r"\bcuda::|CUDA|_cuda_")
 
 
@@ -39,11 +40,7 @@ class Linker:
             for symbol, name in needed
             if symbol not in self._exports
             and not _ELSEWHERE.match(name)
-            and not (
-                cpu_only
-                and name.startswith(("at::", "c10::", "aoti_", "torch_"))
-                and _IN_TORCH_CUDA.search(name)
-            )
+            and not (cpu_only and name.startswith(_TORCH_PREFIXES) and _IN_TORCH_CUDA.search(name))
             and not self._defined_in_project(name)
         ]
 
@@ -51,21 +48,21 @@ class Linker:
     def _exports(self) -> set[str]:
         runtime = (Path(self._lines("c++", f"-print-file-name={name}")[0]) for name in _RUNTIME)
         own = (*self._torch.glob("libc10*.so"), *self._torch.glob("libtorch*.so"))
-        libraries = [
-            str(path) for path in (*own, *self._device_libraries, *runtime) if path.is_file()
-        ]
+        paths = (*own, *self._device_libraries, *runtime)
+        libraries = [str(path) for path in paths if path.is_file()]
         rows = self._lines("nm", "--dynamic", "--defined-only", "--no-sort", *libraries)
         return {row.rpartition(" ")[2].partition("@")[0] for row in rows}
 
     def _defined_in_project(self, name: str) -> bool:
-        """By name and namespace, since the other files are not compiled."""
+        """Whether a source file defines this name. The other files are read, not compiled."""
         head = name.replace("(anonymous namespace)::", "").partition("(")[0]
         while (plain := re.sub(r"<[^<>]*>|\[abi:\w+\]", "", head)) != head:
             head = plain
         *scope, word = head.rpartition(" ")[2].split("::")
         for path in files_with(self._tree, [word], CPP_LIKE_SUFFIXES):
-            source = cpp.load(self._tree, path)
-            for definition in source.outline.definitions if source else ():
+            if not (source := cpp.load(self._tree, path)):
+                continue
+            for definition in source.outline.definitions:
                 *qualifier, own = definition.name.split("::")
                 if own == word and {*scope} <= {*definition.scope, *qualifier}:
                     return True

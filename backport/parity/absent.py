@@ -1,4 +1,4 @@
-"""For a device that is not here: compile the sources that the pick affects."""
+"""Compiles the sources that the pick affects, for each device that this machine lacks."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class Compiled:
 def compile_for_absent_devices(
     builder: Builder, scope: Scope, commits: Commits
 ) -> dict[str, Compiled]:
-    """The result for each file, by path."""
+    """Return the result for each file, by path."""
     results: dict[str, Compiled] = {}
     for device in sorted(TOOLCHAINS.keys() - builder.interpreter.devices.keys()):
         units = _affected_units(scope, device)
@@ -32,25 +32,22 @@ def compile_for_absent_devices(
         if not paths:
             continue
         compiler = DeviceCompiler(builder, device)
-        if compiler.lacks:
-            results |= dict.fromkeys(paths, Compiled(device, "unavailable", compiler.lacks))
+        if compiler.missing_tool:
+            detail = f"not compiled either: {compiler.missing_tool} is not installed"
+            results |= dict.fromkeys(paths, Compiled(device, "unavailable", detail))
             continue
         errors = compiler.errors(commits.head, paths)
-        unexplained = {path: found for path, found in errors.items() if found}
-        results |= {path: Compiled(device, "compiled", "") for path in paths}
+        results |= dict.fromkeys(paths, Compiled(device, "compiled", ""))
         for side, commit in (("the source commit", commits.source), ("the target", commits.base)):
-            there = [path for path in unexplained if commit and path in builder.repo.tree(commit)]
-            for path, old in compiler.errors(commit, there).items() if commit and there else ():
-                first = unexplained[path][0]
-                new = [error for error in unexplained[path] if error not in old]
-                unexplained[path] = new
-                if not new:
-                    del unexplained[path]
-                    detail = f"does not compile here, on {side} either: {first.text}"
+            failing = [p for p in paths if errors[p] and commit and p in builder.repo.tree(commit)]
+            if not (commit and failing):
+                continue
+            for path, old in compiler.errors(commit, failing).items():
+                detail = f"does not compile here, on {side} either: {errors[path][0].text}"
+                errors[path] = [error for error in errors[path] if error not in old]
+                if not errors[path]:
                     results[path] = Compiled(device, "unavailable", detail)
-        results |= {
-            p: Compiled(device, "failed", found[0].text) for p, found in unexplained.items()
-        }
+        results |= {p: Compiled(device, "failed", new[0].text) for p, new in errors.items() if new}
     return results
 
 

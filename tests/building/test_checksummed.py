@@ -1,4 +1,4 @@
-"""A cached value is read back only while it, and the files it speaks for, are whole."""
+"""A cached value is read back only while it, and the files that belong to it, are whole."""
 
 import shutil
 

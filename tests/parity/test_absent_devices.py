@@ -55,7 +55,7 @@ def interpreter():
 def compile_pick(project, interpreter, logs, on_source, by_hand):
     base = project.git("rev-parse", "2.x")
     source = project.commit("Change", on_source)
-    head = project.commit("Carry", on_source | by_hand, on="2.x")
+    head = project.commit("Backport", on_source | by_hand, on="2.x")
     with project.open() as repo:
         builder = Builder(repo, interpreter, Config().build, SILENT, logs)
         scope = Scope(repo, [(base, head)], head, Config())
@@ -84,8 +84,8 @@ def test_npu(library, interpreter, tmp_path):
     require(os.path.isdir(os.environ.get("BACKPORT_TORCH_NPU", "")), "torch_npu")
     library.fork({"csrc/npu/support.cpp": "int shared_helper() { return 1; }\n"})
     change = npu("sound") | npu("typo") | npu("unexported")
-    slips = npu("typo", called="device_cuont") | npu("unexported", "gone", "gone")
-    found = compile_pick(library, interpreter, tmp_path, change, slips)
+    mistakes = npu("typo", called="device_cuont") | npu("unexported", "gone", "gone")
+    found = compile_pick(library, interpreter, tmp_path, change, mistakes)
     assert found["sound.cpp"] == ("compiled", "")
     assert found["typo.cpp"][0] == "failed" and "device_cuont" in found["typo.cpp"][1]
     symbol = "csrc/npu/unexported.cpp: undefined symbol c10_npu::gone()"
@@ -99,5 +99,5 @@ def test_device_code_that_never_ran_needs_review_and_names_the_command(library):
     target = library.backport("pick", sha, "--no-push", "--json", env=env).target
     row = toy.rows(target)["twice", "npu"]
     assert (target["status"], row["result"]) == ("needs-review", "unavailable")
-    assert "for lack of torch_npu" in row["detail"]
+    assert "torch_npu is not installed" in row["detail"]
     assert row["command"].endswith("--on npu")
