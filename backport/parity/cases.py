@@ -1,11 +1,11 @@
-"""Which variations of the recorded calls are replayed. probe/variations.py makes them."""
+"""Chooses the variations of each recorded call. probe/variations.py has their table."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
 
-from backport.parity.supervisor import Call
+from backport.parity.supervisor import Call, Journal
 
 VARIED_CALLS_PER_FUNCTION = 6
 LARGEST_VARIED_CALL = 4 * 2**20
@@ -14,27 +14,22 @@ _RESIZED_DIMENSIONS = 6
 _FACTOR = 3
 # A dimension up to this size is often the width of a record, such as a box, and must not shrink.
 _WIDEST_RECORD = 16
-_VARIATIONS = {
-    "gradients": "with gradients",
-    "values": "with other values",
-    "strided": "with non-contiguous inputs",
-    "channels-last": "with channels-last or transposed inputs",
-    **{dtype: f"in {dtype}" for dtype in ("float64", "float32", "float16", "bfloat16")},
-}
 
 
-class Case(msgspec.Struct):
+class ReplayCase(msgspec.Struct):
     """A recorded call, or one variation of it."""
 
     id: str
     call: Call
     variation: str
-    """`recorded`, one of those above, `to-DEVICE`, or `resized-OLD-NEW`."""
+    """`recorded`, a key of the probe's `VARIATIONS`, `to-DEVICE`, or `resized-OLD-NEW`."""
     device: str
     limit: float
     group: str
     """After a crash or a hang, the rest of its group is left out."""
+    description: str = ""
     has_peer: bool = False
+    """It is also compared with another implementation: the CPU's, or a reference."""
     reference: str | None = None
 
     @property
@@ -43,46 +38,45 @@ class Case(msgspec.Struct):
 
     @property
     def suits_a_peer(self) -> bool:
-        """Half precision and invented shapes say little about another implementation."""
+        """False for half precision and new shapes, where implementations may well differ."""
         return not (self.is_resized or self.variation.endswith("float16"))
 
     def __str__(self) -> str:
-        words = [self.call.name.removesuffix(".default")]
-        if self.is_resized:
-            _, old, new = self.variation.split("-")
-            words.append(f"with each dimension of {old} made {new}")
-        elif self.variation != "recorded":
-            words.append(_VARIATIONS.get(self.variation, f"on {self.device}"))
-        return f"{' '.join(words)}, from {self.call.test or 'import'}"
+        name = f"{self.call.name.removesuffix('.default')} {self.description}".rstrip()
+        return f"{name}, from {self.call.test or 'import'}"
 
 
-def cases_of(calls: list[Call], devices: list[str], limit: float) -> list[Case]:
-    """Recorded calls come first, so that a variation which corrupts memory cannot spoil them."""
+def cases_of(tests: Journal, devices: list[str], limit: float) -> list[ReplayCase]:
+    """List the cases to replay, recorded calls first: a variation may corrupt memory."""
     cases = []
     varied: Counter[str] = Counter()
-    for call in {call.id: call for call in calls}.values():
-        variations = ["recorded"]
+    for call in {call.id: call for call in tests.calls}.values():
+        variations = {"recorded": ""}
         if call.size <= LARGEST_VARIED_CALL and varied[call.function] < VARIED_CALLS_PER_FUNCTION:
             varied[call.function] += 1
-            variations += _variations(call, devices)
-        for variation in variations:
+            variations |= tests.done.variations
+            variations.update(_other_devices_and_sizes(call, devices))
+        for variation, description in variations.items():
             device = variation.removeprefix("to-") if variation[:3] == "to-" else call.device
             # One recorded call may crash the source without the others doing so.
             kind = "resized" if variation.startswith("resized-") else variation
             group = call.id if variation == "recorded" else f"{call.function} {kind}"
             if device in devices:
-                cases.append(Case(f"{call.id}-{variation}", call, variation, device, limit, group))
+                name = f"{call.id}-{variation}"
+                cases.append(ReplayCase(name, call, variation, device, limit, group, description))
     return sorted(cases, key=lambda case: (case.variation != "recorded", case.is_resized))
 
 
-def _variations(call: Call, devices: list[str]) -> Iterator[str]:
-    yield from _VARIATIONS
+def _other_devices_and_sizes(call: Call, devices: list[str]) -> Iterator[tuple[str, str]]:
+    """Yield the name and description of each variation that depends on the machine or the call."""
     # An extension function is often written for one device and for outputs that its wrapper
     # allocates, and checks neither.
     if call.kind == "extension":
         return
-    yield from (f"to-{device}" for device in devices if device != call.device)
-    for size in call.dimensions[:_RESIZED_DIMENSIONS] if call.size <= LARGEST_RESIZED_CALL else ():
-        yield f"resized-{size}-{size * _FACTOR}"
-        if size > _WIDEST_RECORD:
-            yield f"resized-{size}-{size // _FACTOR}"
+    yield from ((f"to-{device}", f"on {device}") for device in devices if device != call.device)
+    if call.size > LARGEST_RESIZED_CALL:
+        return
+    for old in call.dimensions[:_RESIZED_DIMENSIONS]:
+        sizes = [old * _FACTOR, old // _FACTOR] if old > _WIDEST_RECORD else [old * _FACTOR]
+        for new in sizes:
+            yield f"resized-{old}-{new}", f"with each dimension of {old} made {new}"

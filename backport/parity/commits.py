@@ -7,7 +7,7 @@ from backport.model import CommitId
 
 @dataclass(frozen=True)
 class Commits:
-    """The four corners of a backport."""
+    """The target and the source, each before and after the change."""
 
     branch: str
     base: CommitId

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import shutil
 import subprocess
+from collections import Counter, defaultdict
 
 from backport.build import Builder, Built
 from backport.model import FileCoverage
@@ -26,7 +27,7 @@ def _split(path: str, lines: set[int], ran: set[int]) -> list[FileCoverage]:
 
 
 def _executable(scope: Scope, tests: Journal, path: str) -> tuple[set[int], set[int]]:
-    """The changed lines that hold code: all of them, and those inside functions."""
+    """Return the changed lines that hold code: all of them, and those inside functions."""
     changed = set(scope.changed_lines[path])
     if path in tests.done.executable:
         everywhere, in_functions = tests.done.executable[path]
@@ -50,13 +51,11 @@ def of_python(scope: Scope, tests: Journal) -> list[FileCoverage]:
     ]
 
 
-def reach(scope: Scope, tests: Journal, devices: list[str]) -> dict[str, bool]:
-    """Say whether a changed line ran, for each file whose functions have one for these devices."""
-    present = {
-        *devices,
-        *map(torch_type, devices),
-        *([ACCELERATOR] if {*devices} - {"cpu"} else []),
-    }
+def files_run(scope: Scope, tests: Journal, devices: list[str]) -> dict[str, bool]:
+    """Say whether a changed line ran, for each file with changed functions for these devices."""
+    present = {*devices, *map(torch_type, devices)}
+    if present - {"cpu"}:
+        present.add(ACCELERATOR)
     reached = {}
     for path in _python_files(scope):
         if scope.layout.role(path).device not in (None, *present):
@@ -71,12 +70,9 @@ def reach(scope: Scope, tests: Journal, devices: list[str]) -> dict[str, bool]:
 def of_native(
     builder: Builder, runner: Runner, scope: Scope, commits: Commits
 ) -> tuple[list[FileCoverage], str | None]:
-    """Measure it with a second, instrumented build and gcov, or say why that failed."""
-    paths = [
-        path
-        for path in scope.changed_lines
-        if path in scope.native and scope.layout.role(path).device in (None, "cpu")
-    ]
+    """Measure C++ coverage with a second, instrumented build and gcov, or say why that failed."""
+    native = (path for path in scope.changed_lines if path in scope.native)
+    paths = [path for path in native if scope.layout.role(path).device in (None, "cpu")]
     if not paths:
         return [], None
     instrumented = dataclasses.replace(builder, instrumented=True)
@@ -91,26 +87,26 @@ def of_native(
         return [], "it needs gcc and gcov on PATH"
     files = []
     for path in paths:
-        lines = counted.get(path, {})
+        lines = counted[path]
         ran = {line for line, count in lines.items() if count}
         files += _split(path, {*lines} & {*scope.changed_lines[path]}, ran)
     return files, None
 
 
-def _gcov(built: Built) -> dict[str, dict[int, int]]:
-    gcov = shutil.which("gcov", path=built.env["PATH"])
-    counted: dict[str, dict[int, int]] = {}
-    for notes in built.path.rglob("*.gcno") if gcov else ():
-        command = [str(gcov), "--json-format", "--stdout", notes.name]
-        out = subprocess.run(
+def _gcov(built: Built) -> dict[str, Counter[int]]:
+    if not (gcov := shutil.which("gcov", path=built.env["PATH"])):
+        return {}
+    counted: dict[str, Counter[int]] = defaultdict(Counter)
+    for notes in built.path.rglob("*.gcno"):
+        command = [gcov, "--json-format", "--stdout", notes.name]
+        done = subprocess.run(
             command, cwd=notes.parent, env=built.env, capture_output=True, check=False
-        ).stdout
-        for unit in map(json.loads, out.splitlines()):
+        )
+        for unit in map(json.loads, done.stdout.splitlines()):
             for file in unit["files"]:
                 path = (built.path / unit["current_working_directory"] / file["file"]).resolve()
                 if path.is_relative_to(built.path):
-                    lines = counted.setdefault(str(path.relative_to(built.path)), {})
+                    lines = counted[str(path.relative_to(built.path))]
                     for line in file["lines"]:
-                        number = line["line_number"]
-                        lines[number] = lines.get(number, 0) + line["count"]
+                        lines[line["line_number"]] += line["count"]
     return counted

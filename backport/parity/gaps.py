@@ -2,30 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
-from backport.config import Config
-from backport.model import FileCoverage, TestResult
+from backport.model import FileCoverage
 from backport.parity import coverage
 from backport.parity.rows import Observed
+from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.results import Gap
 
 
-def reach_and_gaps(
-    scope: Scope,
-    config: Config,
-    devices: list[str],
-    seen: Observed,
-    tests: Sequence[TestResult],
-    native: Sequence[FileCoverage],
+def reached_and_gaps(
+    scope: Scope, runner: Runner, seen: Observed, native: Sequence[FileCoverage]
 ) -> tuple[list[str], list[Gap]]:
     if cause := seen.why_nothing_ran():
-        stopped = seen.tests.trouble or seen.replayed.trouble
-        is_backports_fault = stopped and seen.source and not seen.source.trouble
+        stopped = seen.tests.error or seen.replayed.error
+        is_backports_fault = stopped and seen.source and not seen.source.error
         text = f"Parity could not run: {cause}."
         return [], [Gap("tests-stopped" if is_backports_fault else "parity-not-run", text)]
-    ran = coverage.reach(scope, seen.tests, devices)
+    ran = coverage.files_run(scope, seen.tests, runner.devices)
     ran |= {file.path: bool(file.covered) for file in native}
-    parts = [*_files(scope, seen, ran), *_changed_tests(scope, tests), *_references(config, seen)]
+    parts = [*_files(scope, seen, ran), *_changed_tests(scope, seen), *_references(runner, seen)]
     reached = [gap.subject for has_evidence, gap in parts if has_evidence]
     return reached, [gap for has_evidence, gap in parts if not has_evidence]
 
@@ -38,16 +33,16 @@ def _files(scope: Scope, seen: Observed, ran: dict[str, bool]) -> Iterator[tuple
         yield path in seen.tests.done.opened, Gap("file-not-read", text, path)
 
 
-def _changed_tests(scope: Scope, tests: Sequence[TestResult]) -> Iterator[tuple[bool, Gap]]:
-    for test in tests:
+def _changed_tests(scope: Scope, seen: Observed) -> Iterator[tuple[bool, Gap]]:
+    for test in seen.test_results:
         is_changed = test.id.partition("::")[0] in scope.changed
         if is_changed and test.outcome in ("passed", "failed-before"):
             text = f"Test {test.id} fails, but it also fails without this backport."
             yield test.outcome == "passed", Gap("changed-test-fails", text, test.id)
 
 
-def _references(config: Config, seen: Observed) -> Iterator[tuple[bool, Gap]]:
-    for name, reference in config.parity.references.items():
+def _references(runner: Runner, seen: Observed) -> Iterator[tuple[bool, Gap]]:
+    for name, reference in runner.config.references.items():
         cases = [case for case in seen.cases if case.reference and case.call.name == name]
         ends = [seen.replayed.ends.get(case.id) for case in cases]
         if cases:

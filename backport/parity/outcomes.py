@@ -1,33 +1,21 @@
 """Tells the tests that the pick broke from those that failed before, or fail by chance."""
 
-from collections.abc import Sequence
-
 from backport.model import TestResult
-from backport.parity.supervisor import End, Journal
+from backport.parity.supervisor import EndEvent, Journal
 
 RERUNS = 2
-_FAILED = ("failed", "stopped")
+FAILED = ("failed", "stopped")
 
 
-def failures(journal: Journal) -> list[str]:
-    return [end.id for end in journal.ends.values() if end.outcome in _FAILED]
-
-
-def may_be_flaky(end: End) -> bool:
-    """A crash is never put down to chance, and no seed helps a file that does not import."""
+def may_be_flaky(end: EndEvent) -> bool:
+    """Whether another seed may help. It does not for a crash, or a file that does not import."""
     return end.outcome == "failed" and "::" in end.id
 
 
-def classify(
-    backport: Journal, reruns: Sequence[Journal], before: Journal, source: Journal
-) -> list[TestResult]:
-    return [_classify(end, reruns, before, source) for end in backport.ends.values()]
-
-
-def _classify(end: End, reruns: Sequence[Journal], before: Journal, source: Journal) -> TestResult:
+def classify(end: EndEvent, reruns: list[Journal], before: Journal, source: Journal) -> TestResult:
     if end.outcome == "skipped":
         return TestResult(end.id, "skipped", end.detail)
-    if end.outcome not in _FAILED:
+    if end.outcome not in FAILED:
         return TestResult(end.id, "passed" if end.called else "no-op-called")
     if any(rerun.outcome(end.id) == "passed" for rerun in reruns):
         return TestResult(end.id, "flaky", end.detail)
@@ -39,6 +27,6 @@ def _classify(end: End, reruns: Sequence[Journal], before: Journal, source: Jour
     return TestResult(end.id, "failed", end.detail)
 
 
-def _fails_alike(end: End, other: Journal) -> bool:
-    """An old failed assertion does not excuse a new crash."""
-    return not other.trouble and other.outcome(end.id) == end.outcome
+def _fails_alike(end: EndEvent, other: Journal) -> bool:
+    """Whether the test has the same outcome there. A failed assertion does not excuse a crash."""
+    return not other.error and other.outcome(end.id) == end.outcome

@@ -15,10 +15,10 @@ from backport import cache
 from backport.build import Builder, checksummed
 from backport.locks import digest
 from backport.model import Build, CommitId
-from backport.parity.cases import Case, cases_of
+from backport.parity.cases import ReplayCase, cases_of
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
-from backport.parity.supervisor import End, Journal
+from backport.parity.supervisor import EndEvent, Journal
 
 SOURCE_LINEAGE = "source"
 _SECONDS_PER_RESIZED_CALL = 30
@@ -27,22 +27,21 @@ _SECONDS_PER_RESIZED_CALL = 30
 class SourceRun(msgspec.Struct):
     build: Build
     tests: Journal = msgspec.field(default_factory=Journal)
-    cases: list[Case] = []
+    cases: list[ReplayCase] = []
     expected: Journal = msgspec.field(default_factory=Journal)
 
     @property
-    def trouble(self) -> str | None:
+    def error(self) -> str | None:
         """Why the source's side cannot be relied on."""
         if self.build.result == "failed":
             return f"the source commit does not build: {self.build.detail}"
-        trouble = self.tests.trouble or self.expected.trouble
-        return trouble and f"on the source commit, {trouble}"
+        error = self.tests.error or self.expected.error
+        return error and f"on the source commit, {error}"
 
     @property
     def is_repeatable(self) -> bool:
-        return not (
-            self.trouble or self.tests.depends_on_machine or self.expected.depends_on_machine
-        )
+        journals = (self.tests, self.expected)
+        return not (self.error or any(journal.depends_on_machine for journal in journals))
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Recording:
 
 @memoized
 def own_version() -> str:
-    """Changes whenever the code that makes evidence does."""
+    """Return a digest of our own code that makes evidence."""
     package = Path(__file__).parent.parent
     parts = ("parity", "build", "source")
     files = sorted(file for part in parts for file in (package / part).rglob("*.py"))
@@ -101,21 +100,23 @@ def _record(
         source = SourceRun(built.record)
         if built.ok:
             source.tests = runner.tests(built, scope, recording=calls)
-        if source.trouble:
+        if source.error:
             return source
 
-        def expect(cases: list[Case]) -> Journal:
+        def expect(cases: list[ReplayCase]) -> Journal:
             return runner.replay(built, scope, "expect", cases, recording=calls, expected=expected)
 
-        source.cases = cases_of(source.tests.calls, runner.torch_types, runner.config.timeout)
+        source.cases = cases_of(source.tests, runner.torch_types, runner.config.timeout)
         source.expected = expect([case for case in source.cases if not case.is_resized])
-        if not source.trouble:
+        if not source.error:
             source.expected.ends |= _safe_ends([c for c in source.cases if c.is_resized], expect)
     return source
 
 
-def _safe_ends(cases: list[Case], expect: Callable[[list[Case]], Journal]) -> dict[str, End]:
-    """The resized cases that the source accepts, in a process that then ends cleanly.
+def _safe_ends(
+    cases: list[ReplayCase], expect: Callable[[list[ReplayCase]], Journal]
+) -> dict[str, EndEvent]:
+    """Return the resized cases that the source accepts in a process that then ends cleanly.
 
     A kernel that does not check shapes may corrupt memory, and crash a later call.
     """
@@ -125,6 +126,6 @@ def _safe_ends(cases: list[Case], expect: Callable[[list[Case]], Journal]) -> di
         journal = expect(cases)
         crashed = {case.group for case in cases if journal.outcome(case.id) == "stopped"}
         cases = [c for c in cases if journal.outcome(c.id) == "accepted" and c.group not in crashed]
-        if not (crashed or journal.trouble):
+        if not (crashed or journal.error):
             return {case.id: journal.ends[case.id] for case in cases}
     return {}

@@ -8,14 +8,13 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from backport.build.builder import SIDE_NAMES
-from backport.config import Config
-from backport.model import Build, OpResult
+from backport.model import Build, OpResult, TestResult
 from backport.parity.absent import Compiled
-from backport.parity.cases import Case
+from backport.parity.cases import ReplayCase
 from backport.parity.recording import SourceRun
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
-from backport.parity.supervisor import Call, End, Journal
+from backport.parity.supervisor import Call, EndEvent, Journal
 from backport.source import cpp
 from backport.source.devices import torch_type
 from backport.source.ops.names import key
@@ -32,22 +31,21 @@ class Observed:
     builds: list[Build] = field(default_factory=list)
     source: SourceRun | None = None
     tests: Journal = field(default_factory=Journal)
-    cases: list[Case] = field(default_factory=list)
-    """Those that the source accepted."""
+    cases: list[ReplayCase] = field(default_factory=list)
+    """The cases that the source accepted."""
     replayed: Journal = field(default_factory=Journal)
     drifted: set[str] = field(default_factory=set)
-    broken: set[str] = field(default_factory=set)
-    """The tests that the pick broke."""
+    test_results: list[TestResult] = field(default_factory=list)
     compiled: dict[str, Compiled] = field(default_factory=dict)
     cause: str | None = None
 
     def why_nothing_ran(self) -> str | None:
         if self.cause or not self.source:
             return self.cause
-        if self.source.trouble:
-            return self.source.trouble
-        if trouble := self.tests.trouble or self.replayed.trouble:
-            return f"on the backport, {trouble}"
+        if self.source.error:
+            return self.source.error
+        if error := self.tests.error or self.replayed.error:
+            return f"on the backport, {error}"
         # An extension that is built on first use leaves none behind, but does have kernels.
         journals = {"source": self.source.tests, "backport": self.tests}
         for build in self.builds:
@@ -60,25 +58,19 @@ class Observed:
         return None
 
 
-def op_rows(scope: Scope, config: Config, runner: Runner, seen: Observed) -> list[OpResult]:
-    return _Table(scope, config, runner, seen).rows()
-
-
-class _Table:
-    def __init__(self, scope: Scope, config: Config, runner: Runner, seen: Observed) -> None:
-        self._scope, self._config, self._runner, self._seen = scope, config, runner, seen
+class OpTable:
+    def __init__(self, scope: Scope, runner: Runner, seen: Observed) -> None:
+        self._scope, self._runner, self._seen = scope, runner, seen
         self._layout = scope.layout
-        self._cases: dict[Cell, list[Case]] = defaultdict(list)
+        self._cases: dict[Cell, list[ReplayCase]] = defaultdict(list)
         for case in seen.cases:
             self._cases[self._op_of_call(case.call), self._device(case.device)].append(case)
         self._compiled: dict[Cell, dict[str, Compiled]] = defaultdict(dict)
         for path, compiled in seen.compiled.items():
             for op in self._layout.role(path).ops or {SHARED}:
                 self._compiled[op, compiled.device][path] = compiled
-        self._oversized = {
-            (self._op_of_call(call), self._device(call.device)): call.over
-            for call in (seen.source.tests.oversized if seen.source else ())
-        }
+        oversized = seen.source.tests.oversized if seen.source else []
+        self._oversized = {(self._op_of_call(c), self._device(c.device)): c.over for c in oversized}
         self._crashes = dict(self._crashed_cells())
 
     def rows(self) -> list[OpResult]:
@@ -88,8 +80,9 @@ class _Table:
         required |= {(SHARED, device) for device in touched.devices - placed}
         if not touched.ops and not required and self._scope.native:
             required.add((SHARED, "cpu"))
-        for device in self._config.parity.require_devices:
-            required |= {(op, device) for op in touched.ops or [SHARED] * bool(self._scope.code)}
+        for device in self._runner.config.require_devices:
+            if touched.ops or self._scope.code:
+                required |= {(op, device) for op in touched.ops or [SHARED]}
         required |= {*self._compiled}
         cells = required | {*self._cases, *self._crashes}
         cells |= {(op, device) for op in touched.ops for device in self._layout.devices(op)}
@@ -112,9 +105,8 @@ class _Table:
         name = call.name.split(".")[0]
         if op := self._layout.op_of(name):
             return op
-        files = (
-            p for p in self._scope.watched if p.endswith(call.module.replace(".", "/") + ".py")
-        )
+        ending = call.module.replace(".", "/") + ".py"
+        files = (path for path in self._scope.watched if path.endswith(ending))
         ops = {op for path in files for op in self._layout.role(path).ops}
         return min(ops) if len(ops) == 1 else name
 
@@ -124,15 +116,16 @@ class _Table:
     def _crashed_cells(self) -> Iterator[tuple[Cell, str]]:
         seen = self._seen
         ops = [*self._scope.touched.ops] or [SHARED]
-        for end in seen.tests.ends.values():
-            if end.outcome == "stopped" and end.id in seen.broken:
+        for test in seen.test_results:
+            end = seen.tests.ends[test.id]
+            if end.outcome == "stopped" and test.outcome == "failed":
                 name, _, device = "".join(end.kernels).rpartition("@")
                 for op in [self._op_of_kernel(name)] if name else ops:
                     yield (op, self._device(device or "cpu")), f"{end.id} {end.detail}"
         source_died = seen.source and (seen.source.tests.died or seen.source.expected.died)
         for journal in (seen.tests, seen.replayed):
             if journal.died and not source_died:
-                yield from (((op, "cpu"), str(journal.trouble)) for op in ops)
+                yield from (((op, "cpu"), str(journal.error)) for op in ops)
 
     def _row(self, op: str, device: str) -> OpResult:
         seen = self._seen
@@ -175,23 +168,29 @@ class _Table:
             return OpResult(op, device, "compiled", f"{absent}; compiled {names}, never run")
         return OpResult(op, device, "unavailable", absent)
 
-    def _expected(self, case: Case) -> End:
+    def _expected(self, case: ReplayCase) -> EndEvent:
         assert self._seen.source
         return self._seen.source.expected.ends[case.id]
 
-    def _proving(self, cases: list[Case]) -> list[Case]:
+    def _with_values(self, cases: list[ReplayCase]) -> list[ReplayCase]:
+        """Return the cases that agreed and had values to compare."""
         agreeing = (case for case in cases if self._seen.replayed.outcome(case.id) == "agrees")
-        return [case for case in agreeing if self._expected(case).proves]
+        return [case for case in agreeing if self._expected(case).has_values]
 
-    def _gap(self, op: str, device: str, cases: list[Case]) -> str | None:
-        """What keeps a row without a mismatch from having passed."""
+    def _kernels_reached(self, cases: list[ReplayCase], device: str) -> set[str]:
+        ends = map(self._expected, self._with_values(cases))
+        kernels = (kernel.rpartition("@") for end in ends for kernel in end.kernels)
+        return {name for name, _, where in kernels if where == torch_type(device)}
+
+    def _gap(self, op: str, device: str, cases: list[ReplayCase]) -> str | None:
+        """Say why a row without a mismatch has not passed, or return None if it has."""
         if not cases and (limit := self._oversized.get((op, device))):
             return f"its calls are over {limit}; add a test with smaller inputs"
         if not cases:
             return "no test made a call of it that could be replayed"
         if any(self._seen.replayed.outcome(case.id) != "agrees" for case in cases):
             return "not every call was replayed and agreed"
-        if not (proving := self._proving(cases)):
+        if not self._with_values(cases):
             expected = self._expected(cases[0])
             if expected.unstable:
                 return "the source's own results change from run to run"
@@ -202,9 +201,9 @@ class _Table:
             if (role := self._layout.role(path)).device in (None, device, torch_type(device))
             and (op in role.ops or not role.ops)
         ]
-        if files and not _reached(map(self._expected, proving), device):
+        if files and not self._kernels_reached(cases, device):
             return "its compiled code changed, but its calls reach no kernel"
-        reached = _reached(map(self._expected, self._proving(self._seen.cases)), device)
+        reached = self._kernels_reached(self._seen.cases, device)
         for kernel in sorted({name for path in files for name in self._changed_kernels(path)}):
             if kernel not in reached and op in (SHARED, self._op_of_kernel(kernel)):
                 return f"{kernel} changed, but no call reaches it"
@@ -215,15 +214,17 @@ class _Table:
         return {key(name.rpartition("::")[2]): name for name in self._seen.tests.done.kernels}
 
     def _changed_kernels(self, path: str) -> Iterator[str]:
-        """The kernels that the changed functions of a file are named after."""
-        source, lines = cpp.load(self._scope.tree, path), self._scope.changed_lines.get(path, [])
-        for found in source.outline.definitions if source else ():
+        """Yield the kernels that the changed functions of a file are named after."""
+        if not (source := cpp.load(self._scope.tree, path)):
+            return
+        lines = self._scope.changed_lines.get(path, [])
+        for found in source.outline.definitions:
             if found.kind == "function" and any(found.line <= n <= found.end_line for n in lines):
                 named = [word for word in self._kernels if word in key(found.name)]
                 if named:
                     yield self._kernels[max(named, key=len)]
 
-    def _summary(self, cases: list[Case]) -> str:
+    def _summary(self, cases: list[ReplayCase]) -> str:
         recorded = sum(case.variation == "recorded" for case in cases)
         parts = [f"{recorded} recorded calls and {len(cases) - recorded} variations agree"]
         if peers := sorted({self._seen.replayed.ends[case.id].peer for case in cases} - {""}):
@@ -231,8 +232,3 @@ class _Table:
         if unstable := sum(bool(self._expected(case).unstable) for case in cases):
             parts.append(f"{unstable} have values that vary on the source, which were left out")
         return "; ".join(parts)
-
-
-def _reached(expected: Iterator[End], device: str) -> set[str]:
-    kernels = (kernel.rpartition("@") for end in expected for kernel in end.kernels)
-    return {name for name, _, where in kernels if where == torch_type(device)}

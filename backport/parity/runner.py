@@ -10,7 +10,7 @@ import msgspec
 from backport.build import Built, Interpreter
 from backport.build.builder import SIDE_NAMES
 from backport.config.verify import ParityConfig
-from backport.parity.cases import Case
+from backport.parity.cases import ReplayCase
 from backport.parity.scope import Scope
 from backport.parity.supervisor import Journal, supervise
 from backport.progress import Progress
@@ -40,13 +40,13 @@ class Runner:
         seed: int = 0,
         recording: Path | None = None,
     ) -> Journal:
-        """Run the scope's tests, or `only` some. Changed lines are followed on the backport."""
+        """Run the scope's tests, or `only` some. Changed lines are traced on the backport."""
         wanted = scope.tests if only is None else {test.partition("::")[0] for test in only}
         files = sorted(path for path in wanted if path in built.tree)
         if not files:
             return Journal()
-        follows = built.record.side == "backport" and only is None
-        lines = scope.changed_lines if follows else {}
+        traces = built.record.side == "backport" and only is None
+        lines = scope.changed_lines if traces else {}
         settings = {
             "module": "run_tests",
             "files": files,
@@ -54,7 +54,7 @@ class Runner:
             "seed": seed,
             "recording": recording,
             "devices": ["cpu", *self.torch_types],
-            "data_files": scope.data_files if follows else [],
+            "data_files": scope.data_files if traces else [],
             "watch": scope.watched,
             "changed_lines": {path: lines[path] for path in lines if path.endswith(".py")},
         }
@@ -62,9 +62,9 @@ class Runner:
         return self._run(built, scope, settings, "tests", f"Testing {{}}{again}")
 
     def replay(
-        self, built: Built, scope: Scope, mode: str, cases: list[Case], **folders: Path | None
+        self, built: Built, scope: Scope, mode: str, cases: list[ReplayCase], **folders: Path | None
     ) -> Journal:
-        """`folders` are those that the mode of probe/replay.py reads and writes."""
+        """Replay cases in a mode of probe/replay.py, with the `folders` that this mode uses."""
         if not cases:
             return Journal()
         tolerances = {name: (t.rtol, t.atol) for name, t in self.config.tolerance.items()}

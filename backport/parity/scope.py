@@ -32,7 +32,7 @@ _NOT_PACKAGES = {"setup", "conftest", "noxfile", "docs"}
 
 
 class Scope:
-    """`changes` are the commit pairs that make up the change, and `commit` holds all of them."""
+    """What the pairs of commits in `changes` affect, in a `commit` that contains all of them."""
 
     def __init__(
         self,
@@ -45,8 +45,8 @@ class Scope:
         self._changes, self._config, self._all_tests = changes, config, all_tests
         self.tree = repo.tree(commit)
         self.layout = Layout(self.tree, config.layout)
-        self.files = [file for old, new in changes for file in diff(repo, old, new)]
-        self.changed = list(dict.fromkeys(file.path for file in self.files))
+        self._files = [file for old, new in changes for file in diff(repo, old, new)]
+        self.changed = list(dict.fromkeys(file.path for file in self._files))
         self._dependencies = cache(lambda path: python_dependencies(self.tree, path))
 
     @cached_property
@@ -105,7 +105,7 @@ class Scope:
         """The added lines of each changed source file that is not a test."""
         return {
             file.path: [h.new_start + n for h in file.hunks for n in range(len(h.added))]
-            for file in self.files
+            for file in self._files
             if file.new and file.new.is_file and file.path in self.code
         }
 
@@ -122,12 +122,10 @@ class Scope:
     def _affected(self) -> list[str]:
         of_ops = (path for op in self.touched.ops for path in self.layout.files(op))
         wrappers = {path for path in of_ops if self.layout.role(path).kind == "wrapper"}
-        changed = {
-            path
-            for path in (*self.code, *self._data_readers)
-            if self.layout.role(path).kind not in ("build", "test")
-        }
-        if self._reaches_every_op:
+        paths = (*self.code, *self._data_readers)
+        changed = {path for path in paths if self.layout.role(path).kind not in ("build", "test")}
+        if self._changes_more_than_python and not self.touched.ops:
+            # The op map cannot say which op this affects, so it may be any.
             wrappers |= {p for p in self.tree.files if self.layout.role(p).kind == "wrapper"}
         return sorted(p for p in wrappers | changed if p.endswith(".py") and p in self.tree)
 
@@ -136,10 +134,9 @@ class Scope:
         return {reader for path in self.data_files for reader in self._readers[path]}
 
     @cached_property
-    def _reaches_every_op(self) -> bool:
-        """Native code, data or build rules changed, and the op map cannot say for which op."""
-        unplaced = (p for p in self.code if not p.endswith(".py") or self._is_build_rule(p))
-        return not self.touched.ops and any(unplaced)
+    def _changes_more_than_python(self) -> bool:
+        """Whether native code, data or build rules changed."""
+        return any(not path.endswith(".py") or self._is_build_rule(path) for path in self.code)
 
     def _is_build_rule(self, path: str) -> bool:
         return self.layout.role(path).kind == "build"
@@ -153,16 +150,12 @@ class Scope:
             return sorted({*every, *chosen})
         mapped = {path for op in self.touched.ops for path in self.layout.files(op)}
         affected = {*self.changed, *self._affected, *self._data_readers}
-        fixtures = tuple(
-            path.removesuffix("conftest.py")
-            for path in self.changed
-            if path.endswith("conftest.py")
-        )
+        conftests = (path for path in self.changed if path.endswith("conftest.py"))
+        fixtures = tuple(path.removesuffix("conftest.py") for path in conftests)
         for test in every:
             if test in mapped or test.startswith(fixtures) or self._imports_any(test, affected):
                 chosen.add(test)
-        is_unplaced = any(not p.endswith(".py") or self._is_build_rule(p) for p in self.code)
-        return sorted(chosen or (every if is_unplaced else ()))
+        return sorted(chosen or (every if self._changes_more_than_python else ()))
 
     def _has_no_known_reader(self, path: str) -> bool:
         return all(map(self._is_build_rule, self._readers[path]))
@@ -174,10 +167,10 @@ class Scope:
             new = self._dependencies(path) - seen
             seen |= new
             # A package's __init__ imports everything; the graph already follows what is used.
-            pending += [found for found in new if not self._only_gathers(found)]
+            pending += [found for found in new if not self._only_reexports(found)]
         return bool(seen & paths)
 
-    def _only_gathers(self, path: str) -> bool:
+    def _only_reexports(self, path: str) -> bool:
         if not path.endswith("__init__.py"):
             return False
         return not re.search(rb"(?m)^(def|class) ", self.tree.read(path) or b"")

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from backport.build import Builder, Built
 from backport.config import Config
 from backport.model import FileCoverage
 from backport.parity import coverage
 from backport.parity.absent import compile_for_absent_devices
-from backport.parity.cases import Case
+from backport.parity.cases import ReplayCase
 from backport.parity.commits import Commits
-from backport.parity.gaps import reach_and_gaps
-from backport.parity.outcomes import RERUNS, classify, failures, may_be_flaky
-from backport.parity.recording import SOURCE_LINEAGE, Recording, recorded
-from backport.parity.rows import Observed, op_rows
+from backport.parity.gaps import reached_and_gaps
+from backport.parity.outcomes import FAILED, RERUNS, classify, may_be_flaky
+from backport.parity.recording import SOURCE_LINEAGE, Recording, SourceRun, recorded
+from backport.parity.rows import Observed, OpTable
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.parity.supervisor import Journal
@@ -70,7 +70,7 @@ class Session:
         seen = self._seen
         return (
             not any(j.depends_on_machine for j in (seen.tests, seen.replayed, self._before))
-            and not (seen.tests.trouble or seen.replayed.trouble)
+            and not (seen.tests.error or seen.replayed.error)
             and (not seen.source or seen.source.is_repeatable)
             and all(build.result != "failed" for build in seen.builds)
         )
@@ -82,38 +82,35 @@ class Session:
                 seen.builds[0] = built.record
                 return
             seen.tests = self.runner.tests(built, self.scope)
-            failing = failures(seen.tests)
+            failing = [end.id for end in seen.tests.ends.values() if end.outcome in FAILED]
             for seed in range(1, RERUNS + 1):
                 if tests := [test for test in failing if may_be_flaky(seen.tests.ends[test])]:
                     self._reruns.append(self.runner.tests(built, self.scope, only=tests, seed=seed))
                     failing = [t for t in failing if self._reruns[-1].outcome(t) != "passed"]
-            if recording and not recording.source.trouble:
-                seen.cases = self._accepted(recording)
+            if recording and not recording.source.error:
+                seen.cases = list(self._accepted_cases(recording.source))
                 seen.replayed = self._replay(built, "compare", seen.cases, recording)
         self._run_baselines(recording, failing)
 
-    def _accepted(self, recording: Recording) -> list[Case]:
-        cases = []
-        references = self.config.parity.references
-        for case in recording.source.cases:
-            end = recording.source.expected.ends.get(case.id)
+    def _accepted_cases(self, source: SourceRun) -> Iterator[ReplayCase]:
+        """Yield the cases that the source accepted, with their settings for the backport."""
+        for case in source.cases:
+            call, end = case.call, source.expected.ends.get(case.id)
             if end and end.outcome == "accepted":
-                call = case.call
-                reference = None if call.is_kernel else references.get(call.name)
-                cases.append(
-                    msgspec.structs.replace(
-                        case,
-                        limit=min(case.limit, round(max(_LEAST_SECONDS, _SLOWDOWN * end.seconds))),
-                        group=f"{call.function} {case.device}",
-                        reference=reference,
-                        has_peer=case.suits_a_peer
-                        and bool(reference or (case.device != "cpu" and call.kind != "extension")),
-                    )
+                reference = None if call.is_kernel else self.config.parity.references.get(call.name)
+                has_peer = bool(reference) or (case.device != "cpu" and call.kind != "extension")
+                yield replace(
+                    case,
+                    limit=min(case.limit, round(max(_LEAST_SECONDS, _SLOWDOWN * end.seconds))),
+                    group=f"{call.function} {case.device}",
+                    reference=reference,
+                    has_peer=has_peer and case.suits_a_peer,
                 )
-        return cases
 
-    def _replay(self, built: Built, mode: str, cases: list[Case], recording: Recording) -> Journal:
-        is_past = built.record.side in ("source-parent", "target")
+    def _replay(
+        self, built: Built, mode: str, cases: list[ReplayCase], recording: Recording
+    ) -> Journal:
+        is_baseline = built.record.side in ("source-parent", "target")
         folders = {name: self.scratch / name for name in ("before", "differences")}
         for folder in folders.values():
             folder.mkdir(exist_ok=True)
@@ -123,26 +120,22 @@ class Session:
             mode,
             cases,
             recording=recording.calls,
-            expected=folders["before"] if is_past else recording.expected,
-            expected_after=recording.expected if is_past else None,
+            expected=folders["before"] if is_baseline else recording.expected,
+            expected_after=recording.expected if is_baseline else None,
             differences=folders["differences"],
         )
 
     def _run_baselines(self, recording: Recording | None, failing: list[str]) -> None:
-        """Build what came before the pick, but only if something may not be the pick's fault."""
+        """Repeat what failed or differed on the commits before the pick, to see if it is new."""
         seen, commits = self._seen, self.commits
         differing = [c for c in seen.cases if seen.replayed.outcome(c.id) == "differs"]
-        if recording and differing and commits.source_parent:
-            with self.builder.built(
-                "source-parent", commits.source_parent, SOURCE_LINEAGE
-            ) as built:
+        recalled = Journal()
+        if recording and differing and (parent := commits.source_parent):
+            with self.builder.built("source-parent", parent, SOURCE_LINEAGE) as built:
                 seen.builds.append(built.record)
-                ran = self._replay(built, "recall", differing, recording) if built.ok else Journal()
-            differing = [
-                c for c in differing if ran.outcome(c.id) == "accepted" and not ran.trouble
-            ]
-        else:
-            differing = []
+                if built.ok:
+                    recalled = self._replay(built, "recall", differing, recording)
+        differing = _with_outcome("accepted", differing, recalled)
         if not (differing or failing):
             return
         with self.builder.built("target", commits.base, commits.branch) as built:
@@ -151,27 +144,26 @@ class Session:
                 self._before = self.runner.tests(built, self.scope, only=failing)
             if built.ok and recording:
                 judged = self._replay(built, "drift", differing, recording)
-                drifted = (case.id for case in differing if judged.outcome(case.id) == "drift")
-                seen.drifted = set() if judged.trouble else set(drifted)
+                seen.drifted = {case.id for case in _with_outcome("drift", differing, judged)}
 
     def _summary(self) -> Run:
         seen, scope = self._seen, self.scope
         source_tests = seen.source.tests if seen.source else Journal()
-        tests = classify(seen.tests, self._reruns, self._before, source_tests)
-        seen.broken = {test.id for test in tests if test.outcome == "failed"}
+        for end in seen.tests.ends.values():
+            seen.test_results.append(classify(end, self._reruns, self._before, source_tests))
         seen.compiled = compile_for_absent_devices(self.builder, scope, self.commits)
         native: list[FileCoverage] = []
         why_not = None
         if self.config.parity.cpp_coverage:
             native, why_not = coverage.of_native(self.builder, self.runner, scope, self.commits)
-        reached, gaps = reach_and_gaps(scope, self.config, self.runner.devices, seen, tests, native)
+        reached, gaps = reached_and_gaps(scope, self.runner, seen, native)
         if why_not:
             gaps.append(Gap("coverage-not-measured", f"C++ coverage was not measured: {why_not}."))
         return Run(
             tested=True,
             builds=seen.builds,
-            ops=op_rows(scope, self.config, self.runner, seen),
-            tests=tests,
+            ops=OpTable(scope, self.runner, seen).rows(),
+            tests=seen.test_results,
             coverage=coverage.of_python(scope, seen.tests) + native,
             gaps=gaps,
             reached=reached,
@@ -189,6 +181,11 @@ class Session:
             )
 
 
+def _with_outcome(outcome: str, cases: list[ReplayCase], journal: Journal) -> list[ReplayCase]:
+    """Return the cases that had this outcome, or none if the run cannot be trusted."""
+    return [] if journal.error else [c for c in cases if journal.outcome(c.id) == outcome]
+
+
 def _what_was_left_out(seen: Observed) -> Iterator[str]:
     if not seen.source:
         return
@@ -198,6 +195,6 @@ def _what_was_left_out(seen: Observed) -> Iterator[str]:
     for limit in dict.fromkeys(call.over for call in tests.oversized):
         names = ", ".join(sorted({call.name for call in tests.oversized if call.over == limit}))
         yield f"Calls of {names} were over {limit}, and were not recorded or compared."
-    made = [] if seen.source.trouble else seen.source.cases
+    made = [] if seen.source.error else seen.source.cases
     if lost := {c.id for c in made if c.variation == "recorded"} - {c.id for c in seen.cases}:
         yield f"Recorded calls that the source could not repeat: {len(lost)}."

@@ -1,7 +1,6 @@
-"""Runs the probe, and starts it again after whatever crashed or hung."""
+"""Runs the probe, and starts it again after a crash or a hang."""
 
 import json
-import os
 import tempfile
 import time
 from dataclasses import dataclass, field
@@ -15,13 +14,12 @@ from backport.build import Built
 from backport.build.diagnostics import first_error
 from backport.build.disk import require_space
 from backport.errors import FREE_SPACE, BackportError
+from backport.parity.probe.job import CANNOT_WRITE, CANNOT_WRITE_MARK
 from backport.progress import Update
 
 MOST_RESTARTS = 20
 # Starting up imports torch and the project, and may compile an extension on first use.
 _LEAST_SECONDS_TO_START = 600
-# The exit code with which probe/job.py gives up.
-_CANNOT_WRITE = 74
 _LAUNCHER = Path(__file__).parent / "probe" / "launch.py"
 
 
@@ -51,13 +49,13 @@ class Call(msgspec.Struct, tag="call", tag_field="event"):
         return self.kind in ("op", "extension")
 
 
-class Start(msgspec.Struct, tag="start", tag_field="event"):
+class StartEvent(msgspec.Struct, tag="start", tag_field="event"):
     id: str
     limit: float | None = None
 
 
-class End(msgspec.Struct, tag="end", tag_field="event"):
-    """How one test or one replayed case ended. `stopped` is a crash, a hang or a flood."""
+class EndEvent(msgspec.Struct, tag="end", tag_field="event"):
+    """How one test or one replayed case ended. `stopped` means a crash or a limit."""
 
     id: str
     outcome: str
@@ -66,13 +64,13 @@ class End(msgspec.Struct, tag="end", tag_field="event"):
     called: bool = False
     lines: dict[str, list[int]] = {}
     seconds: float = 0
-    proves: bool = False
+    has_values: bool = False
     unstable: list[str] = []
     peer: str = ""
     out_of_memory: bool = False
 
 
-class Done(msgspec.Struct, tag="done", tag_field="event"):
+class DoneEvent(msgspec.Struct, tag="done", tag_field="event"):
     code: int = 0
     foreign: list[str] = []
     kernels: list[str] = []
@@ -80,14 +78,16 @@ class Done(msgspec.Struct, tag="done", tag_field="event"):
     lines: dict[str, list[int]] = {}
     executable: dict[str, tuple[list[int], list[int]]] = {}
     opened: list[str] = []
+    variations: dict[str, str] = {}
+    """The description of each entry of the probe's `VARIATIONS`."""
 
 
 class Journal(msgspec.Struct):
-    ends: dict[str, End] = {}
+    ends: dict[str, EndEvent] = {}
     calls: list[Call] = []
     oversized: list[Call] = []
-    done: Done = msgspec.field(default_factory=Done)
-    trouble: str | None = None
+    done: DoneEvent = msgspec.field(default_factory=DoneEvent)
+    error: str | None = None
     """Why the run is incomplete or cannot be trusted."""
     died: bool = False
     """The process crashed or hung outside any test or call."""
@@ -99,14 +99,14 @@ class Journal(msgspec.Struct):
 
 
 @dataclass
-class _Reader:
+class _JournalReader:
     """Follows a journal as it grows, and says when its current item has taken too long."""
 
     path: Path
     timeout: float
     update: Update
     journal: Journal = field(default_factory=Journal)
-    current: Start | None = None
+    current: StartEvent | None = None
     finished: bool = False
     offset: int = 0
     since: float = field(default_factory=time.monotonic)
@@ -118,18 +118,18 @@ class _Reader:
         for line in lines:
             self.offset += len(line) + 1
             self.since = time.monotonic()
-            self._take(msgspec.convert(json.loads(line), Call | Start | End | Done))
+            self._add(msgspec.convert(json.loads(line), Call | StartEvent | EndEvent | DoneEvent))
         limit = max(self.timeout, _LEAST_SECONDS_TO_START)
         if self.current:
             limit = self.current.limit or self.timeout
         return process.Limit(limit) if time.monotonic() - self.since > limit else None
 
-    def _take(self, event: Call | Start | End | Done) -> None:
+    def _add(self, event: Call | StartEvent | EndEvent | DoneEvent) -> None:
         if isinstance(event, Call):
             (self.journal.oversized if event.over else self.journal.calls).append(event)
-        elif isinstance(event, Start):
+        elif isinstance(event, StartEvent):
             self.current = event
-        elif isinstance(event, End):
+        elif isinstance(event, EndEvent):
             self.journal.ends[event.id], self.current = event, None
             self.journal.depends_on_machine |= event.out_of_memory
             self.update(f"{len(self.journal.ends)} done")
@@ -142,24 +142,25 @@ def supervise(
 ) -> Journal:
     with tempfile.TemporaryDirectory() as scratch:
         job, kernel_file = Path(scratch, "job.json"), Path(scratch, "kernel")
-        reader = _Reader(Path(scratch, "journal"), timeout, update)
+        reader = _JournalReader(Path(scratch, "journal"), timeout, update)
         reader.path.touch()
         journal = reader.journal
-        # glibc's thread cache would hand out memory without the probe's poison.
+        # glibc's thread cache would hand out memory without the probe's fill byte.
         tunables = [built.env.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
         env = built.env | {"GLIBC_TUNABLES": ":".join(filter(None, tunables)), "TMPDIR": scratch}
         for _ in range(MOST_RESTARTS):
             kernel_file.write_bytes(b"")
             before = len(journal.ends)
-            places = {"journal": reader.path, "kernel_file": kernel_file, "root": built.path}
-            stopped = [end.id for end in journal.ends.values() if end.outcome == "stopped"]
-            state = {
-                "skip": list(journal.ends),
-                "stopped": stopped,
+            content = settings | {
+                "journal": reader.path,
+                "kernel_file": kernel_file,
+                "root": built.path,
                 "roots": built.roots,
+                "scratch": Path(scratch, "pytest"),
+                "skip": list(journal.ends),
+                "stopped": [end.id for end in journal.ends.values() if end.outcome == "stopped"],
                 "recorded_size": sum(call.size for call in journal.calls),
             }
-            content = settings | places | state | {"scratch": os.path.join(scratch, "pytest")}
             job.write_text(json.dumps(content, default=str))
             reader.since = time.monotonic()
             command = [built.python, "-u", str(_LAUNCHER), str(job)]
@@ -167,35 +168,36 @@ def supervise(
             reader(b"")
             _require_space(ended, journal, log)
             journal.depends_on_machine |= ended.depends_on_machine
+            was_killed = ended.code < 0 or bool(ended.limit)
             if reader.finished:
-                if ended.code < 0 or ended.limit:  # A corrupted heap often shows only on exit.
-                    journal.trouble, journal.died = f"on exit, the process {ended}", True
+                if was_killed:  # A corrupted heap often shows only on exit.
+                    journal.error, journal.died = f"on exit, the process {ended}", True
                 break
             if reader.current:
                 kernels = kernel_file.read_text().split()
-                cause = str(ended) if ended.code < 0 or ended.limit else _with_cause(ended, log)
-                end = End(reader.current.id, "stopped", cause, kernels)
+                cause = str(ended) if was_killed else _with_cause(ended, log)
+                end = EndEvent(reader.current.id, "stopped", cause, kernels)
                 journal.ends[end.id], reader.current = end, None
             elif len(journal.ends) == before:
-                journal.trouble = f"the process {_with_cause(ended, log)}"
-                journal.died = ended.code < 0 or bool(ended.limit)
+                journal.error = f"the process {_with_cause(ended, log)}"
+                journal.died = was_killed
                 break
         else:
-            journal.trouble = f"it was given up after {MOST_RESTARTS} crashes or hangs"
+            journal.error = f"the run was stopped after {MOST_RESTARTS} crashes or hangs"
     if journal.done.foreign:
-        journal.trouble = f"{journal.done.foreign[0]} was imported, which is not the built code"
+        journal.error = f"{journal.done.foreign[0]} was imported, which is not the built code"
     elif journal.done.code not in (0, 1, 5):  # pytest: passed, failed, and no tests.
-        journal.trouble = f"pytest {_with_cause(process.Ended(journal.done.code), log)}"
+        journal.error = f"pytest {_with_cause(process.Ended(journal.done.code), log)}"
     return journal
 
 
 def _require_space(ended: process.Ended, journal: Journal, log: Path) -> None:
-    complaints = [end.detail for end in journal.ends.values()]
+    errors = [end.detail for end in journal.ends.values()]
     if ended.code > 0:
-        complaints.append(last_line := _last_run(log).rstrip().rpartition("\n")[2])
-        if ended.code == _CANNOT_WRITE and last_line.startswith("backport "):
+        errors.append(last_line := _last_run(log).rstrip().rpartition("\n")[2])
+        if ended.code == CANNOT_WRITE and last_line.startswith(CANNOT_WRITE_MARK):
             raise BackportError(f"{last_line}.", FREE_SPACE)
-    require_space(log.parent, "\n".join(complaints))
+    require_space(log.parent, "\n".join(errors))
 
 
 def _last_run(log: Path) -> str:

@@ -17,13 +17,13 @@ def outcome(values, dtype="float32"):
     import torch
 
     leaves = {"result": torch.tensor(values, dtype=getattr(torch, dtype))}
-    return {"error": None, "message": "", "kernels": [], "inert": [], "leaves": leaves}
+    return {"error": None, "message": "", "kernels": [], "unchanged": [], "leaves": leaves}
 
 
 def agrees(compare, runs, got, dtype="float32", overrides=None):
     comparer = compare.Comparer(overrides or {})
-    *repeats, repoisoned = (outcome(run, dtype) for run in runs)
-    return not comparer.differences(comparer.learn(repeats, repoisoned), outcome(got, dtype))
+    *repeats, refilled = (outcome(run, dtype) for run in runs)
+    return not comparer.differences(comparer.learn(repeats, refilled), outcome(got, dtype))
 
 
 @pytest.mark.parametrize(

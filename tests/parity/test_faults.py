@@ -1,4 +1,4 @@
-"""One backport by hand of many ops, each carried with a different fault, or with none."""
+"""One backport by hand of many ops, each applied with a different fault, or with none."""
 
 import psutil
 import pytest
@@ -157,7 +157,7 @@ def run(tmp_path_factory):
         project.commit("Triple", ON_TARGET, on="2.x")
         source = project.commit("Add ops", SOURCE)
         project.git("branch", "by-hand", "2.x")
-        project.commit("Carry the ops", SOURCE | MISTAKES, on="by-hand")
+        project.commit("Backport the ops", SOURCE | MISTAKES, on="by-hand")
         project.write({".backport.toml": "[parity]\ntimeout = 8\n"})
         result = project.backport("verify", "2.x..by-hand", source, "--json")
     result.folder = folder

@@ -34,7 +34,7 @@ def scratch(home, tmp_path):
     return scratch
 
 
-def carried(scratch, *edits):
+def backported(scratch, *edits):
     """Pick a commit that adds the CUDA kernel, then verify it with these edits made by hand."""
     kernel = scratch.root / "backport_ops" / KERNEL
     text = kernel.read_text()
@@ -43,14 +43,14 @@ def carried(scratch, *edits):
     kernel.write_text(text)
     source = scratch.commit("Add the CUDA kernel")
     tree = (scratch.commit("Edit", edits) if edits else source) + "^{tree}"
-    head = scratch.git("commit-tree", "-m", "Carry", "-p", base, tree)
+    head = scratch.git("commit-tree", "-m", "Backport", "-p", base, tree)
     run = scratch.project.backport("verify", f"{base}..{head}", source, "--on", "cuda", "--json")
     print(run.out)
     return run.target
 
 
 def test_a_test_for_the_cpu_is_replayed_on_the_gpu_and_compared_with_the_cpu(scratch):
-    target = carried(scratch)
+    target = backported(scratch)
     row = toy.rows(target)["roi_pool", "cuda"]
     assert (target["status"], row["result"], row["required"]) == ("ready", "passed", True)
     assert "also compared with the CPU" in row["detail"]
@@ -61,5 +61,5 @@ def test_a_test_for_the_cpu_is_replayed_on_the_gpu_and_compared_with_the_cpu(scr
     "edit", [("zeros(", "empty("), ("winners[i] =", "winners[i + (1L << 40)] =")]
 )
 def test_uninitialised_memory_and_a_fault_on_the_gpu_fail(scratch, edit):
-    row = toy.rows(carried(scratch, (KERNEL, *edit)))["roi_pool", "cuda"]
+    row = toy.rows(backported(scratch, (KERNEL, *edit)))["roi_pool", "cuda"]
     assert (row["result"], row["drift"]) == ("failed", False)

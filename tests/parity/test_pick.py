@@ -74,7 +74,7 @@ def test_a_sound_pick_is_published_and_its_work_is_never_done_twice(library, tmp
     assert "Building" not in again.err and "Testing" not in again.err
 
 
-def test_a_wrong_pick_is_stopped_whatever_befalls_the_cache(library, tmp_path):
+def test_a_wrong_pick_is_stopped_whatever_happens_to_the_cache(library, tmp_path):
     full = tmp_path / "full"
     test = "NAME(torch.randn(8192))"
     library.fork({"csrc/gain.h": "#define GAIN 2\n"})
@@ -129,7 +129,7 @@ def test_a_backport_that_does_not_build_shows_the_first_error_and_the_log(librar
     assert "build-backport.log" in run.out
 
 
-def test_code_imported_from_the_checkout_proves_nothing(library):
+def test_code_imported_from_the_checkout_is_no_evidence(library):
     sha = library.commit("Add", FASTER | toy.checks("twice", more="\nimport stray\n"))
     library.write({"extra/stray.py": ""})
     env = {"PYTHONPATH": str(library.root / "extra")}

@@ -6,11 +6,11 @@ import pytest
 
 from backport.config import Config
 from backport.model import Build
-from backport.parity.cases import Case
+from backport.parity.cases import ReplayCase
 from backport.parity.recording import SourceRun
-from backport.parity.rows import Observed, op_rows
+from backport.parity.rows import Observed, OpTable
 from backport.parity.scope import Scope
-from backport.parity.supervisor import Call, End, Journal
+from backport.parity.supervisor import Call, EndEvent, Journal
 
 KERNEL = "#ifdef USE_ROCM\nint wave = {};\n#else\nint wave = {};\n#endif\n"
 
@@ -20,15 +20,16 @@ def rows_on(machine, library, new):
     old = library.commit("Add", {"csrc/cuda/twice.cu": KERNEL.format(64, 32)})
     new = library.commit("Change", {"csrc/cuda/twice.cu": KERNEL.format(*new)})
     call = Call("1", "op", "", "twice", "cuda", "test_it", 0, [], False, [], "")
-    expected = End("1", "accepted", proves=True, kernels=["twice@cuda"])
+    expected = EndEvent("1", "accepted", has_values=True, kernels=["twice@cuda"])
     seen = Observed(
         source=SourceRun(Build("source", new, "built"), expected=Journal({"1": expected})),
-        cases=[Case("1", call, "recorded", "cuda", 1, "1")],
-        replayed=Journal({"1": End("1", "agrees")}),
+        cases=[ReplayCase("1", call, "recorded", "cuda", 1, "1")],
+        replayed=Journal({"1": EndEvent("1", "agrees")}),
     )
-    runner = SimpleNamespace(devices=[machine], interpreter=SimpleNamespace(devices={machine: ""}))
+    interpreter = SimpleNamespace(devices={machine: ""})
+    runner = SimpleNamespace(devices=[machine], interpreter=interpreter, config=Config().parity)
     with library.open() as repo:
-        rows = op_rows(Scope(repo, [(old, new)], new, Config()), Config(), runner, seen)
+        rows = OpTable(Scope(repo, [(old, new)], new, Config()), runner, seen).rows()
     return {row.device: row.result for row in rows if row.required or row.result == "passed"}
 
 

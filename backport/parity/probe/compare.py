@@ -35,25 +35,25 @@ class Comparer:
         self._tolerances = {**TOLERANCES, **overrides}
         self._slack = slack
 
-    def learn(self, repeats: list[dict[str, Any]], repoisoned: dict[str, Any]) -> dict[str, Any]:
-        """The expected outcome, with what repeating the call showed about each tensor.
+    def learn(self, repeats: list[dict[str, Any]], refilled: dict[str, Any]) -> dict[str, Any]:
+        """Return the expected outcome, with what repeating the call showed about each tensor.
 
-        `repoisoned` ran with other garbage in fresh memory, so only unwritten elements differ.
+        `refilled` ran with another byte in new memory, so only unwritten elements differ.
         """
         first = repeats[0]
         noise, unwritten, unstable = {}, {}, []
         unordered: list[str] = []
         for path, value in first["leaves"].items():
-            others = [run["leaves"].get(path) for run in [*repeats[1:], repoisoned]]
+            others = [run["leaves"].get(path) for run in [*repeats[1:], refilled]]
             if any(_form(other) != _form(value) for other in others):
                 unstable.append(path)
                 continue
             if not isinstance(value, torch.Tensor) or not value.numel():
                 continue
             if all(torch.equal(other, value) for other in others):
-                continue  # Spares large tensors the float64 copies below.
+                continue  # Avoids the float64 copies below, for large tensors.
             spread = max(float(_distance(other, value).max()) for other in others[:-1])
-            if spread and not self._is_approximate(value):
+            if spread and _dtype(value) not in self._tolerances:
                 reordered = all(torch.equal(_sorted(other), _sorted(value)) for other in others)
                 (unordered if reordered else unstable).append(path)
                 continue
@@ -75,17 +75,17 @@ class Comparer:
         if expected["error"] != got["error"]:
             return [Difference("call", f"{_ending(got)}, expected: {_ending(expected)}")]
         found = []
-        paths = dict.fromkeys([*expected["leaves"], *got["leaves"]])
+        paths = {**expected["leaves"], **got["leaves"]}
         for path in paths:
             one_sided = any(run["leaves"].get(path) is None for run in (expected, got))
-            no_backward = "backward" in expected["leaves"] or "backward" in got["leaves"]
             about_gradients = path.startswith(("gradient", "backward"))
-            # Another implementation may differentiate other inputs, and use scratch otherwise.
-            if results_only and about_gradients and (one_sided or no_backward):
+            # Another implementation may differentiate other inputs, or have no backward pass.
+            if results_only and about_gradients and (one_sided or "backward" in paths):
                 continue
-            if path not in expected.get("unstable", ()):
-                difference = self._leaf(path, expected, got)
-                found += [difference] if difference else []
+            if path in expected.get("unstable", ()):
+                continue
+            if difference := self._leaf(path, expected, got):
+                found.append(difference)
         if not results_only:
             for kernel in sorted(set(expected["kernels"]) - set(got["kernels"])):
                 name, _, device = kernel.rpartition("@")
@@ -122,24 +122,21 @@ class Comparer:
         )
         return Difference(path, text, error, allowed)
 
-    def _is_approximate(self, tensor: torch.Tensor) -> bool:
-        return _dtype(tensor) in self._tolerances
-
     def _allowed(self, want: torch.Tensor, noise: float) -> torch.Tensor:
         rtol, atol = self._tolerances.get(_dtype(want), (0, 0))
         size = torch.nan_to_num(_wide(want).abs(), nan=0, posinf=0)
-        # A sum that nearly cancels carries the rounding of its typical terms.
+        # A sum that nearly cancels has the rounding error of its typical terms.
         return self._slack * (atol + rtol * (size + _typical(want))) + NOISE_MARGIN * noise
 
 
-def proves_something(expected: dict[str, Any]) -> bool:
-    """Whether agreeing with this outcome shows that values are right."""
+def has_values(expected: dict[str, Any]) -> bool:
+    """Whether this outcome has stable values, so that agreeing with it is evidence."""
     if any(path.startswith("result") for path in expected["unstable"]):
         return False
     return any(
         value.numel() if isinstance(value, torch.Tensor) else isinstance(value, (bool, int))
         for path, value in expected["leaves"].items()
-        if path not in expected["inert"] and path not in expected["unstable"]
+        if path not in expected["unchanged"] and path not in expected["unstable"]
     )
 
 
@@ -189,7 +186,7 @@ def _typical(tensor: torch.Tensor) -> float:
 
 
 def _distance(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
-    """Zero where both hold NaN or the same infinity, and infinite where only one does."""
+    """Return |one - other|. NaN and each infinity are 0 from themselves and inf from the rest."""
     a, b = _wide(one), _wide(other)
     distance = torch.nan_to_num((a - b).abs(), nan=float("inf"), posinf=float("inf"))
     if not (one.is_floating_point() or one.is_complex()):

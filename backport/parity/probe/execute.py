@@ -7,27 +7,26 @@ import ctypes
 import functools
 import importlib
 import os
-import random
-import sys
 from typing import Any, Callable
 
 import torch
 
-from .job import Job
+from .job import ProbeJob
 from .kernels import Kernels
+from .seeds import seed_all
 from .values import is_array, leaves, load, map_tensors, tensors
-from .variations import LAYOUTS, vary
+from .variations import is_layout, vary
 
 _M_PERTURB = -6
 _LONGEST_MESSAGE = 200
 
 
 class Executor:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProbeJob) -> None:
         self._job = job
         self._kernels = Kernels(job)
         self._mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
-        # TF32 would drown real differences between devices.
+        # TF32 would hide real differences between devices.
         torch.backends.cudnn.allow_tf32 = False
 
     def find(self, call: dict[str, Any]) -> Any:
@@ -48,38 +47,36 @@ class Executor:
         self,
         case: dict[str, Any],
         *,
-        poison: int,
+        fill: int,
         gradients: bool,
         variation: str | None = None,
         on_cpu: bool = False,
         instead: Callable[..., Any] | None = None,
     ) -> dict[str, Any]:
-        """`gradients` asks for those of all float inputs, not only of those the test asked for."""
+        """Make the call and return its outcome. With `gradients`, every float input gets one."""
         call, variation = case["call"], variation or case["variation"]
         state = load(os.path.join(self._job["recording"], call["id"] + ".rng"))
         try:
             function = instead or self.find(call)
             is_kernel = call["kind"] in ("op", "extension")
-            inputs = vary(self.recorded_inputs(call), variation, is_kernel=is_kernel, poison=poison)
+            inputs = vary(self.recorded_inputs(call), variation, is_kernel, fill)
         except Exception as error:
             return _failure("missing", error)
         if on_cpu:
-            inputs = vary(inputs, "to-cpu", is_kernel=False, poison=poison)
+            inputs = vary(inputs, "to-cpu")
         if gradients:
             inputs = map_tensors(inputs, lambda t: t.detach().requires_grad_(t.is_floating_point()))
-        arguments = {
-            **dict(enumerate(inputs["args"])),
-            **inputs["kwargs"],
-            **inputs.get("state", {}),
-        }
+        arguments = {**dict(enumerate(inputs["args"])), **inputs["kwargs"]}
+        arguments.update(inputs.get("state", {}))
         before = _snapshot(arguments, "argument")
         self._kernels.reached.clear()
-        self._fill_fresh_memory(poison, case["device"])
+        self._fill_fresh_memory(fill, case["device"])
         try:
             if call["kind"] == "module":
                 function = _construct(function, inputs)
                 arguments.update(function.named_parameters())
-            _seed(state)
+            seed_all(0)
+            torch.set_rng_state(state)
             with torch.set_grad_enabled(call["grad"] or gradients):
                 result = function(*inputs["args"], **inputs["kwargs"])
             found = {**_snapshot(result, "result"), **_snapshot(arguments, "argument")}
@@ -89,12 +86,12 @@ class Executor:
             return _failure(type(error).__name__, error)
         finally:
             self._mallopt(_M_PERTURB, 0)
-        inert = [path for path, value in before.items() if _same(value, found.get(path))]
-        kernels = sorted(self._kernels.reached)
-        return {"error": None, "message": "", "kernels": kernels, "leaves": found, "inert": inert}
+        same = [path for path, value in before.items() if _same(value, found.get(path))]
+        ran = sorted(self._kernels.reached)
+        return {"error": None, "message": "", "kernels": ran, "leaves": found, "unchanged": same}
 
     def _fill_fresh_memory(self, byte: int, device: str) -> None:
-        """Uninitialised memory then reads as `byte`, not as whatever was lucky to be there."""
+        """Make uninitialised memory read as `byte`, and not as what was there by chance."""
         self._mallopt(_M_PERTURB, byte ^ 0xFF)
         if device != "cpu":
             # Device allocators hand out again what was freed last, from a small and a large pool.
@@ -107,19 +104,11 @@ class Executor:
 
 def _failure(kind: str, error: Exception) -> dict[str, Any]:
     message = (str(error).strip().splitlines() or [""])[0][:_LONGEST_MESSAGE]
-    return {"error": kind, "message": message, "kernels": [], "leaves": {}, "inert": []}
-
-
-def _seed(state: torch.Tensor) -> None:
-    random.seed(0)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(0)
-    torch.manual_seed(0)
-    torch.set_rng_state(state)
+    return {"error": kind, "message": message, "kernels": [], "leaves": {}, "unchanged": []}
 
 
 def _construct(cls: Any, inputs: dict[str, Any]) -> Any:
-    """Built by this side's own constructor, and given the recorded weights."""
+    """Make a Module with this side's own constructor, and give it the recorded weights."""
     torch.manual_seed(0)
     layer = cls(*inputs["constructor"]["args"], **inputs["constructor"]["kwargs"])
     own = {**dict(layer.named_parameters()), **dict(layer.named_buffers())}
@@ -182,8 +171,8 @@ def _gradients(result: Any, arguments: Any, variation: str) -> dict[str, Any]:
     generator = torch.Generator().manual_seed(0)
     draw = functools.partial(torch.rand, generator=generator, dtype=torch.float64)
     weights = [(0.5 + draw(out.shape)).to(out) for out in outputs]
-    if variation in LAYOUTS:
-        weights = [LAYOUTS[variation](weight) for weight in weights]
+    if is_layout(variation):
+        weights = vary(weights, variation)
     try:
         with torch.enable_grad():
             total = _Weigh.apply(weights, *outputs)  # type: ignore[no-untyped-call]

@@ -7,13 +7,13 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, Sequence
 
-from .job import Job
+from .job import ProbeJob
 
 
 class _WorktreeFinder:
-    """Goes before the finders that editable installs add."""
+    """Finds the project's packages in the worktree, before an editable install's finder can."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProbeJob) -> None:
         self._packages = set(job["packages"])
         self._roots = [os.path.normpath(os.path.join(job.root, root)) for root in job["roots"]]
 
@@ -23,18 +23,18 @@ class _WorktreeFinder:
         return PathFinder.find_spec(name, path or self._roots)
 
 
-def pin(job: Job) -> None:
+def pin(job: ProbeJob) -> None:
     sys.meta_path.insert(0, _WorktreeFinder(job))
 
 
 def module_files() -> dict[str, str]:
-    # Reading an attribute would wake lazy modules.
+    # Reading an attribute would load lazy modules.
     named = ((name, getattr(module, "__dict__", {})) for name, module in list(sys.modules.items()))
     return {name: own["__file__"] for name, own in named if isinstance(own.get("__file__"), str)}
 
 
-def foreign_code(job: Job) -> list[str]:
-    """The project's code that was loaded from outside the worktree."""
+def foreign_code(job: ProbeJob) -> list[str]:
+    """List the project's code that was loaded from outside the worktree."""
     torch = sys.modules.get("torch")
     libraries = {path: path for path in (torch.ops.loaded_libraries if torch else ())}
     environment = tuple(os.path.realpath(path) + os.sep for path in (sys.prefix, sys.base_prefix))
@@ -42,7 +42,7 @@ def foreign_code(job: Job) -> list[str]:
     for name, path in {**module_files(), **libraries}.items():
         if not os.path.isabs(path) or name.startswith(__name__.partition(".")[0]):
             continue
-        if name == "__main__" or name == "__mp_main__" or job.relative(path):
+        if name in ("__main__", "__mp_main__") or job.relative(path):
             continue
         real = os.path.realpath(path)
         in_checkout = job["checkout"] and real.startswith(job["checkout"] + os.sep)

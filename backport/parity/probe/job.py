@@ -1,4 +1,4 @@
-"""What the tool asked for, and the journal that answers it."""
+"""The probe's settings, and the journal that it writes its results to."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ import os
 import re
 from typing import Any, NoReturn
 
-_CANNOT_WRITE = 74
-"""The exit code that supervisor.py knows this by."""
+# By this exit code and the start of the last line of output, supervisor.py knows a failed write.
+CANNOT_WRITE = 74
+CANNOT_WRITE_MARK = "backport could not write"
 
 
-class Job:
-    """Every event is written at once, so that the journal outlives a crash."""
+class ProbeJob:
+    """One run of the probe. It writes each event at once, so that a crash loses none."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self._settings = settings
@@ -33,7 +34,7 @@ class Job:
             while line:
                 line = line[os.write(self._journal, line) :]
         except OSError as error:
-            _give_up("the journal", error)
+            _exit_on_write_error("the journal", error)
 
     def note_error(self, error: BaseException) -> None:
         """Remember whether memory ran out, since such a result must not be cached."""
@@ -46,21 +47,21 @@ class Job:
             with open(path, "wb") as file:
                 file.write(content)
         except OSError as error:
-            _give_up(path, error)
+            _exit_on_write_error(path, error)
 
     def running(self, kernel: str) -> None:
         """Leave the name of the kernel that is running where it can be read after a crash."""
         os.pwrite(self._kernel, kernel.encode().ljust(256), 0)
 
     def relative(self, path: str | None) -> str | None:
-        """The path within the worktree, or None for one outside it."""
+        """Return the path within the worktree, or None for one outside it."""
         real = os.path.realpath(path) if path and os.path.isabs(path) else ""
         return real[len(self.root) + 1 :] if real.startswith(self.root + os.sep) else None
 
 
-def _give_up(what: str, error: OSError) -> NoReturn:
-    """An exception would land in the project's code, and read as its fault."""
+def _exit_on_write_error(what: str, error: OSError) -> NoReturn:
+    """Exit at once. An exception would reach the project's code and look like its fault."""
     try:
-        os.write(2, f"\nbackport could not write {what}: {error.strerror}\n".encode())
+        os.write(2, f"\n{CANNOT_WRITE_MARK} {what}: {error.strerror}\n".encode())
     finally:
-        os._exit(_CANNOT_WRITE)
+        os._exit(CANNOT_WRITE)

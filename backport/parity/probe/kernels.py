@@ -9,22 +9,22 @@ from typing import Any, Callable
 
 import torch
 
-from .job import Job
+from .job import ProbeJob
 from .scripted import shadow_scripted_functions
 from .values import device_of, tensors
 
-Listener = Callable[[str, str, str, Any, Any], None]
+Listener = Callable[[str, str, str, Any], None]
 """Takes the kind, module and name of a kernel, and its arguments, before it runs."""
 
 
 def is_plain(value: Any) -> bool:
-    """False while torch traces or compiles: then no kernel runs on real data."""
+    """Whether all tensors hold real data. They do not while torch traces or compiles."""
     plain_types = (torch.Tensor, torch.nn.Parameter)
     return all(type(tensor) in plain_types and not tensor.is_meta for tensor in tensors(value))
 
 
 class Kernels:
-    def __init__(self, job: Job, listener: Listener | None = None) -> None:
+    def __init__(self, job: ProbeJob, listener: Listener | None = None) -> None:
         self._job = job
         self._listener = listener
         self.functions: dict[tuple[str, str], Callable[..., Any]] = {}
@@ -35,7 +35,7 @@ class Kernels:
         shadow_scripted_functions(job)
 
     def known(self) -> list[str]:
-        """The names of the kernels that are loaded, called or not."""
+        """List the names of the kernels that are loaded, called or not."""
         prefixes = tuple(f"{namespace}::" for namespace in self._job["namespaces"])
         schemas = torch._C._jit_get_all_schemas() if prefixes else []
         ops = (schema.name for schema in schemas if schema.name.startswith(prefixes))
@@ -48,7 +48,7 @@ class Kernels:
         label = f"{module}::{name.split('.')[0]}" if kind == "op" else name
         reached = f"{label}@{device_of((args, kwargs))}"
         if self._listener:
-            self._listener(kind, module, name, args, kwargs)
+            self._listener(kind, module, name, {"args": args, "kwargs": kwargs})
         self._job.running(reached)
         try:
             result = run(*args, **kwargs)

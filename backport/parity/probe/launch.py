@@ -23,7 +23,7 @@ def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
         settings = json.load(file)
     faulthandler.enable()
-    job = importlib.import_module(f"{NAME}.job").Job(settings)
+    job = importlib.import_module(f"{NAME}.job").ProbeJob(settings)
     importlib.import_module(f"{NAME}.imports").pin(job)
     # Importing torch makes many objects and no garbage; walking them is a fifth of a short run.
     gc.disable()

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from .imports import module_files
-from .job import Job
+from .job import ProbeJob
 from .kernels import is_plain
 from .scripted import original
 from .values import device_of, dump, is_array, leaves, tensors
@@ -26,7 +26,7 @@ LARGEST_RECORDING = 4 * 2**30
 
 
 class Recorder:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProbeJob) -> None:
         self._job = job
         self._stored: set[str] = set()
         self._counts: Counter[object] = Counter()
@@ -37,16 +37,12 @@ class Recorder:
         self.left_out: Counter[str] = Counter()
         """How many calls were not stored, by the reason."""
 
-    def kernel_call(self, kind: str, module: str, name: str, args: Any, kwargs: Any) -> None:
-        self._store(kind, module, name, {"args": args, "kwargs": kwargs})
-
     def python_call(self, frame: FrameType) -> None:
-        """Called on entering any function of a watched file."""
+        """Store the call that starts in `frame`, if it is public and safe to repeat."""
         code = frame.f_code
         if code not in self._callables:
             self._callables[code] = _identify(code, frame.f_globals)
-        found = self._callables[code]
-        if not found:
+        if not (found := self._callables[code]):
             return
         kind, name, function = found
         args, kwargs = _arguments(frame, function)
@@ -73,16 +69,16 @@ class Recorder:
         # A call with other arguments, such as a path, may do something that must not be repeated.
         is_arithmetic = {type(leaf) for _, leaf in leaves((args, *kwargs.values()))} <= {int, float}
         if has_tensor or (kind == "function" and is_arithmetic):
-            self._store(kind, module, name, inputs)
+            self.store(kind, module, name, inputs)
 
-    def _store(self, kind: str, module: str, name: str, inputs: dict[str, Any]) -> None:
+    def store(self, kind: str, module: str, name: str, inputs: dict[str, Any]) -> None:
         device = device_of(inputs)
         if device not in self._job["devices"] or not is_plain(inputs) or _is_tracing():
             return
         function = (kind, module, name, device)
         shape = (function, _shape_of(inputs))
         if self._counts[shape] >= CALLS_PER_SHAPE or self._counts[function] >= CALLS_PER_FUNCTION:
-            self.left_out["like ones already recorded"] += 1
+            self.left_out["similar to ones already recorded"] += 1
             return
         size = sum(tensor.numel() * tensor.element_size() for tensor in tensors(inputs))
         try:
@@ -124,7 +120,7 @@ class Recorder:
         )
 
     def _loaders(self) -> list[str]:
-        """The project's modules whose import makes this kernel available."""
+        """List the project's modules whose import makes this kernel available."""
         packages = self._job["packages"]
         calling = []
         frame: FrameType | None = sys._getframe()
@@ -132,8 +128,7 @@ class Recorder:
             calling.append(str(frame.f_globals.get("__name__")))
             frame = frame.f_back
         for names in (calling, list(module_files())):
-            own = [name for name in dict.fromkeys(names) if name.partition(".")[0] in packages]
-            if own:
+            if own := [name for name in dict.fromkeys(names) if name.partition(".")[0] in packages]:
                 return own
         return []
 
@@ -144,7 +139,7 @@ def _is_tracing() -> bool:
 
 
 def _shape_of(inputs: Any) -> str:
-    """Everything about a call but the values in its tensors."""
+    """Describe everything about a call but the values in its tensors."""
 
     def describe(leaf: Any) -> object:
         if isinstance(leaf, torch.Tensor):
@@ -158,7 +153,7 @@ def _shape_of(inputs: Any) -> str:
 
 
 def _identify(code: CodeType, names: dict[str, Any]) -> tuple[str, str, Any] | None:
-    """Whether `code` is a public function, a Function's forward or part of a Module."""
+    """Return the kind, name and function of `code`, if it is public or of a Function or Module."""
     parts: list[tuple[str, Any]]
     for name, value in list(names.items()):
         if not isinstance(value, type):
@@ -170,7 +165,7 @@ def _identify(code: CodeType, names: dict[str, Any]) -> tuple[str, str, Any] | N
         elif issubclass(value, torch.nn.Module):
             parts = [("constructor", value.__init__), ("module", value.forward)]
         else:
-            parts = []
+            continue
         for kind, part in parts:
             function = inspect.unwrap(part)
             if getattr(function, "__code__", None) is code:
@@ -179,7 +174,7 @@ def _identify(code: CodeType, names: dict[str, Any]) -> tuple[str, str, Any] | N
 
 
 def _alias_of_apply(function_class: type, names: dict[str, Any]) -> str | None:
-    """After `roi_pool = RoIPoolFunction.apply`, users and the config know it as roi_pool."""
+    """Return the name that users know: `roi_pool`, after `roi_pool = RoIPoolFunction.apply`."""
     for name, value in list(names.items()):
         if inspect.isroutine(value) and getattr(value, "__self__", None) is function_class:
             return name
@@ -187,7 +182,7 @@ def _alias_of_apply(function_class: type, names: dict[str, Any]) -> str | None:
 
 
 def _arguments(frame: FrameType, function: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The arguments of a call that is starting. Defaults are left for each side to fill in."""
+    """Return the arguments of a starting call, without defaults: each side fills in its own."""
     given = frame.f_locals
     parameters = list(inspect.signature(function).parameters.values())
     args: list[Any] = []

@@ -17,29 +17,29 @@ from typing import Any
 
 import torch
 
-from .compare import Comparer, Difference, adds_nothing, proves_something
+from .compare import Comparer, Difference, adds_nothing, has_values
 from .execute import Executor
 from .imports import foreign_code
-from .job import Job
+from .job import ProbeJob
 from .values import dump, load
-from .variations import LAYOUTS, applies
+from .variations import applies, is_layout
 
-# As floats of any width these are far from zero, of either sign, and not NaN.
-_POISON, _OTHER_POISON = 0x7B, 0xC9
+# Bytes for new memory. As floats of any width they are far from zero, of either sign, and not NaN.
+_FILL, _OTHER_FILL = 0x7B, 0xC9
 _REPEATS = 3
 _REJECTED = {"outcome": "rejected"}
 _SLACK_BETWEEN_IMPLEMENTATIONS = 10
 
 
 class _Replayer:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProbeJob) -> None:
         self._job = job
         self._executor = Executor(job)
         self._exact = Comparer(job["tolerances"])
         self._loose = Comparer(job["tolerances"], _SLACK_BETWEEN_IMPLEMENTATIONS)
 
     def prepare(self, case: dict[str, Any]) -> None:
-        """Imports may be slow, and must not count against a call's time limit."""
+        """Import what a case needs, so that a slow import does not count against its time limit."""
         try:
             self._executor.find(case["call"])
         except Exception as error:
@@ -55,19 +55,18 @@ class _Replayer:
             return _REJECTED
         started = time.monotonic()  # With the first run, which may load a library.
         gradients = not is_recorded and case["call"]["kind"] != "extension"
-        first = self._executor.run(case, poison=_POISON, gradients=gradients)
+        run = functools.partial(self._executor.run, case, fill=_FILL)
+        first = run(gradients=gradients)
         if gradients and variation != "gradients" and _refuses_gradients(first):
             gradients = False
-            first = self._executor.run(case, poison=_POISON, gradients=False)
+            first = run(gradients=False)
         if first["error"] == "missing" or (first["error"] and not is_recorded):
             return {**_REJECTED, "detail": first["message"]}
         expected = self._learn(case, first, gradients)
         seconds = time.monotonic() - started
-        if variation in LAYOUTS:
+        if is_layout(variation):
             # A source that ignores strides does not accept them, even if it raises nothing.
-            plain = self._executor.run(
-                case, poison=_POISON, gradients=gradients, variation="recorded"
-            )
+            plain = run(gradients=gradients, variation="recorded")
             if self._loose.differences(expected, plain, results_only=True):
                 return _REJECTED
         # Nor does one accept a shape for which it reads or leaves garbage.
@@ -78,14 +77,14 @@ class _Replayer:
             "outcome": "accepted",
             "seconds": seconds,
             "kernels": expected["kernels"],
-            "proves": proves_something(expected),
+            "has_values": has_values(expected),
             "unstable": expected["unstable"],
             "detail": expected["message"],
         }
 
     def recall(self, case: dict[str, Any]) -> dict[str, Any]:
         after = load(self._path("expected_after", case))
-        first = self._executor.run(case, poison=_POISON, gradients=after["gradients"])
+        first = self._executor.run(case, fill=_FILL, gradients=after["gradients"])
         if first["error"] and not (after["error"] or case["has_peer"]):
             return _REJECTED  # The pick made this call possible, so no difference in it is old.
         expected = self._learn(case, first, after["gradients"])
@@ -103,8 +102,8 @@ class _Replayer:
         self, case: dict[str, Any], first: dict[str, Any], gradients: bool
     ) -> dict[str, Any]:
         run = functools.partial(self._executor.run, case, gradients=gradients)
-        repeats = [first, *(run(poison=_POISON) for _ in range(_REPEATS - 1))]
-        return {**self._exact.learn(repeats, run(poison=_OTHER_POISON)), "gradients": gradients}
+        repeats = [first, *(run(fill=_FILL) for _ in range(_REPEATS - 1))]
+        return {**self._exact.learn(repeats, run(fill=_OTHER_FILL)), "gradients": gradients}
 
     def compare(self, case: dict[str, Any]) -> dict[str, Any]:
         expected = load(self._path("expected", case))
@@ -122,9 +121,9 @@ class _Replayer:
     def _differences(
         self, case: dict[str, Any], expected: dict[str, Any]
     ) -> tuple[list[Difference], str]:
-        """How this side differs from the source and from a peer, and which peer that was."""
+        """Return the differences from the source and from a peer, and the name of that peer."""
         run = functools.partial(self._executor.run, case, gradients=expected["gradients"])
-        got = run(poison=_POISON)
+        got = run(fill=_FILL)
         found = self._exact.differences(expected, got)
         if got["error"] or not case["has_peer"]:
             return found, ""
@@ -137,16 +136,16 @@ class _Replayer:
             except Exception as error:
                 print(f"{peer} cannot be imported: {error}")
                 return found, ""
-        other = run(poison=_POISON, on_cpu=True, instead=reference)
+        other = run(fill=_FILL, on_cpu=True, instead=reference)
         if other["error"]:
             return found, ""
-        quirks = {key: expected[key] for key in ("noise", "unordered", "unstable")}
+        variability = {key: expected[key] for key in ("noise", "unordered", "unstable")}
         masks = {
             path: mask
             for path, mask in expected["unwritten"].items()
             if getattr(other["leaves"].get(path), "shape", None) == mask.shape
         }
-        other = {**other, **quirks, "unwritten": masks}
+        other = {**other, **variability, "unwritten": masks}
         for difference in self._loose.differences(other, got, results_only=True):
             difference.where = f"peer {difference.where}"
             difference.text = f"against {peer}, {difference.text}"
@@ -158,16 +157,16 @@ def _refuses_gradients(outcome: dict[str, Any]) -> bool:
     return bool(outcome["error"]) or "backward" in outcome["leaves"]
 
 
-def main(job: Job) -> None:
+def main(job: ProbeJob) -> None:
     warnings.simplefilter("ignore")
     replayer = _Replayer(job)
     cases = [case for case in job["cases"] if case["id"] not in job.skip]
     for case in cases:
         replayer.prepare(case)
-    given_up = {case["group"] for case in job["cases"] if case["id"] in job["stopped"]}
+    stopped_groups = {case["group"] for case in job["cases"] if case["id"] in job["stopped"]}
     for case in cases:
         # One crash fails an op. On the source, it only rules that kind of variation out.
-        if case["group"] in given_up:
+        if case["group"] in stopped_groups:
             continue
         job.emit("start", id=case["id"], limit=case["limit"])
         job.emit("end", id=case["id"], **getattr(replayer, job["mode"])(case))

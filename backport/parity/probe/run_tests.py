@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import random
 import sys
 from types import FrameType
 from typing import Any, Iterator
@@ -12,22 +11,26 @@ from typing import Any, Iterator
 import pytest
 
 from .imports import foreign_code
-from .job import Job
+from .job import ProbeJob
+from .seeds import seed_all
 from .tracer import Tracer, executable_lines
 
 _LONGEST_MESSAGE = 400
 
 
 class _Plugin:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProbeJob) -> None:
         self._job = job
         self._kernels = self._recorder = None
+        self._variations: dict[str, str] = {}
         if job["has_torch"]:
             from .kernels import Kernels
             from .recorder import Recorder
+            from .variations import VARIATIONS
 
+            self._variations = {name: each.description for name, each in VARIATIONS.items()}
             self._recorder = Recorder(job) if job["recording"] else None
-            self._kernels = Kernels(job, self._recorder.kernel_call if self._recorder else None)
+            self._kernels = Kernels(job, self._recorder.store if self._recorder else None)
         self._tracer = Tracer(job, self._python_call)
         self._outcome = self._detail = ""
         self._called = False
@@ -43,7 +46,7 @@ class _Plugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_load_initial_conftests(self) -> None:
-        """The project's code starts here. Following pytest's own start would only slow it."""
+        """Start tracing where the project's code starts. Tracing pytest's start only slows it."""
         self._tracer.start()
 
     def _python_call(self, frame: FrameType) -> None:
@@ -74,7 +77,7 @@ class _Plugin:
             self._recorder.test = item.nodeid
         if self._kernels:
             self._kernels.reached.clear()
-        _seed(self._job["seed"])
+        seed_all(self._job["seed"])
         self._tracer.start()  # A test may have replaced the trace function.
         yield
         reached = sorted(self._kernels.reached) if self._kernels else []
@@ -108,6 +111,7 @@ class _Plugin:
             left_out=self._recorder.left_out if self._recorder else {},
             lines=self._tracer.seen,
             opened=sorted(self._opened),
+            variations=self._variations,
             executable={path: executable_lines(job, path) for path in job["changed_lines"]},
         )
 
@@ -121,18 +125,9 @@ def _cause(report: Any) -> str:
     return str((crash.splitlines() or errors or lines[-1:] or [""])[0])[:_LONGEST_MESSAGE]
 
 
-def _seed(seed: int) -> None:
-    """Unseeded tests then make the same calls on every run."""
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed)
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
-
-
-def main(job: Job) -> None:
+def main(job: ProbeJob) -> None:
     plugin = _Plugin(job)
-    # Without capture, the log keeps what a crashing kernel said, and a flood can be stopped.
+    # Without capture, the log keeps what a crashing kernel said, and endless output can be stopped.
     flags = [f"--rootdir={job.root}", "--continue-on-collection-errors", "--maxfail=0", "-s"]
     flags += ["-o", f"cache_dir={job['scratch']}"]
     # Workers would escape the probe, and coverage would take over its trace function.

@@ -9,27 +9,28 @@ from typing import Any
 
 import torch
 
-from .job import Job
+from .job import ProbeJob
 from .values import tensors
 
 _originals: dict[str, Any] = {}
 
 
 def original(value: Any) -> Any:
-    """The Python function that `value` was scripted from, or else `value`."""
+    """Return the Python function that `value` was scripted from, or else `value`."""
     is_scripted = isinstance(value, torch._C.ScriptFunction)
     return _originals.get(value.qualified_name, value) if is_scripted else value
 
 
-def shadow_scripted_functions(job: Job) -> None:
+def shadow_scripted_functions(job: ProbeJob) -> None:
     """Before each call, run the Python original on copies. The caller gets the scripted result."""
     compiler: Any = importlib.import_module("torch.jit._script")
     remember = getattr(compiler, "_set_jit_function_cache", None)
+    if not remember:
+        return
     run_scripted = torch._C.ScriptFunction.__call__
     shadowing = False
 
     def note(function: Any, scripted: Any) -> None:
-        assert remember
         remember(function, scripted)
         if job.relative(function.__code__.co_filename):
             _originals[scripted.qualified_name] = function
@@ -49,12 +50,11 @@ def shadow_scripted_functions(job: Job) -> None:
                 shadowing = False
         return run_scripted(scripted, *args, **kwargs)
 
-    if remember:
-        compiler._set_jit_function_cache = note
-        torch._C.ScriptFunction.__call__ = call  # type: ignore[assignment]
+    compiler._set_jit_function_cache = note
+    torch._C.ScriptFunction.__call__ = call  # type: ignore[assignment]
 
 
 def _copied(arguments: Any) -> Any:
-    """`deepcopy` alone refuses a tensor that autograd computed."""
+    """Return a deep copy. `deepcopy` alone refuses a tensor that autograd computed."""
     copies = {id(t): t.detach().clone().requires_grad_(t.requires_grad) for t in tensors(arguments)}
     return copy.deepcopy(arguments, copies)

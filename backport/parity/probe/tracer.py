@@ -1,4 +1,4 @@
-"""Follows Python code without changing it, so that TorchScript and pickling still work."""
+"""Traces Python code without changing it, so that TorchScript and pickling still work."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ import threading
 from types import CodeType, FrameType
 from typing import Any, Callable
 
-from .job import Job
+from .job import ProbeJob
 
 
 class Tracer:
     """Notes which changed lines run, and reports calls of the functions of watched files."""
 
-    def __init__(self, job: Job, on_call: Callable[[FrameType], None]) -> None:
+    def __init__(self, job: ProbeJob, on_call: Callable[[FrameType], None]) -> None:
         self._job = job
         self._on_call = on_call
         self._watched = set(job["watch"])
         self._paths: dict[str, str | None] = {}
         self._unseen = {path: set(lines) for path, lines in job["changed_lines"].items()}
         self.seen: dict[str, list[int]] = {}
-        """Callers clear it."""
+        """The changed lines that ran, by path. Callers clear it."""
 
     def start(self) -> None:
         threading.settrace(self._enter)
@@ -46,8 +46,8 @@ class Tracer:
         return self._line
 
 
-def executable_lines(job: Job, path: str) -> tuple[list[int], list[int]]:
-    """The lines that hold code: all of them, and those inside functions."""
+def executable_lines(job: ProbeJob, path: str) -> tuple[list[int], list[int]]:
+    """Return the lines that hold code: all of them, and those inside functions."""
     with open(os.path.join(job.root, path), "rb") as file:
         try:
             pending = [compile(file.read(), path, "exec", dont_inherit=True)]

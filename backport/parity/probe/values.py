@@ -31,12 +31,12 @@ def is_array(value: Any) -> bool:
 
 
 def device_of(value: Any) -> str:
-    """Where a call runs. Device kernels often take some arguments on the CPU."""
+    """Return the device of a call. Device kernels often take some arguments on the CPU."""
     return min({tensor.device.type for tensor in tensors(value)} - {"cpu"}, default="cpu")
 
 
 def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
-    """A tensor that is passed twice stays one tensor."""
+    """Apply `change` to each tensor in `value`. A tensor that is passed twice stays one tensor."""
     changed: dict[int, torch.Tensor] = {}
 
     def visit(item: Any) -> Any:
@@ -52,13 +52,13 @@ def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> A
 
 
 def dump(value: Any) -> bytes:
-    """Keeps strides, devices and shared storage."""
+    """Serialise a value with its strides, devices and shared storage."""
     buffer = io.BytesIO()
     torch.save(value, buffer)
     return buffer.getvalue()
 
 
 def load(path: str) -> Any:
-    """The files are our own."""
+    """Load what `dump` wrote. The files are our own, so they may hold any object."""
     known = "weights_only" in inspect.signature(torch.load).parameters
     return torch.load(path, weights_only=False) if known else torch.load(path)

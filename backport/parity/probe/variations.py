@@ -2,106 +2,128 @@
 
 from __future__ import annotations
 
+import functools
+from dataclasses import dataclass
 from typing import Any, Callable
 
 import torch
 
 from .values import device_of, leaves, map_tensors, tensors
 
-_DTYPES = {name: getattr(torch, name) for name in ("float64", "float32", "float16", "bfloat16")}
 # Lies between the elements of a strided tensor, where a kernel that ignores strides reads it.
 _GAP = 1
 _LARGEST_RESIZED = 2**20
 """Elements in one tensor."""
 
 
-def vary(inputs: Any, variation: str, *, is_kernel: bool, poison: int) -> Any:
-    """`variation` is one of the names in parity/cases.py."""
-    generator = torch.Generator().manual_seed(0)
+@dataclass
+class _CallState:
+    """What the changes to the tensors of one call share."""
 
-    def change(tensor: torch.Tensor) -> torch.Tensor:
-        data = tensor.detach()
-        if variation.startswith("to-"):
-            data = data.to(variation[3:])
-        elif variation == "float64" and data.is_floating_point():
-            data = _with_low_bits(data, generator)
-        elif variation in _DTYPES and data.is_floating_point():
-            data = data.to(_DTYPES[variation])
-        elif variation in LAYOUTS:
-            data = LAYOUTS[variation](data)
-        elif variation == "values":
-            data = _other_values(data, generator, is_kernel)
-        elif variation.startswith("resized-"):
-            resized = _resized(data, *_sizes(variation))
-            if resized.numel() > data.numel():  # Repeated values would be ties.
-                resized = _other_values(resized, generator, is_kernel)
-            data = _fenced(resized, poison, 2 * max(resized.numel(), data.numel()))
-        return data.requires_grad_(tensor.requires_grad)
-
-    return inputs if variation in ("recorded", "gradients") else map_tensors(inputs, change)
+    generator: torch.Generator
+    is_kernel: bool
+    fill: int
 
 
-def applies(inputs: Any, variation: str, *, grad_enabled: bool) -> bool:
-    """Whether the variation would make another call of these inputs."""
-    given = tensors(inputs)
-    floats = [tensor for tensor in given if tensor.is_floating_point()]
-    if variation in ("values", "float64"):
-        return bool(floats)
-    if variation in _DTYPES:
-        return any(tensor.dtype != _DTYPES[variation] for tensor in floats)
-    if variation == "gradients":
-        return any(not (tensor.requires_grad and grad_enabled) for tensor in floats)
-    if variation.startswith("to-"):
-        return bool(given) and device_of(given) != variation[3:]
-    if variation.startswith("resized-"):
-        return _can_resize(inputs, *_sizes(variation))
-    if variation == "channels-last":
-        return any(tensor.dim() > 1 for tensor in given)
-    return bool(given)
+@dataclass
+class Variation:
+    description: str
+    applies: Callable[[Any, bool], bool]
+    """Takes the inputs and the grad mode, and says whether the varied call is a new one."""
+    change: Callable[[torch.Tensor, _CallState], torch.Tensor] | None = None
+    is_layout: bool = False
+    """It changes strides only, so the result must stay the same."""
 
 
-def _strided(tensor: torch.Tensor) -> torch.Tensor:
+def vary(inputs: Any, name: str, is_kernel: bool = False, fill: int = 0) -> Any:
+    """Return the inputs as the named variation changes them."""
+    if not (change := _find(name).change):
+        return inputs
+    call = _CallState(torch.Generator().manual_seed(0), is_kernel, fill)
+    return map_tensors(inputs, lambda t: change(t.detach(), call).requires_grad_(t.requires_grad))
+
+
+def applies(inputs: Any, name: str, *, grad_enabled: bool) -> bool:
+    return _find(name).applies(inputs, grad_enabled)
+
+
+def is_layout(name: str) -> bool:
+    return _find(name).is_layout
+
+
+def _find(name: str) -> Variation:
+    """Return an entry of the table, or a variation whose device or sizes parity/cases.py chose."""
+    kind, _, argument = name.partition("-")
+    if kind == "recorded":
+        return Variation("", lambda *_: True)
+    if kind == "to":
+        return Variation(
+            "",
+            lambda inputs, _: bool(tensors(inputs)) and device_of(inputs) != argument,
+            lambda tensor, _: tensor.to(argument),
+        )
+    if kind == "resized":
+        old, new = map(int, argument.split("-"))
+        resize = functools.partial(_resized, old=old, new=new)
+        return Variation("", lambda inputs, _: _can_resize(inputs, old, new), resize)
+    return VARIATIONS[name]
+
+
+def _floats(inputs: Any) -> list[torch.Tensor]:
+    return [tensor for tensor in tensors(inputs) if tensor.is_floating_point()]
+
+
+def _has_floats(inputs: Any, _: bool) -> bool:
+    return bool(_floats(inputs))
+
+
+def _in_dtype(name: str) -> Variation:
+    dtype = getattr(torch, name)
+    return Variation(
+        f"in {name}",
+        lambda inputs, _: any(tensor.dtype != dtype for tensor in _floats(inputs)),
+        lambda tensor, _: tensor.to(dtype) if tensor.is_floating_point() else tensor,
+    )
+
+
+def _strided(tensor: torch.Tensor, _: _CallState) -> torch.Tensor:
     if tensor.dim() == 0 or tensor.layout != torch.strided:
         return tensor
     wide = tensor.new_full((*tensor.shape[:-1], 2 * tensor.shape[-1]), _GAP)
     return wide[..., ::2].copy_(tensor)
 
 
-def _channels_last(tensor: torch.Tensor) -> torch.Tensor:
-    """Dense but permuted, which `empty_like` and its kin preserve. A matrix is transposed."""
+def _channels_last(tensor: torch.Tensor, _: _CallState) -> torch.Tensor:
+    """Permute the strides, which `empty_like` and similar functions keep. Transpose a matrix."""
     if tensor.dim() < 2 or tensor.layout != torch.strided:
         return tensor
     innermost = 1 if tensor.dim() > 2 else 0
     return tensor.movedim(innermost, -1).contiguous().movedim(-1, innermost)
 
 
-LAYOUTS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
-    "strided": _strided,
-    "channels-last": _channels_last,
-}
-
-
-def _with_low_bits(tensor: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
-    """Values that float32 cannot hold. Whole numbers stay, since they may be indices."""
+def _with_low_bits(tensor: torch.Tensor, call: _CallState) -> torch.Tensor:
+    """Return values that float32 cannot hold. Whole numbers stay, since they may be indices."""
+    if not tensor.is_floating_point():
+        return tensor
     wide = tensor.double()
     if wide.layout != torch.strided:
         return wide
-    shrink = 1 - 2**-24 * torch.rand(wide.shape, generator=generator, dtype=wide.dtype)
+    shrink = 1 - 2**-24 * torch.rand(wide.shape, generator=call.generator, dtype=wide.dtype)
     return torch.where(wide == wide.round(), wide, wide * shrink.to(wide.device))
 
 
-def _other_values(tensor: torch.Tensor, generator: torch.Generator, is_kernel: bool) -> Any:
+def _other_values(tensor: torch.Tensor, call: _CallState) -> torch.Tensor:
     if not (tensor.is_floating_point() and tensor.numel()):
         return tensor
     old = tensor.cpu().double()
-    if is_kernel and (not old.any() or not old.isfinite().all()):
+    if call.is_kernel and (not old.any() or not old.isfinite().all()):
         return tensor  # Probably an output or a scratch buffer.
     if (old == old.round()).all():
         # Whole numbers may be indices, and must still truncate to themselves.
-        new = old + 0.4 * torch.rand(old.shape, generator=generator, dtype=old.dtype)
+        new = old + 0.4 * torch.rand(old.shape, generator=call.generator, dtype=old.dtype)
     else:
         spread = old.abs().nanmedian()
-        noise = torch.randn((2, *old.shape), generator=generator, dtype=old.dtype)
+        noise = torch.randn((2, *old.shape), generator=call.generator, dtype=old.dtype)
         new = old * (1 + 0.2 * noise[0]) + 0.5 * spread * noise[1]
     if _is_region_list(old):
         new[:, 0] = old[:, 0]
@@ -109,15 +131,10 @@ def _other_values(tensor: torch.Tensor, generator: torch.Generator, is_kernel: b
 
 
 def _is_region_list(tensor: torch.Tensor) -> bool:
-    """Each row is the index of an image, then a box."""
+    """Whether each row is the index of an image, then a box."""
     if tensor.dim() != 2 or tensor.shape[1] not in (5, 6):
         return False
     return bool((tensor[:, 0] == tensor[:, 0].round()).all())
-
-
-def _sizes(variation: str) -> tuple[int, int]:
-    _, old, new = variation.split("-")
-    return int(old), int(new)
 
 
 def _can_resize(inputs: Any, old: int, new: int) -> bool:
@@ -135,16 +152,43 @@ def _can_resize(inputs: Any, old: int, new: int) -> bool:
     return all(int(tensor.max()) < new for tensor in indices if tensor.numel())
 
 
-def _resized(tensor: torch.Tensor, old: int, new: int) -> torch.Tensor:
-    """Every dimension of one size is cut or repeated alike, so that shapes still fit together."""
+def _resized(tensor: torch.Tensor, call: _CallState, old: int, new: int) -> torch.Tensor:
+    """Cut or repeat every dimension of one size alike, so that shapes still fit together."""
+    resized = tensor
     for dim, size in enumerate(tensor.shape):
         if size == old:
-            tensor = tensor.index_select(dim, torch.arange(new, device=tensor.device) % old)
-    return tensor
+            resized = resized.index_select(dim, torch.arange(new, device=tensor.device) % old)
+    if resized.numel() > tensor.numel():  # Repeated values would be ties.
+        resized = _other_values(resized, call)
+    return _padded(resized, call.fill, 2 * max(resized.numel(), tensor.numel()))
 
 
-def _fenced(tensor: torch.Tensor, poison: int, margin: int) -> torch.Tensor:
-    """With poison after it, so that a source which reads past the end gives itself away."""
+def _padded(tensor: torch.Tensor, fill: int, margin: int) -> torch.Tensor:
+    """Copy a tensor with `fill` bytes after it, to detect a source that reads past the end."""
     size = (tensor.numel() + margin) * tensor.element_size()
-    memory = torch.full((size,), poison, dtype=torch.uint8, device=tensor.device)
+    memory = torch.full((size,), fill, dtype=torch.uint8, device=tensor.device)
     return memory.view(tensor.dtype)[: tensor.numel()].view(tensor.shape).copy_(tensor).detach()
+
+
+# Each recorded call is replayed with every entry that applies to it, in this order.
+VARIATIONS = {
+    "gradients": Variation(
+        "with gradients",
+        lambda inputs, grad: any(not (t.requires_grad and grad) for t in _floats(inputs)),
+    ),
+    "values": Variation("with other values", _has_floats, _other_values),
+    "strided": Variation(
+        "with non-contiguous inputs",
+        lambda inputs, _: bool(tensors(inputs)),
+        _strided,
+        is_layout=True,
+    ),
+    "channels-last": Variation(
+        "with channels-last or transposed inputs",
+        lambda inputs, _: any(tensor.dim() > 1 for tensor in tensors(inputs)),
+        _channels_last,
+        is_layout=True,
+    ),
+    "float64": Variation("in float64", _has_floats, _with_low_bits),
+    **{name: _in_dtype(name) for name in ("float32", "float16", "bfloat16")},
+}
