@@ -1,5 +1,5 @@
 name: backport
-description: Backport PyTorch op commits, rebuild the kernels, prove parity and open a pull request.
+description: Backport PyTorch op commits, rebuild the kernels, test parity and open a pull request.
 branding:
   icon: git-pull-request
   color: purple

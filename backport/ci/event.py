@@ -1,8 +1,7 @@
-"""Reads the runner's event, and works out what it asks for and whether it may."""
+"""Reads the runner's event, and decides what it asks for and whether that is allowed."""
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +14,7 @@ from backport.errors import UsageError
 from backport.forge.api import Label, PullRequest, User
 from backport.forge.hosted import HostedForge
 from backport.pipeline.workspace import RELEASE_BRANCH
+from backport.runs import unique
 
 _COMMAND = re.compile(r"/backport(?P<verify>-verify)?(?:[ \t]+(?P<words>.*))?")
 # The second spelling of each is Gitea's.
@@ -47,18 +47,16 @@ class Event(Struct):
     changes: dict[str, object] | None = None
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(Struct, frozen=True):
     kind: Literal["backport", "check", "reply"]
     pull: PullRequest
     branches: tuple[str, ...] = ()
     may_run: bool = True
-    """Someone with write access stands behind the code, so it may be built."""
+    """Someone with write access wrote or approved the code, so it may be built."""
     reply: str = ""
 
 
-@dataclass(frozen=True)
-class Nothing:
+class Nothing(Struct, frozen=True):
     why: str
 
 
@@ -75,8 +73,8 @@ def read_event() -> Event:
         raise UsageError(f"{path} is not an event: {error}", "Check GITHUB_EVENT_PATH.") from None
 
 
-def task_of(event: Event, forge: HostedForge, config: Config) -> Task | Nothing:
-    """The event only says where to look. The state comes from the forge, as it is now."""
+def task_for(event: Event, forge: HostedForge, config: Config) -> Task | Nothing:
+    """Return what the event asks for, judged by the pull request's current state on the forge."""
     if event.comment and event.issue and event.issue.pull_request is not None:
         if event.action != "created":
             return Nothing("Only a new comment is a command.")
@@ -89,11 +87,11 @@ def task_of(event: Event, forge: HostedForge, config: Config) -> Task | Nothing:
     retargeted = event.action != "edited" or "base" in (event.changes or {})
     if event.action not in _CHANGED or not retargeted:
         return Nothing(f"A pull request that is {event.action} needs nothing.")
-    if not _is_checked(pull, config):
+    if not _is_open_into_release(pull, config):
         return Nothing(f"#{pull.number} is not an open pull request into a release branch.")
-    # Whoever caused the event vouched for that head, and for no later one.
+    # Whoever caused the event approved that head, and no later one.
     if not event.pull_request.head or event.pull_request.head.sha != pull.head.sha:
-        return Nothing(f"#{pull.number} has moved on, and its new head has a run of its own.")
+        return Nothing(f"#{pull.number} has a newer head, which gets its own run.")
     if (report := forge.own_report(pull)) and report.head == pull.head.sha:
         return Nothing(f"#{pull.number} already shows the evidence for its head.")
     people = [user.login for user in (pull.user, event.sender) if user]
@@ -110,11 +108,11 @@ def _from_labels(
     names = [name for name in pull.label_names if name.startswith(prefix)]
     wanted = {name: name.removeprefix(prefix).strip() for name in names}
     if event.action != "closed" and wanted:
-        # Runs that wait their turn can be dropped, so take every label that has no answer yet.
+        # Queued runs can be cancelled, so take every label that has no answer yet.
         done = outcomes.sections(forge.comment(pull.number, outcomes.TOPIC) or "")
         added = event.label.name if event.label else None
         wanted = {name: to for name, to in wanted.items() if name == added or to not in done}
-    if branches := tuple(dict.fromkeys(b for b in wanted.values() if b not in ("", pull.base.ref))):
+    if branches := tuple(unique(b for b in wanted.values() if b not in ("", pull.base.ref))):
         return Task("backport", pull, branches)
     return Nothing(f"#{pull.number} has no new label that begins with {prefix!r}.")
 
@@ -131,16 +129,16 @@ def _from_comment(
     pull = forge.pull(number)
     words = [word.strip("`") for word in (command["words"] or "").replace(",", " ").split()]
     if command["verify"]:
-        if not _is_checked(pull, config):
+        if not _is_open_into_release(pull, config):
             return _reply(pull, "Only an open pull request into a release branch is verified.")
         if words != [pull.head.sha]:
             ask = f"`/backport-verify {pull.head.sha}`"
-            return _reply(pull, f"Name the head that you have read. It is now: {ask}")
+            return _reply(pull, f"Name the commit that you reviewed. The head is now: {ask}")
         return Task("check", pull)
     if not pull.merged_at:
         label = f"`{config.pr.label_prefix}BRANCH`"
         return _reply(pull, f"Only merged work is backported. The label {label} waits for a merge.")
-    if not (branches := tuple(dict.fromkeys(filter(None, words or config.branches)))):
+    if not (branches := tuple(unique(filter(None, words or config.branches)))):
         return _reply(pull, "Name the branch, as in `/backport 2.x`.")
     return Task("backport", pull, branches)
 
@@ -149,7 +147,7 @@ def _reply(pull: PullRequest, text: str) -> Task:
     return Task("reply", pull, reply=text)
 
 
-def _is_checked(pull: PullRequest, config: Config) -> bool:
+def _is_open_into_release(pull: PullRequest, config: Config) -> bool:
     name = pull.base.ref
     is_release = name in (*config.branches, *config.branch) or RELEASE_BRANCH.fullmatch(name)
     return pull.state == "open" and bool(is_release) and name != config.source

@@ -1,10 +1,11 @@
-"""Where CI gets backport from. It is on no package index, so this is learnt or told."""
+"""Finds where CI installs backport from, since it is on no package index."""
 
 import json
 import re
-from dataclasses import dataclass
 from importlib import metadata
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from backport.errors import UsageError
 from backport.forge.address import parse_url
@@ -13,15 +14,15 @@ from backport.secrets import redact
 LOCAL_ACTION = ".github/actions/backport"
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(Struct, frozen=True):
     action: str | None = None
     """`owner/name@ref` of a copy of this project on the forge."""
     package: str | None = None
-    """What pip installs. With neither, a repository variable says so."""
+    """What pip installs. If both are None, a repository variable names the package."""
 
 
 def told(action: str | None, package: str | None) -> Origin:
+    """Return the origin that the flags name, or else the one that pip recorded."""
     if action and not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+", action):
         raise UsageError(f"{action!r} is not an action.", "Write it as owner/name@commit.")
     if package and (_has_credentials(package) or re.search(r"\$\{\{|[\r\n]", package)):
@@ -29,11 +30,13 @@ def told(action: str | None, package: str | None) -> Origin:
             "--package would put credentials or an expression into the workflows.",
             "Give a plain URL or path, and let the runner's git or pip config sign in.",
         )
-    return Origin(action, package) if action or package else learnt(_direct_url())
+    if action or package:
+        return Origin(action, package)
+    return from_pip_record(metadata.distribution("op-backport").read_text("direct_url.json"))
 
 
-def learnt(record: str | None) -> Origin:
-    """From pip's record of where this installation came from (PEP 610)."""
+def from_pip_record(record: str | None) -> Origin:
+    """Read pip's record of where this installation came from (PEP 610)."""
     found = json.loads(record or "{}")
     url = found.get("url", "")
     if urlsplit(url).scheme not in ("http", "https", "ssh") or _has_credentials(url):
@@ -43,10 +46,6 @@ def learnt(record: str | None) -> Origin:
             return Origin(action=f"{remote.repository}@{commit}")
         return Origin(package=f"{found['vcs_info']['vcs']}+{url}@{commit}")
     return Origin(package=url)
-
-
-def _direct_url() -> str | None:
-    return metadata.distribution("op-backport").read_text("direct_url.json")
 
 
 def _has_credentials(url: str) -> bool:

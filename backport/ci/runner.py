@@ -1,4 +1,4 @@
-"""The runner's side: credentials, identity, outputs, the summary and workflow commands."""
+"""Talks to the CI runner: credentials, identity, outputs, the summary and workflow commands."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _CREDENTIAL_HELPER = (
     '!f() { test "$1" = get || return 0; '
     f'echo username=x-access-token; echo "password=${_TOKEN_VARIABLE}"; }}; f'
 )
-_ROBOT = {
+_BOT_IDENTITY = {
     "GIT_COMMITTER_NAME": "github-actions[bot]",
     "GIT_COMMITTER_EMAIL": "41898282+github-actions[bot]@users.noreply.github.com",
 }
@@ -41,16 +41,14 @@ def connect(workspace: Workspace) -> HostedForge:
     forge = open_forge(repo, workspace.remote, pr)
     if not isinstance(forge, HostedForge) or not workspace.remote:
         raise UsageError("CI needs a remote on a real forge.", 'Remove `forge = "local"`.')
-    url = parse_url(remote_url(repo, workspace.remote) or "")
+    url = parse_url(remote_url(repo, workspace.remote))
     # A runner may reach its own forge's API under another name than its repositories.
-    if url and (
-        url.host == forge.api.address.host
-        or (forge.api.address.is_runners_own and is_runners_site(url))
-    ):
+    is_own_site = url and forge.api.address.is_runners_own and is_runners_site(url)
+    if url and (is_own_site or url.host == forge.api.address.host):
         repo.credentials = _credentials(url.site, forge.api.token)
     repo.env["GIT_TERMINAL_PROMPT"] = environ.get("GIT_TERMINAL_PROMPT", "0")
     if not repo.config("user.email"):
-        repo.env |= {name: environ.get(name, value) for name, value in _ROBOT.items()}
+        repo.env |= {name: environ.get(name, value) for name, value in _BOT_IDENTITY.items()}
     return forge
 
 
@@ -87,11 +85,11 @@ def _append(variable: str, text: str) -> None:
 
 
 def annotations(report: Report) -> Iterator[str]:
-    """Workflow commands that mark the run, and the lines that findings are about."""
+    """Yield the workflow commands that mark the run, and the lines that findings are about."""
     for target in report.targets:
         tone, words = wording.headline(target)
-        level = "error" if target.exit_code else "warning" if tone == "open" else "notice"
-        text = "\n".join([f"{words}.", *wording.open_points(target)])
+        level = "error" if target.exit_code else "warning" if tone == "warning" else "notice"
+        text = "\n".join([f"{words}.", *wording.status_reasons(target)])
         yield annotation(level, text, title=f"Backport to {target.branch}")
         for finding in target.findings:
             yield annotation(
@@ -102,7 +100,7 @@ def annotations(report: Report) -> Iterator[str]:
                 line=finding.line,
             )
         for hunk in filter(wording.needs_review, target.hunks):
-            level = "error" if hunk.fate in ("lost", "conflict") else "warning"
+            level = wording.hunk_severity(hunk)
             title = f"Hunk {hunk.fate} on {target.branch}"
             yield annotation(level, hunk.reason or hunk.fate, title=title, file=hunk.path)
 

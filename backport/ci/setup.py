@@ -5,10 +5,11 @@ import re
 import shlex
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from backport.ci.origin import LOCAL_ACTION, Origin
 from backport.config.load import FILE_NAME
@@ -18,17 +19,17 @@ from backport.forge.address import locate
 from backport.git import Tree
 from backport.phrases import count
 from backport.pipeline.workspace import RELEASE_BRANCH, Workspace
+from backport.runs import unique
 from backport.source.ops.roles import Layout
 
 _REQUIREMENTS = re.compile(r"requirements([-_/](build|runtime|tests?))?\.txt")
-_SWITCH = re.compile(rb"""(?:getenv|environ\.get)\(\s*["']([A-Z][A-Z0-9_]+)["']""")
+_ENVIRONMENT_VARIABLE = re.compile(rb"""(?:getenv|environ\.get)\(\s*["']([A-Z][A-Z0-9_]+)["']""")
 _MOST_BRANCHES = 5
 # zizmor prefers `$/path`, which actionlint rejects. The checkout is the default branch's.
 _USES_LOCAL_ACTION = f"./{LOCAL_ACTION} # zizmor: ignore[self-repository]"
 
 
-@dataclass(frozen=True)
-class Written:
+class Written(Struct, frozen=True):
     path: str
     outcome: Literal["written", "unchanged", "kept"]
 
@@ -36,7 +37,7 @@ class Written:
 def initialize(
     workspace: Workspace, origin: Origin, runners: Mapping[str, Sequence[str]], force: bool
 ) -> list[Written]:
-    """A file that differs is kept unless `force`, and a config always is."""
+    """Write the workflows and the config. `force` replaces workflows, but never a config."""
     root = workspace.checkout
     if not root or not (head := workspace.repo.find("HEAD")):
         raise UsageError("There is no checkout with a commit here.", "Run this in the project.")
@@ -79,25 +80,20 @@ def _comment(text: str) -> str:
 
 
 def _quoted(value: str | Sequence[str]) -> str:
-    """JSON's strings and lists are YAML and TOML too."""
+    """Encode as JSON, whose strings and lists are valid YAML and TOML too."""
     return json.dumps(value, ensure_ascii=False)
 
 
 class _Project:
-    """Known from the clone alone, so that `init` works offline."""
+    """The facts about a project. They come only from the clone, so that `init` works offline."""
 
     def __init__(self, workspace: Workspace, tree: Tree) -> None:
         self.workspace, self.tree = workspace, tree
         repo, remote = workspace.repo, workspace.remote
-        listed = repo.text(
-            "for-each-ref",
-            "--sort=-committerdate",
-            "--format=%(refname)",
-            "refs/heads",
-            f"refs/remotes/{remote}",
-        )
+        refs = ("refs/heads", f"refs/remotes/{remote}")
+        listed = repo.text("for-each-ref", "--sort=-committerdate", "--format=%(refname)", *refs)
         prefix = re.compile(f"^refs/(heads|remotes/{re.escape(str(remote))})/")
-        names = list(dict.fromkeys(prefix.sub("", ref) for ref in listed.split()))
+        names = unique(prefix.sub("", ref) for ref in listed.split())
         default = repo.attempt("symbolic-ref", f"refs/remotes/{remote}/HEAD").out.decode().strip()
         usual = next((name for name in ("master", "main") if name in names), "main")
         self.source = workspace.config.source or prefix.sub("", default) or usual
@@ -121,12 +117,11 @@ class _Project:
         jobs = _template("jobs.yml")
         if origin.action and not origin.package:
             jobs = re.sub(r".*@PACKAGE@\n", "", jobs)
+        package = _quoted(origin.package) if origin.package else "${{ vars.BACKPORT_PACKAGE }}"
         fields = {
             "SOURCE": _quoted(self.source),
             "ACTION": origin.action or _USES_LOCAL_ACTION,
-            "PACKAGE": _quoted(origin.package)
-            if origin.package
-            else "${{ vars.BACKPORT_PACKAGE }}",
+            "PACKAGE": package,
             "MATRIX": "\n".join(matrix),
             "DEVICES": " ".join(runners),
             "REQUIREMENTS": shlex.join(["torch", "pytest", "ninja", "setuptools", *listed]),
@@ -141,17 +136,16 @@ class _Project:
 
     def config(self) -> str:
         workspace = self.workspace
-        url = remote_url(workspace.repo, workspace.remote) if workspace.remote else None
-        address = locate(url, workspace.config.pr)
-        switches = dict.fromkeys(_SWITCH.findall(self.tree.read("setup.py") or b""))
-        reads = f"setup.py reads {b', '.join(switches).decode()}." if switches else ""
+        address = locate(remote_url(workspace.repo, workspace.remote), workspace.config.pr)
+        variables = unique(_ENVIRONMENT_VARIABLE.findall(self.tree.read("setup.py") or b""))
+        reads = f"setup.py reads {b', '.join(variables).decode()}." if variables else ""
         kernels = ", ".join(self.devices) or "no device"
         releases = _quoted(self.releases[:_MOST_BRANCHES] or ["2.x"])
         return _fill(
             _template("config.toml"),
             BRANCHES=f"{'' if len(self.releases) == 1 else '# '}branches = {releases}",
             SOURCE=_quoted(self.source),
-            BUILD=self._build(),
+            BUILD=self._describe_build(),
             ENVIRONMENT=_comment(f"Variables for the build. {reads}"),
             KERNELS=f"Detected {count(len(self.ops), 'op')}, with kernels for {kernels}.",
             DEVICES=_quoted(self.devices or ["cpu"]),
@@ -160,7 +154,7 @@ class _Project:
             else "The remote is on no known forge, so a pull request is written to a file.",
         )
 
-    def _build(self) -> str:
+    def _describe_build(self) -> str:
         found = [name for name in ("setup.py", "pyproject.toml", "Makefile") if name in self.tree]
         if not found:
             return "No build file was found, so nothing is built unless a command is set."

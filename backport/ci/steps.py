@@ -7,7 +7,6 @@ import hashlib
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backport.ci import outcomes
-from backport.ci.event import Nothing, Task, read_event, task_of
+from backport.ci.event import Nothing, Task, read_event, task_for
 from backport.errors import BackportError, UsageError
 from backport.forge.hosted import HostedForge, run_url
 from backport.git.remote import Remote
@@ -39,12 +38,12 @@ _VERIFIED = "verified-"
 
 
 class JobPlan(Struct):
-    """What `pick` tells `publish`. It travels as a job output, which no other job can change."""
+    """What `pick` tells `publish`. It is a job output, which no other job can change."""
 
     kind: Literal["backport", "check", "reply"]
     number: int
     digest: str = ""
-    """Of the picked report, since a job that runs project code can replace an artifact."""
+    """The hash of the picked report, since a job that runs project code can replace an artifact."""
     verify: bool = False
     reply: str = ""
     version: Literal[1] = 1
@@ -62,14 +61,13 @@ class JobPlan(Struct):
             ) from None
 
 
-@dataclass(frozen=True)
-class Steps:
+class Steps(Struct, frozen=True):
     workspace: Workspace
     forge: HostedForge
     reports: Path
 
     def pick(self) -> tuple[JobPlan, Report] | Nothing:
-        task = task_of(read_event(), self.forge, self.workspace.config)
+        task = task_for(read_event(), self.forge, self.workspace.config)
         if isinstance(task, Nothing):
             return task
         if task.kind == "reply":
@@ -80,8 +78,8 @@ class Steps:
         results = self._backport(task) if task.branches else [self._audit(task)]
         report = to_report(results)
         folder.write(self.workspace.repo, report, self.reports / PICKED)
-        verify = task.may_run and any(decide(each).publishable for each in results)
-        return JobPlan(task.kind, task.pull.number, self._digest(), verify), report
+        needs_verify = task.may_run and any(decide(each).publishable for each in results)
+        return JobPlan(task.kind, task.pull.number, self._digest(), needs_verify), report
 
     def _backport(self, task: Task) -> list[Results]:
         workspace, pull = self.workspace, task.pull
@@ -126,7 +124,7 @@ class Steps:
         return verify(self.workspace, request)
 
     def _runners_python(self) -> str | None:
-        """The last resort is otherwise our own interpreter, which here has no torch."""
+        """Return the runner's python3 if no other is chosen. Our own interpreter has no torch."""
         config = self.workspace.config
         chosen = config.python or any("python" in table for table in config.branch.values())
         if chosen or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
@@ -158,7 +156,7 @@ class Steps:
             self.forge.set_comment(
                 plan.number,
                 outcomes.TOPIC,
-                lambda old: outcomes.updated(old, report.targets, run_url()),
+                lambda old: outcomes.update_comment(old, report.targets, run_url()),
             )
         return report
 
@@ -170,13 +168,10 @@ class Steps:
             if not picked[0].head:
                 return picked
             pull = self.forge.describe(self.forge.pull(plan.number))
-        finished = self._verified_folders()
-        devices = {
-            path: path.name.removeprefix(_VERIFIED) or None for path in finished if plan.verify
-        }
-        request = PublishRequest(
-            [self.reports / PICKED, *devices], expected, devices=devices, pull=pull
-        )
+        finished = self._verified_folders() if plan.verify else []
+        devices = {path: path.name.removeprefix(_VERIFIED) or None for path in finished}
+        folders = [self.reports / PICKED, *devices]
+        request = PublishRequest(folders, expected, devices=devices, pull=pull)
         return publish_reports(self.workspace, request)
 
     def _verified_folders(self) -> list[Path]:

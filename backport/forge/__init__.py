@@ -1,4 +1,4 @@
-"""Where pull requests live: GitHub, Gitea, Forgejo, or a local file."""
+"""Opens and updates pull requests on GitHub, Gitea or Forgejo, or in a local file."""
 
 from backport.config.pr import PullRequestConfig
 from backport.errors import UsageError
@@ -10,8 +10,8 @@ __all__ = ["Forge", "open_forge"]
 
 
 def open_forge(repo: Repo, remote: str | None, config: PullRequestConfig) -> Forge:
-    """Makes no request. Each forge is imported late, because PyGithub is slow to load."""
-    address = locate(remote_url(repo, remote) if remote else None, config)
+    """Return the remote's forge, without a request. Imports are late because PyGithub is slow."""
+    address = locate(remote_url(repo, remote), config)
     if not address:
         from backport.forge.local import LocalForge
 
@@ -28,13 +28,16 @@ def open_forge(repo: Repo, remote: str | None, config: PullRequestConfig) -> For
     return HostedForge(GitHub(address), fork)
 
 
-def remote_url(repo: Repo, remote: str) -> str | None:
+def remote_url(repo: Repo, remote: str | None) -> str:
+    """Return the remote's URL, or an empty string if there is no such remote."""
+    if not remote:
+        return ""
     done = repo.attempt("remote", "get-url", "--", remote)
-    return None if done.code else done.out.decode(errors="replace").strip()
+    return "" if done.code else done.out.decode(errors="replace").strip()
 
 
 def _fork(repo: Repo, remote: str | None) -> str:
-    url = parse_url(remote_url(repo, str(remote)) or "")
+    url = parse_url(remote_url(repo, remote))
     if not url:
         raise UsageError(
             f"`pr.push-remote` is {remote!r}, which is not the remote of a fork on the forge.",

@@ -1,10 +1,11 @@
-"""Which forge a remote is on. A token is sent only to a host that is known or configured."""
+"""Finds the forge of a remote. A token is sent only to a host that is known or configured."""
 
 import os
 import re
-from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from backport.config.pr import PullRequestConfig
 from backport.errors import UsageError
@@ -15,18 +16,16 @@ _GITHUB_API = re.compile(r"https://api\.(github\.com|[\w-]+\.ghe\.com)|.*/api/v3
 _GITEA_HOSTS = ("codeberg.org", "gitea.com")
 
 
-@dataclass(frozen=True)
-class RemoteUrl:
+class RemoteUrl(Struct, frozen=True):
     host: str
     site: str
     """The web address of the forge, with no credentials."""
     repository: str
 
 
-@dataclass(frozen=True)
-class Address:
+class Address(Struct, frozen=True):
     kind: str
-    """Whose API it speaks."""
+    """The kind of API: `github` or `gitea`."""
     api_url: str
     repository: str
 
@@ -42,7 +41,7 @@ class Address:
 
 
 def parse_url(url: str) -> RemoteUrl | None:
-    """None for a local path, or for a URL that does not end in `owner/name`."""
+    """Parse a remote's URL. Return None for a local path, or if it has no `owner/name`."""
     if scp := _SCP_LIKE.fullmatch(url):
         url = f"ssh://{scp['host']}/{scp['path']}"
     try:
@@ -59,7 +58,7 @@ def parse_url(url: str) -> RemoteUrl | None:
 
 
 def locate(url: str | None, config: PullRequestConfig) -> Address | None:
-    """None means the local forge."""
+    """Return the address of the remote's forge, or None for the local forge."""
     remote = parse_url(url) if url else None
     forge = config.forge or _detect(remote, config.api_url)
     if not forge or forge == "local":
@@ -69,14 +68,14 @@ def locate(url: str | None, config: PullRequestConfig) -> Address | None:
     repository = config.repository or (remote.repository if remote else None)
     if not api_url or not repository:
         raise UsageError(
-            f"The remote's address does not tell where the project is on {forge}.",
+            f"The remote's URL does not show where the project is on {forge}.",
             "Set `api-url` and `repository` under [pr] in .backport.toml.",
         )
     return Address(kind, api_url.rstrip("/"), repository)
 
 
 def runner_forge() -> Literal["github", "gitea"]:
-    """The runners of Gitea and Forgejo set GitHub's variables too."""
+    """Return the kind of forge that runs this job. Gitea and Forgejo set GitHub's variables too."""
     is_gitea = os.environ.get("GITEA_ACTIONS") or os.environ.get("FORGEJO_ACTIONS")
     return "gitea" if is_gitea else "github"
 
@@ -88,9 +87,8 @@ def _detect(remote: RemoteUrl | None, api_url: str | None) -> str | None:
         return None
     if is_runners_site(remote):
         return runner_forge()
-    if remote.host in (*_GITHUB_HOSTS, os.environ.get("GH_HOST")):
-        return "github"
-    if remote.host.endswith(".ghe.com"):
+    known_hosts = (*_GITHUB_HOSTS, os.environ.get("GH_HOST"))
+    if remote.host in known_hosts or remote.host.endswith(".ghe.com"):
         return "github"
     return "gitea" if remote.host in _GITEA_HOSTS else None
 

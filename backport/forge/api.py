@@ -1,10 +1,9 @@
-"""The REST calls that GitHub and Gitea share. Each forge adds its transport and its oddities."""
+"""The REST calls that GitHub and Gitea share. Each forge adds its transport and special cases."""
 
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -21,6 +20,7 @@ from backport.secrets import redact
 TIMEOUT = 30
 DRAFT_PREFIX = "WIP: "
 """Marks a draft where the forge has no other way."""
+_GITEA_CI_USER = -2
 _Shape = TypeVar("_Shape")
 _PERMISSIONS = {"statuses": "statuses: write", "collaborators": "metadata: read"}
 
@@ -40,7 +40,7 @@ class Repository(Struct):
     has_pull_requests: bool = True
 
 
-class End(Struct):
+class PullRequestRef(Struct):
     """The base or the head of a pull request."""
 
     ref: str
@@ -53,8 +53,8 @@ class PullRequest(Struct):
     html_url: str
     title: str
     state: str
-    base: End
-    head: End
+    base: PullRequestRef
+    head: PullRequestRef
     user: User | None = None
     body: str | None = None
     draft: bool = False
@@ -110,8 +110,7 @@ class _Permission(Struct):
     permission: str
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(Struct, frozen=True):
     status: int
     headers: Mapping[str, str]
     """Names are in lower case."""
@@ -119,7 +118,7 @@ class Reply:
 
 
 class Api(ABC):
-    """Each method makes one attempt; see `retry.with_retries`."""
+    """A forge's REST API. Each method makes one attempt; see `retry.with_retries`."""
 
     name: str
     token_variables: tuple[str, ...]
@@ -132,7 +131,7 @@ class Api(ABC):
 
     @abstractmethod
     def send(self, method: str, path: str, query: Mapping[str, Any], body: Any) -> Reply:
-        """Raises OSError where there is no reply."""
+        """Send one request. Raise OSError if there is no reply."""
 
     @abstractmethod
     def create_pull(
@@ -151,10 +150,6 @@ class Api(ABC):
     @abstractmethod
     def disable_auto_merge(self, pull: PullRequest) -> None: ...
 
-    @abstractmethod
-    def commit_messages(self, number: int) -> list[str]:
-        """Oldest first."""
-
     def find_token(self) -> str:
         values = (os.environ.get(name, "").strip() for name in self.token_variables)
         return next(filter(None, values), "")
@@ -164,7 +159,7 @@ class Api(ABC):
         token = self.find_token()
         # The HTTP library would quote a malformed header, token and all, in its error.
         if not re.fullmatch(r"[!-~]*", token):
-            raise ForgeError(f"The token for {self.name} holds a blank or an odd character.")
+            raise ForgeError(f"The token for {self.name} contains a space or an invalid character.")
         return token
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Reply:
@@ -175,14 +170,14 @@ class Api(ABC):
             raise Transient(self._redact(cause)) from None
         if reply.status < 300:
             return reply
-        message = self._redact(complaint(reply.data))
+        message = self._redact(error_message(reply.data))
         cause = f"{self.name} answered {reply.status} to {method} {path}: {message}."
         wait = rate_limit_wait(reply.status, reply.headers, message)
         if wait is not None or reply.status >= 500:
             raise Transient(cause, wait or 0.0)
-        raise Refused(reply.status, cause, self._advice(reply.status, method, path, message))
+        raise Refused(reply.status, cause, self._next_step(reply.status, method, path, message))
 
-    def _advice(self, status: int, method: str, path: str, message: str) -> str:
+    def _next_step(self, status: int, method: str, path: str, message: str) -> str:
         if status == 401 or (not self.token and status in (403, 404)):
             return self.token_help
         if "not permitted to create" in message:
@@ -230,11 +225,12 @@ class Api(ABC):
         return self.get(f"{self.root}/pulls/{number}", PullRequest)
 
     def open_pulls(self, head: str | None = None) -> Iterator[PullRequest]:
-        """`head`, as `owner:branch`, only narrows the list where the forge heeds it."""
+        """List the open pull requests. A forge may ignore the filter `head` (`owner:branch`)."""
         query = {"head": head} if head else {}
         return self.pages(f"{self.root}/pulls", PullRequest, state="open", **query)
 
-    def listed_messages(self, number: int, **query: Any) -> list[str]:
+    def commit_messages(self, number: int, **query: Any) -> list[str]:
+        """Return the messages of a pull request's commits, oldest first."""
         commits = self.pages(f"{self.root}/pulls/{number}/commits", _Commit, **query)
         return [commit.commit.message for commit in commits]
 
@@ -242,7 +238,7 @@ class Api(ABC):
         self.call("PATCH", f"{self.root}/pulls/{pull.number}", fields)
 
     def add_label(self, pull: PullRequest, name: str) -> list[str]:
-        """Gives the labels that it then has."""
+        """Add a label, and return all the labels of the pull request."""
         reply = self.call("POST", f"{self.root}/issues/{pull.number}/labels", {"labels": [name]})
         return [label.name for label in self.parse(reply.data or [], list[Label])]
 
@@ -291,22 +287,20 @@ class Api(ABC):
     def _login(self) -> str | None:
         try:
             return self.get("/user", User).login
-        except Refused:  # The token of a CI job or an app is nobody's.
+        except Refused:  # The token of a CI job or an app belongs to no user.
             return None
 
-    def is_us(self, user: User | None) -> bool:
+    def is_trusted(self, user: User | None) -> bool:
+        """Whether the user is a bot, owns our token or has write access."""
         if not user:
             return False
-        return user.login == self._login if self._login else is_robot(user)
+        # A bot is an app that the repository's owner installed.
+        is_bot = user.type == "Bot" or user.id == _GITEA_CI_USER
+        return is_bot or user.login == self._login or self.can_write(user.login)
 
 
-def is_robot(user: User) -> bool:
-    """An app that the owner installed, or Gitea's own CI user."""
-    return user.type == "Bot" or user.id == -2
-
-
-def complaint(data: Any) -> str:
-    """What an error's body says, in one line."""
+def error_message(data: Any) -> str:
+    """Return the message in the body of an error reply, as one line."""
     if not isinstance(data, dict):
         return "no reason given"
     details = [
@@ -315,5 +309,5 @@ def complaint(data: Any) -> str:
         else error
         for error in data.get("errors") or ()
     ]
-    said = "; ".join(str(part) for part in (data.get("message"), *details) if part)
-    return " ".join(said.split())[:500].rstrip(".") or "no reason given"
+    message = "; ".join(str(part) for part in (data.get("message"), *details) if part)
+    return " ".join(message.split())[:500].rstrip(".") or "no reason given"

@@ -1,31 +1,30 @@
-"""What the pipeline asks of any forge."""
+"""The interface that the pipeline needs from a forge."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from backport.config.pr import PullRequestConfig
 from backport.model import MergedPullRequest
 from backport.results import Results
 
-# GitHub's limit, which the other forges exceed.
+# GitHub's limit, which is the lowest of all the forges.
 LONGEST_BODY = 65_536
 
 
-@dataclass(frozen=True)
-class Submitted:
+class Submitted(Struct, frozen=True):
     url: str
     warnings: tuple[str, ...] = ()
-    """What could not be set on a pull request that was opened all the same."""
+    """What could not be set on the pull request, although it was opened."""
 
 
-@dataclass(frozen=True)
-class Published:
+class Published(Struct, frozen=True):
     """An open pull request."""
 
     base_branch: str
     head_branch: str
     report: Results | None
-    """What we last said about it, which may be of an earlier head."""
+    """The last report that we published on it, which may be for an earlier head."""
     number: int | None = None
 
 
@@ -34,11 +33,11 @@ class Forge(ABC):
         """Raise, before any long work, if a pull request could not be opened."""
 
     def merged_pull_request(self, number: int) -> MergedPullRequest | None:
-        """None where the forge knows no pull requests."""
+        """Return a merged pull request, or None if the forge does not store pull requests."""
         return None
 
     def before_push(self, results: Results, config: PullRequestConfig) -> None:  # noqa: B027
-        """Withdraw what the pull request claims, if the push is about to make it untrue."""
+        """Stop the pull request from being merged, if the new commits are not mergeable."""
 
     @abstractmethod
     def submit(self, results: Results, config: PullRequestConfig) -> Submitted:
@@ -46,7 +45,7 @@ class Forge(ABC):
 
     @abstractmethod
     def published(self, head: str, branch: str | None) -> Published | None:
-        """The open pull request whose head is this commit, into `branch` if that is known."""
+        """Find the open pull request whose head is this commit, into `branch` if that is known."""
 
     def update(self, pull: Published, results: Results, config: PullRequestConfig) -> Submitted:
         """Report on an open pull request, whoever opened it."""

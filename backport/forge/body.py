@@ -14,7 +14,7 @@ from backport.model import PickedCommit
 from backport.report import folder, markdown
 from backport.report.schema import to_json
 from backport.report.view import to_report, to_results, to_target
-from backport.report.wording import first_lines
+from backport.report.wording import FAILING_OUTCOMES, first_lines
 from backport.results import Gap, Results, Run
 from backport.verdict import decide
 
@@ -23,21 +23,21 @@ _END = "<!-- backport:end -->"
 # Greedy, because a quoted diff may hold the markers too.
 _OURS = re.compile(f"{_START}.*{_END}", re.DOTALL)
 _STORED = re.compile(rf"<!-- backport:data:1 ([A-Za-z0-9+/=]*) -->\s*{_END}\Z")
-_REMNANT = re.compile(r"<!-- backport:(report|end|data:1 \S*) -->")
+_MARKER = re.compile(r"<!-- backport:(report|end|data:1 \S*) -->")
 _OUTDATED = "---\n\n**What follows is an earlier body. Any verdict in it no longer holds.**"
 _LONGEST_STORED = 20_000
 _MOST_PROBLEMS = 10
 
 
 def compose(results: Results, existing: str | None = None, reserve: int = 0) -> str:
-    """What people wrote above or below the report in `existing` is kept."""
+    """Return a body with this report. Keep what people wrote around the report in `existing`."""
     before, after = "", ""
     if existing and (ours := _OURS.search(existing)):
         before, after = existing[: ours.start()], existing[ours.end() :]
     elif existing:
         # With one marker gone, our old report cannot be told from what people wrote.
-        text, remnants = _REMNANT.subn("", existing)
-        after = f"\n\n{_OUTDATED}\n\n{text}" if remnants else f"\n\n{text}"
+        text, markers = _MARKER.subn("", existing)
+        after = f"\n\n{_OUTDATED}\n\n{text}" if markers else f"\n\n{text}"
     tail = f"\n<!-- backport:data:1 {_pack(results)} -->\n{_END}{after}"
     head = f"{before}{_START}\n"
     room = LONGEST_BODY - reserve - len(head.encode()) - len(tail.encode())
@@ -45,7 +45,7 @@ def compose(results: Results, existing: str | None = None, reserve: int = 0) -> 
 
 
 def stored_results(body: str | None) -> Results | None:
-    """The report that a body was made from. Anyone who may edit the body may have changed it."""
+    """Return the report stored in a body. Anyone who can edit the body may have changed it."""
     ours = _OURS.search(body or "")
     if not ours or not (stored := _STORED.search(ours[0])):
         return None
@@ -53,18 +53,16 @@ def stored_results(body: str | None) -> Results | None:
         stream = zlib.decompressobj()
         content = stream.decompress(base64.b64decode(stored[1]), folder.LARGEST_REPORT)
         # Only a stream that was read to its end has had its checksum checked.
-        return (
-            to_results(folder.decode(content, "The pull request").targets[0])
-            if stream.eof
-            else None
-        )
+        if not stream.eof:
+            return None
+        return to_results(folder.decode(content, "The pull request").targets[0])
     except (ValueError, IndexError, zlib.error, UsageError):
         return None
 
 
 def _pack(results: Results) -> str:
-    """Return the fullest copy that fits. Empty if not even the list of commits does."""
-    for candidate in _shorter_and_shorter(results):
+    """Encode the longest copy that fits, or nothing if even the list of commits is too long."""
+    for candidate in _longest_to_shortest(results):
         document = to_json(folder.redacted(to_report([candidate])))
         packed = base64.b64encode(zlib.compress(document, 9)).decode()
         if len(packed) <= _LONGEST_STORED:
@@ -72,11 +70,11 @@ def _pack(results: Results) -> str:
     return ""
 
 
-def _shorter_and_shorter(results: Results) -> Iterator[Results]:
+def _longest_to_shortest(results: Results) -> Iterator[Results]:
     yield _shortened(results, markdown.DIFF_LINES)
     yield (results := _shortened(results, 4))
     yield replace(results, runs=list(map(_without_passed_tests, results.runs)))
-    yield _only_what_is_wrong(results)
+    yield _only_problems(results)
 
 
 def _shortened(results: Results, lines: int) -> Results:
@@ -95,29 +93,15 @@ def _shortened(results: Results, lines: int) -> Results:
 
 
 def _without_passed_tests(run: Run) -> Run:
-    kept = [test for test in run.tests if test.outcome in ("failed", "flaky", "failed-before")]
+    kept = [test for test in run.tests if test.outcome in FAILING_OUTCOMES]
     note = f"An earlier run's other {len(run.tests) - len(kept)} tests passed or were skipped."
     return replace(run, tests=kept, notes=[*run.notes, note]) if kept != run.tests else run
 
 
-def _only_what_is_wrong(results: Results) -> Results:
+def _only_problems(results: Results) -> Results:
     """Keep no evidence, but enough that a run on another device cannot hide a problem."""
     reasons = decide(replace(results, runs=[], gaps=[])).reasons[:_MOST_PROBLEMS]
     gaps = [Gap("earlier-report", f"An earlier run found: {each.text[:300]}") for each in reasons]
-    lost = "The results of an earlier run were too long to store. Publish its folder again."
-    runs = [
-        Run(
-            tree=run.tree,
-            devices=run.devices,
-            builds=[replace(build, detail="") for build in run.builds],
-            ops=[row for row in run.ops if row.result == "failed" and not row.drift][
-                :_MOST_PROBLEMS
-            ],
-            tests=[test for test in run.tests if test.outcome == "failed"][:_MOST_PROBLEMS],
-            gaps=[Gap("results-not-stored", lost)],
-        )
-        for run in results.runs
-    ]
     return Results(
         branch=results.branch,
         base=results.base,
@@ -126,5 +110,18 @@ def _only_what_is_wrong(results: Results) -> Results:
         head_branch=results.head_branch,
         commits=[PickedCommit(commit.source, commit.outcome) for commit in results.commits],
         gaps=[*results.gaps[:_MOST_PROBLEMS], *gaps],
-        runs=runs,
+        runs=list(map(_only_failures, results.runs)),
+    )
+
+
+def _only_failures(run: Run) -> Run:
+    failed_ops = [row for row in run.ops if row.result == "failed" and not row.drift]
+    text = "The results of an earlier run were too long to store. Publish its folder again."
+    return Run(
+        tree=run.tree,
+        devices=run.devices,
+        builds=[replace(build, detail="") for build in run.builds],
+        ops=failed_ops[:_MOST_PROBLEMS],
+        tests=[test for test in run.tests if test.outcome == "failed"][:_MOST_PROBLEMS],
+        gaps=[Gap("results-not-stored", text)],
     )

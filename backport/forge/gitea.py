@@ -22,8 +22,8 @@ class Gitea(Api):
 
     def find_token(self) -> str:
         # Gitea's runners give the job's token under GitHub's name.
-        of_job = os.environ.get("GITHUB_TOKEN", "") if self.address.is_runners_own else ""
-        return super().find_token() or of_job.strip()
+        job_token = os.environ.get("GITHUB_TOKEN", "") if self.address.is_runners_own else ""
+        return super().find_token() or job_token.strip()
 
     @cached_property
     def _session(self) -> requests.Session:
@@ -55,8 +55,8 @@ class Gitea(Api):
         try:
             return super().call(method, path, body, **query)
         except Refused as refusal:
-            # Until it has dealt with a push, it knows no new branch, and takes a new repository
-            # for an empty one, which has no pull requests. It tests merges in the background too.
+            # Until Gitea has processed a push, it does not know a new branch, and treats a new
+            # repository as empty, with no pull requests. It tests merges in the background too.
             unknown = refusal.status == 404 and path == f"{self.root}/pulls"
             if unknown or "try again later" in refusal.cause.lower():
                 raise NotYet(refusal.cause, refusal.next_step) from None
@@ -69,7 +69,7 @@ class Gitea(Api):
             return self.parse(self.call("POST", f"{self.root}/pulls", fields).data, PullRequest)
         except Refused as refusal:
             if refusal.status == 409:
-                raise Transient(refusal.cause) from None  # The next look finds it.
+                raise Transient(refusal.cause) from None  # The next attempt finds it.
             raise
 
     def set_draft(self, pull: PullRequest, draft: bool) -> None:
@@ -77,7 +77,7 @@ class Gitea(Api):
         self.edit_pull(pull, title=DRAFT_PREFIX + title if draft else title)
 
     def add_label(self, pull: PullRequest, name: str) -> list[str]:
-        """Gitea passes over a label that does not exist, where GitHub makes it."""
+        """Add a label, and create it if needed. Unlike GitHub, Gitea ignores an unknown label."""
         if name in (labels := super().add_label(pull, name)):
             return labels
         self.call("POST", f"{self.root}/labels", {"name": name, "color": _LABEL_COLOUR})
@@ -100,5 +100,5 @@ class Gitea(Api):
         with suppress(Refused):
             self.call("DELETE", f"{self.root}/pulls/{pull.number}/merge")
 
-    def commit_messages(self, number: int) -> list[str]:
-        return self.listed_messages(number, files="false", verification="false")[::-1]
+    def commit_messages(self, number: int, **query: Any) -> list[str]:
+        return super().commit_messages(number, files="false", verification="false", **query)[::-1]

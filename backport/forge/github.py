@@ -12,7 +12,7 @@ from github import Auth, Github, GithubException
 from github.Requester import Requester
 
 from backport.errors import ForgeError
-from backport.forge.api import DRAFT_PREFIX, TIMEOUT, Api, PullRequest, Reply, complaint
+from backport.forge.api import DRAFT_PREFIX, TIMEOUT, Api, PullRequest, Reply, error_message
 from backport.forge.retry import LONGEST_WAIT, NotYet, Refused, Transient
 
 # Later versions drop `merge_commit_sha`.
@@ -38,7 +38,7 @@ class GitHub(Api):
             base_url=self.address.api_url,
             api_version=API_VERSION,
             timeout=TIMEOUT,
-            # PyGithub's own retry sends a write again without looking, and waits without limit.
+            # PyGithub's own retry repeats a write without checking, and waits without limit.
             retry=None,
             seconds_between_requests=None,
             seconds_between_writes=None,
@@ -53,7 +53,7 @@ class GitHub(Api):
         except GithubException as error:
             return Reply(error.status, error.headers or {}, error.data)
         except json.JSONDecodeError as error:
-            raise OSError("the reply was cut short") from error
+            raise OSError("the reply is incomplete") from error
         except RuntimeError as error:  # A redirect to another host, which must not see the token.
             raise ForgeError(str(error), "Check `api-url` under [pr].") from None
         return Reply(200, headers, data)
@@ -66,7 +66,7 @@ class GitHub(Api):
             if draft and _NO_DRAFTS in refusal.cause.lower():
                 return self.create_pull(base, head, DRAFT_PREFIX + title, body, draft=False)
             if "already exists" in refusal.cause:
-                raise Transient(refusal.cause) from None  # The next look finds it.
+                raise Transient(refusal.cause) from None  # The next attempt finds it.
             if "head is invalid" in refusal.cause:
                 raise NotYet(refusal.cause, f"Check that the token can see {head}.") from None
             raise
@@ -87,7 +87,7 @@ class GitHub(Api):
     def assign(self, pull: PullRequest, login: str) -> None:
         path = f"{self.root}/issues/{pull.number}/assignees"
         issue = self.call("POST", path, {"assignees": [login]}).data
-        # GitHub passes over a name that it will not assign, without a word.
+        # GitHub silently ignores a name that it will not assign.
         if login.lower() not in [user["login"].lower() for user in issue.get("assignees") or ()]:
             raise ForgeError("That user has no access to the repository.")
 
@@ -101,17 +101,14 @@ class GitHub(Api):
         if pull.auto_merge:
             self._mutate("disablePullRequestAutoMerge", pull)
 
-    def commit_messages(self, number: int) -> list[str]:
-        return self.listed_messages(number)
-
     def _mutate(self, name: str, pull: PullRequest, **fields: str) -> None:
-        """Drafts and auto-merge have no REST call."""
+        """Run a GraphQL mutation. Drafts and auto-merge have no REST call."""
         kind = f"{name[0].upper()}{name[1:]}Input"
         query = f"mutation($input: {kind}!) {{ {name}(input: $input) {{ clientMutationId }} }}"
         variables = {"input": {"pullRequestId": pull.node_id, **fields}}
         data = self.call("POST", "/graphql", {"query": query, "variables": variables}).data
         if errors := data.get("errors"):
-            cause = f"GitHub refused {name}: {complaint(data)}."
+            cause = f"GitHub refused {name}: {error_message(data)}."
             if any(error.get("type") == "RATE_LIMITED" for error in errors):
                 raise Transient(cause, LONGEST_WAIT)
             raise Refused(422, cause)

@@ -1,14 +1,14 @@
 """Pull requests, comments and statuses on a real forge. Each step is safe to repeat."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import partial
 
 from backport.config.pr import PullRequestConfig
 from backport.errors import ForgeError, UsageError
 from backport.forge import body, naming
-from backport.forge.api import Api, Comment, PullRequest, is_robot
+from backport.forge.api import Api, Comment, PullRequest
 from backport.forge.base import Forge, Published, Submitted
 from backport.forge.retry import NotYet, with_retries
 from backport.model import MergedPullRequest
@@ -16,17 +16,16 @@ from backport.phrases import short
 from backport.report import wording
 from backport.report.view import to_target
 from backport.results import Results
+from backport.runs import unique
 from backport.verdict import decide
 
-STATUS_CONTEXT = "backport"
 _LONGEST_DESCRIPTION = 140
-_STATES = {"neutral": "success", "bad": "failure"}
-_Extra = tuple[str, Callable[[], object]]
+_STATES = {"neutral": "success", "error": "failure"}
 
 
 class HostedForge(Forge):
     def __init__(self, api: Api, fork: str | None = None) -> None:
-        """`fork` is the `owner/name` that branches are pushed to, if not the project itself."""
+        # `fork` is the `owner/name` that branches are pushed to, if not the project itself.
         self.api = api
         self._fork = fork
 
@@ -50,7 +49,7 @@ class HostedForge(Forge):
 
     def merged_pull_request(self, number: int) -> MergedPullRequest:
         pull = self.pull(number)
-        # An open pull request has a merge commit too: a trial merge that never lands.
+        # An open pull request has a merge commit too: a test merge that is on no branch.
         if not pull.merged_at or not pull.merge_commit_sha:
             raise UsageError(
                 f"Pull request #{number} is not merged.", "Merge it first, or name its commits."
@@ -64,7 +63,7 @@ class HostedForge(Forge):
     def published(self, head: str, branch: str | None) -> Published | None:
         pulls = with_retries(lambda: [p for p in self.api.open_pulls() if p.head.sha == head])
         pulls = [pull for pull in pulls if branch in (None, pull.base.ref)]
-        # Anyone can open a further pull request at the same commit.
+        # Anyone can open another pull request at the same commit.
         pulls.sort(key=lambda pull: (self.own_report(pull) is None, pull.number))
         return self.describe(pulls[0]) if pulls else None
 
@@ -73,27 +72,24 @@ class HostedForge(Forge):
         return Published(pull.base.ref, pull.head.ref, report, pull.number)
 
     def own_report(self, pull: PullRequest) -> Results | None:
-        """The report in a body, unless its author, who can edit it, is an outsider."""
-        report, user = body.stored_results(pull.body), pull.user
-        if not report or not user:
-            return None
-        trusted = is_robot(user) or with_retries(lambda: self.api.is_us(user))
-        return report if trusted or self.can_write(user.login) else None
+        """Return the report in the body, if the author, who can edit it, is trusted."""
+        report = body.stored_results(pull.body)
+        return report if report and with_retries(lambda: self.api.is_trusted(pull.user)) else None
 
     def before_push(self, results: Results, config: PullRequestConfig) -> None:
-        def withdraw() -> None:
-            if pull := self._open_pull(results):
-                self._hold(pull, config)
+        def block_merge() -> None:
+            if pull := self._find_open_pull(results):
+                self._block_merge(pull, config)
 
         if not decide(results).mergeable:
-            with_retries(withdraw)
+            with_retries(block_merge)
 
     def submit(self, results: Results, config: PullRequestConfig) -> Submitted:
         source = self.pull(results.source_pr) if results.source_pr else None
         title = naming.title(results, config, source.title if source else None)
 
         def open_or_update() -> PullRequest:
-            if pull := self._open_pull(results):
+            if pull := self._find_open_pull(results):
                 if pull.head.sha != results.head:
                     raise NotYet(
                         f"#{pull.number} is at {short(pull.head.sha)}, not at our push.",
@@ -105,7 +101,7 @@ class HostedForge(Forge):
             draft = config.draft or not decide(results).mergeable
             return self.api.create_pull(results.branch, head, title, body.compose(results), draft)
 
-        return self._finish(with_retries(open_or_update), results, config, source)
+        return self._set_extras(with_retries(open_or_update), results, config, source)
 
     def update(self, pull: Published, results: Results, config: PullRequestConfig) -> Submitted:
         assert pull.number
@@ -118,8 +114,8 @@ class HostedForge(Forge):
             )
         if self.own_report(current):
             current = with_retries(lambda: self._refresh(self.api.pull(number), results, config))
-            return self._finish(current, results, config, None)
-        # The body, the labels and the draft mark of a person's pull request are theirs.
+            return self._set_extras(current, results, config, None)
+        # In a person's pull request, leave the body, the labels and the draft state alone.
         with_retries(lambda: self._set_status(current, results))
         self.set_comment(number, "check", lambda _: body.compose(results, reserve=100))
         return Submitted(current.html_url)
@@ -138,115 +134,102 @@ class HostedForge(Forge):
                 self.api.add_comment(number, text)
             elif comments[0].body != text:
                 self.api.edit_comment(comments[0], text)
-            for twin in comments[1:]:  # Two runs at once can each have added one.
-                self.api.delete_comment(twin)
+            for duplicate in comments[1:]:  # Two runs at once can each have added one.
+                self.api.delete_comment(duplicate)
 
         with_retries(add_or_edit)
 
     def _own_comments(self, number: int, topic: str) -> list[Comment]:
-        """Anyone can post our marker, and could then rewrite a verdict that we put there."""
+        """Return the trusted comments on a topic. Anyone can post our marker and then edit it."""
         marked = (c for c in self.api.comments(number) if c.body.startswith(_marker(topic)))
-        return [
-            comment
-            for comment in marked
-            if (user := comment.user)
-            and (is_robot(user) or self.api.is_us(user) or self.api.can_write(user.login))
-        ]
+        return [comment for comment in marked if self.api.is_trusted(comment.user)]
 
-    def _open_pull(self, results: Results) -> PullRequest | None:
-        repository = self._fork or self.api.address.repository
-        for pull in self.api.open_pulls(f"{repository.partition('/')[0]}:{results.head_branch}"):
+    def _find_open_pull(self, results: Results) -> PullRequest | None:
+        owner = (self._fork or self.api.address.repository).partition("/")[0]
+        branches = (results.head_branch, results.branch)
+        for pull in self.api.open_pulls(f"{owner}:{results.head_branch}"):
             # A forge may ignore the filter, and a renamed project answers under its old name.
             from_there = pull.comes_from(self._fork) if self._fork else not pull.is_from_fork
-            if from_there and (pull.head.ref, pull.base.ref) == (
-                results.head_branch,
-                results.branch,
-            ):
+            if from_there and (pull.head.ref, pull.base.ref) == branches:
                 return pull
         return None
 
     def _refresh(
         self, pull: PullRequest, results: Results, config: PullRequestConfig
     ) -> PullRequest:
-        """The draft mark follows a change of verdict. Between changes, people decide."""
-        before = body.stored_results(pull.body)
-        # The body goes last, so that a run cut short still sees the change when it is repeated.
-        if not before or _claim(before) != _claim(results):
-            if not decide(results).mergeable:
-                self._hold(pull, config)
+        """Update the body. Change the draft state only if the tree or the verdict changed."""
+        before, verdict = body.stored_results(pull.body), decide(results)
+        # The body is written last, so that the retry of an interrupted run still sees the change.
+        if not before or before.tree != results.tree or decide(before) != verdict:
+            if not verdict.mergeable:
+                self._block_merge(pull, config)
             elif pull.is_draft and not config.draft and not (before and decide(before).mergeable):
                 self.api.set_draft(pull, False)
         if (text := body.compose(results, pull.body)) != pull.body:
             self.api.edit_pull(pull, body=text)
         return self.api.pull(pull.number)
 
-    def _hold(self, pull: PullRequest, config: PullRequestConfig) -> None:
+    def _block_merge(self, pull: PullRequest, config: PullRequestConfig) -> None:
         if pull.auto_merge or config.auto_merge:
             self.api.disable_auto_merge(pull)
         if not pull.is_draft:
             self.api.set_draft(pull, True)
 
-    def _finish(
+    def _set_extras(
         self,
         pull: PullRequest,
         results: Results,
         config: PullRequestConfig,
         source: PullRequest | None,
     ) -> Submitted:
-        """None of these may cost the pull request, or one another."""
-        warnings = []
-        for what, attempt in self._extras(pull, results, config, source):
+        """Set the status, labels and so on. A failure gives a warning, and stops nothing else."""
+        api, warnings = self.api, []
+
+        def attempt(what: str, operation: Callable[[], object]) -> None:
             try:
-                with_retries(attempt)
+                with_retries(operation)
             except ForgeError as error:
                 warnings.append(f"Could not {what}: {error.cause} {error.next_step}".strip())
-        return Submitted(pull.html_url, tuple(warnings))
 
-    def _extras(
-        self,
-        pull: PullRequest,
-        results: Results,
-        config: PullRequestConfig,
-        source: PullRequest | None,
-    ) -> Iterator[_Extra]:
-        api = self.api
-        yield "set the commit status", partial(self._set_status, pull, results)
+        attempt("set the commit status", partial(self._set_status, pull, results))
         copied = [
             name
             for name in (source.label_names if source else ())
-            # A copied request would ask for a backport of the backport.
+            # A copied backport label would ask for a backport of the backport.
             if not name.startswith(config.label_prefix)
             and any(fnmatchcase(name, pattern) for pattern in config.copy_labels)
         ]
-        for name in dict.fromkeys([*config.labels, *copied]):
+        for name in unique([*config.labels, *copied]):
             if name not in pull.label_names:
-                yield f"add the label {name}", partial(api.add_label, pull, name)
+                attempt(f"add the label {name}", partial(api.add_label, pull, name))
         for name in config.reviewers:
-            yield f"ask {name} for a review", partial(self._ask_once, pull, name.removeprefix("@"))
+            attempt(f"ask {name} for a review", partial(self._request_review_once, pull, name))
         author = [source.user.login] if config.assign_author and source and source.user else []
-        for name in dict.fromkeys(login.removeprefix("@") for login in config.assignees + author):
+        for name in unique(login.removeprefix("@") for login in config.assignees + author):
             if name not in [user.login for user in pull.assignees or ()]:
-                yield f"assign {name}", partial(api.assign, pull, name)
+                attempt(f"assign {name}", partial(api.assign, pull, name))
         if config.milestone:
             title = naming.fill(config.milestone, target=results.branch)
-            yield f"set the milestone {title}", partial(api.set_milestone, pull, title)
+            attempt(f"set the milestone {title}", partial(api.set_milestone, pull, title))
         if config.auto_merge and decide(results).mergeable and not pull.is_draft:
             merge = partial(api.enable_auto_merge, pull, config.auto_merge, str(results.head))
-            yield "turn on auto-merge", merge
+            attempt("turn on auto-merge", merge)
+        return Submitted(pull.html_url, tuple(warnings))
 
-    def _ask_once(self, pull: PullRequest, reviewer: str) -> None:
+    def _request_review_once(self, pull: PullRequest, name: str) -> None:
+        reviewer = name.removeprefix("@")
         if reviewer.lower() not in self.api.reviewed_by(pull):
             self.api.request_review(pull, reviewer)
 
     def _set_status(self, pull: PullRequest, results: Results) -> None:
         target = to_target(results)
         tone, words = wording.headline(target)
-        description = wording.one_line(" ".join([f"{words}.", *wording.open_points(target)]))
-        # GitHub refuses a description that holds a character of four bytes.
+        description = wording.one_line(" ".join([f"{words}.", *wording.status_reasons(target)]))
+        # GitHub refuses a description that contains a character of four bytes.
         description = "".join(letter for letter in description if ord(letter) < 0x10000)
         status = {
             "state": "success" if target.mergeable else _STATES.get(tone, "pending"),
-            "context": STATUS_CONTEXT,
+            "context": "backport",
             "description": description[:_LONGEST_DESCRIPTION],
             "target_url": run_url() or pull.html_url,
         }
@@ -254,7 +237,7 @@ class HostedForge(Forge):
 
 
 def run_url() -> str | None:
-    """The page of the CI run that we are part of."""
+    """Return the URL of the current CI run, if there is one."""
     names = ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
     site, repository, run = map(os.environ.get, names)
     return f"{site}/{repository}/actions/runs/{run}" if site and repository and run else None
@@ -262,7 +245,3 @@ def run_url() -> str | None:
 
 def _marker(topic: str) -> str:
     return f"<!-- backport:{topic} -->"
-
-
-def _claim(results: Results) -> tuple[object, ...]:
-    return results.tree, decide(results)

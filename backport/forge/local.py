@@ -25,11 +25,8 @@ class LocalForge(Forge):
         return None
 
     def submit(self, results: Results, config: PullRequestConfig) -> Submitted:
-        kind = (
-            "Pull request"
-            if decide(results).mergeable and not config.draft
-            else "Draft pull request"
-        )
+        is_draft = config.draft or not decide(results).mergeable
+        kind = "Draft pull request" if is_draft else "Pull request"
         about = [f"{kind} from {code(str(results.head_branch))} into {code(results.branch)}."]
         milestone = config.milestone and naming.fill(config.milestone, target=results.branch)
         for name, values in (
@@ -38,11 +35,9 @@ class LocalForge(Forge):
             ("Assignees", config.assignees),
             ("Milestone", [milestone] if milestone else []),
         ):
-            about += [f"{name}: {', '.join(map(code, values))}."] if values else []
+            if values:
+                about.append(f"{name}: {', '.join(map(code, values))}.")
         page = f"# {text(naming.title(results, config))}\n\n{' '.join(about)}\n\n"
-        path = self._path(results)
+        path = self._folder / f"{quote(os.fsencode(str(results.head_branch)))}.md"
         write_atomically(path, (page + body.compose(results)).encode())
         return Submitted(str(path))
-
-    def _path(self, results: Results) -> Path:
-        return self._folder / f"{quote(os.fsencode(str(results.head_branch)))}.md"

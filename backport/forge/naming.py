@@ -21,14 +21,13 @@ def branch_name(backport: Candidate, config: PullRequestConfig) -> str:
 
 def title(backport: Candidate, config: PullRequestConfig, source_title: str | None = None) -> str:
     subject = source_title or _subject(backport)
-    text = one_line(
-        fill(config.title, target=backport.branch, id=_identifier(backport), subject=subject)
-    )
+    text = fill(config.title, target=backport.branch, id=_identifier(backport), subject=subject)
+    text = one_line(text)
     return text if len(text) <= LONGEST_TITLE else text[: LONGEST_TITLE - 1] + "…"
 
 
-def _asked_for(backport: Candidate) -> list[CommitId]:
-    """Adding prerequisites or fixes to a backport leaves it the same backport."""
+def _requested_commits(backport: Candidate) -> list[CommitId]:
+    """Return the source commits, without added prerequisites and fixes, which change no name."""
     added = {
         related.sha for related in (*backport.prerequisites, *backport.fixes) if related.picked
     }
@@ -39,16 +38,16 @@ def _asked_for(backport: Candidate) -> list[CommitId]:
 def _identifier(backport: Candidate) -> str:
     if backport.source_pr:
         return f"pr-{backport.source_pr}"
-    sources = _asked_for(backport) or [backport.head or CommitId("")]
+    sources = _requested_commits(backport) or [backport.head or CommitId("")]
     if len(sources) == 1:
         return short(sources[0])
-    # Two sets of commits that end alike must not share a branch.
+    # Two sets of commits with the same last commit must not share a branch.
     digest = hashlib.sha256(" ".join(sorted(sources)).encode()).hexdigest()
     return f"{short(sources[-1])}-{digest[:6]}"
 
 
 def _subject(backport: Candidate) -> str:
-    sources = _asked_for(backport)
+    sources = _requested_commits(backport)
     subjects = [commit.subject for commit in backport.commits if commit.source in sources]
     if len(subjects) > 1:
         return f"{subjects[0]} and {count(len(subjects) - 1, 'more commit')}"

@@ -1,1 +1,1 @@
-"""The verdict, and the report as terminal text, Markdown, JUnit and a folder."""
+"""The report as JSON, terminal text, Markdown, JUnit and a folder."""

@@ -1,4 +1,4 @@
-"""Markdown in which users' text stays text."""
+"""Writes Markdown, and escapes users' text so that it is never read as markup."""
 
 import re
 
@@ -11,23 +11,20 @@ _CODE_SPAN = re.compile(r"(?<![`\w-])`([^`]+)`(?![`@])")
 
 
 def text(value: str) -> str:
-    """One line that shows exactly as given, and mentions nobody."""
-    return _alternate(_MENTION.split(one_line(value)))
+    """Return one line that shows exactly as given, and mentions nobody."""
+    return _escape(one_line(value))
 
 
 def prose(value: str) -> str:
     """Like `text`, for our own messages, which put names in backticks."""
     parts = _CODE_SPAN.split(one_line(value))
-    return "".join(
-        code(part) if index % 2 else _alternate(_MENTION.split(part))
-        for index, part in enumerate(parts)
-    )
+    return "".join(code(part) if index % 2 else _escape(part) for index, part in enumerate(parts))
 
 
-def _alternate(parts: list[str]) -> str:
+def _escape(value: str) -> str:
     return "".join(
         code(part) if index % 2 else _SYNTAX.sub(r"\\\g<0>", part)
-        for index, part in enumerate(parts)
+        for index, part in enumerate(_MENTION.split(value))
     )
 
 
@@ -44,17 +41,17 @@ def fence(value: str, language: str = "text") -> str:
     return f"{ticks}{language}\n{value}\n{ticks}"
 
 
-def row(*cells: str) -> str:
-    """A table's row. A table splits at `|` even inside code, and then drops one backslash."""
+def _row(cells: list[str]) -> str:
+    # A table splits at `|` even inside code, and then drops one backslash.
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
 def table(heads: list[str], rows: list[list[str]]) -> str:
-    return "\n".join([row(*heads), row(*["---"] * len(heads)), *(row(*cells) for cells in rows)])
+    return "\n".join(map(_row, [heads, ["---"] * len(heads), *rows]))
 
 
 def folded(summary: str, content: str) -> str:
-    """`summary` is HTML, so it must hold nothing of a user's."""
+    """Return a collapsed section. `summary` is HTML, so it must contain no text from a user."""
     return f"<details><summary>{summary}</summary>\n\n{content}\n\n</details>"
 
 

@@ -1,4 +1,4 @@
-"""A report folder: how a backport and its evidence travel between machines."""
+"""Writes and reads report folders, which move a backport and its evidence between machines."""
 
 import os
 import re
@@ -27,30 +27,28 @@ LARGEST_BUNDLE = 1 << 30
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _BRANCH = re.compile(r"[^\0]{0,4096}")
 _SEVERITY = {"needs-review": 1, "failed": 2, "conflict": 2}
-_AGAIN = "Give a folder that --report-dir wrote."
-
-
+_NEXT_STEP = "Give a folder that --report-dir wrote."
 _WithLogs = TypeVar("_WithLogs", Target, Run)
 
 
 def write(repo: Repo, report: Report, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    # report.json goes first and comes last, so a killed run leaves no folder that looks whole.
+    # report.json is removed first and written last, so a killed run's folder never looks complete.
     (folder / REPORT).unlink(missing_ok=True)
     (folder / BUNDLE).unlink(missing_ok=True)
     (folder / "report.md").write_bytes(markdown.render(report).encode())
     (folder / "junit.xml").write_bytes(junit.render(report))
     _copy_logs(report, folder / "logs")
-    made = [target for target in report.targets if target.head and target.head != target.base]
-    if made:
-        heads = {f"refs/backport/{n}": str(target.head) for n, target in enumerate(made)}
-        bases = {target.base for target in made if target.base}
+    bundled = [target for target in report.targets if target.head and target.head != target.base]
+    if bundled:
+        heads = {f"refs/backport/{n}": str(target.head) for n, target in enumerate(bundled)}
+        bases = {target.base for target in bundled if target.base}
         (folder / BUNDLE).write_bytes(bundle.create(repo, heads, bases))
     write_atomically(folder / REPORT, to_json(redacted(report)))
 
 
 def redacted(value: Any) -> Any:
-    """A value as JSON's types, with tokens hidden in every string."""
+    """Convert a value to JSON's types, with tokens hidden in every string."""
     plain = msgspec.to_builtins(value) if isinstance(value, msgspec.Struct) else value
     if isinstance(plain, dict):
         return {key: redacted(item) for key, item in plain.items()}
@@ -76,15 +74,15 @@ def _copy_logs(report: Report, folder: Path) -> None:
 
 
 def read(repo: Repo, folder: Path) -> Report:
-    """Load a folder that anyone may have written, and bring its commits into the repository."""
+    """Load a folder that anyone may have written, and import its commits into the repository."""
     report = load(folder)
     bring_commits(repo, folder, report)
     return report
 
 
 def load(folder: Path) -> Report:
-    """Only the report, checked for its shape."""
-    path = _plain_file(folder / REPORT, LARGEST_REPORT)
+    """Load and validate only the report, without its commits."""
+    path = _checked_file(folder / REPORT, LARGEST_REPORT)
     return decode(path.read_bytes(), str(path))
 
 
@@ -98,10 +96,10 @@ def decode(content: bytes, origin: str) -> Report:
             )
         report = msgspec.convert(document, Report)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise UsageError(f"{origin} is not a valid report: {error}", _AGAIN) from None
+        raise UsageError(f"{origin} is not a valid report: {error}", _NEXT_STEP) from None
     for target in report.targets:
-        if flaw := next(_flaws(target), None):
-            raise UsageError(f"{origin} {flaw}.", _AGAIN)
+        if problem := next(_problems(target), None):
+            raise UsageError(f"{origin} {problem}.", _NEXT_STEP)
     # A path in a report names a file of another machine; nothing here may read it.
     targets = (replace(t, runs=list(map(without_logs, t.runs))) for t in report.targets)
     return Report(targets=list(map(without_logs, targets)))
@@ -113,25 +111,25 @@ def without_logs(value: _WithLogs) -> _WithLogs:
 
 def bring_commits(repo: Repo, folder: Path, report: Report) -> None:
     """Unpack the bundle, and check that each head is what the report says it is."""
-    made = [target for target in report.targets if target.head]
-    for target in made:
+    with_head = [target for target in report.targets if target.head]
+    for target in with_head:
         if not target.base or not repo.find(target.base):
             raise UsageError(
                 f"{folder} is for a commit of {target.branch} that this clone does not have.",
                 "Fetch that branch, or make the backport again.",
             )
-    if not all(repo.find(str(target.head)) for target in made):
-        bundle.unpack(repo, _plain_file(folder / BUNDLE, LARGEST_BUNDLE))
-    for target in made:
+    if not all(repo.find(str(target.head)) for target in with_head):
+        bundle.unpack(repo, _checked_file(folder / BUNDLE, LARGEST_BUNDLE))
+    for target in with_head:
         head = str(target.head)
         if repo.find(head) != head or repo.commit(head).tree != target.tree:
-            raise UsageError(f"{folder}: the commits are not those of the report.", _AGAIN)
+            raise UsageError(f"{folder}: the commits are not those of the report.", _NEXT_STEP)
         if not repo.is_ancestor(str(target.base), head):
-            raise UsageError(f"{folder}: the commits do not sit on {target.branch}.", _AGAIN)
+            raise UsageError(f"{folder}: the commits are not based on {target.branch}.", _NEXT_STEP)
 
 
-def _flaws(target: Target) -> Iterator[str]:
-    """What is wrong with a target that has the right shape."""
+def _problems(target: Target) -> Iterator[str]:
+    """Yield what is wrong with a target whose fields have the right types."""
     for value in _object_ids(target):
         if not _OBJECT_ID.fullmatch(value):
             yield f"has {value[:80]!r} where an object id belongs"
@@ -142,10 +140,9 @@ def _flaws(target: Target) -> Iterator[str]:
     # The verdict is decided again from the rest, and must not then be better than it was.
     again = decide(to_results(target))
     stated = {code for code, _ in zip(target.codes, target.reasons, strict=False)}
-    same_status = again.status == target.status
-    lost = same_status and stated - {reason.code for reason in again.reasons}
+    lost = again.status == target.status and stated - {reason.code for reason in again.reasons}
     if lost or _SEVERITY.get(again.status, 0) < _SEVERITY.get(target.status, 0):
-        yield f"has the status {target.status}, but no longer holds the reason for it"
+        yield f"has the status {target.status}, but does not contain the reason for it"
 
 
 def _object_ids(target: Target) -> list[str]:
@@ -159,9 +156,9 @@ def _object_ids(target: Target) -> list[str]:
     return [value for value in ids if value is not None]
 
 
-def _plain_file(path: Path, largest: int) -> Path:
+def _checked_file(path: Path, largest: int) -> Path:
     if path.is_symlink() or not path.is_file():
-        raise UsageError(f"{path.parent} has no file {path.name}.", _AGAIN)
+        raise UsageError(f"{path.parent} has no file {path.name}.", _NEXT_STEP)
     if path.stat().st_size > largest:
-        raise UsageError(f"{path} is larger than the limit of {largest >> 20} MiB.", _AGAIN)
+        raise UsageError(f"{path} is larger than the limit of {largest >> 20} MiB.", _NEXT_STEP)
     return path

@@ -1,28 +1,23 @@
 """The report as JUnit XML. Only what ran and passed is a passing case."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from backport.phrases import place, short
 from backport.report import wording
 from backport.report.schema import Report, Target
-from backport.report.wording import Tone, printable
+from backport.report.wording import printable
 
-_Mark = Literal["failure", "error", "skipped"] | None
-_MARKS: dict[Tone, _Mark] = {
-    "good": None,
-    "bad": "failure",
-    "open": "skipped",
-    "neutral": "skipped",
-}
+_MARKS = {"good": None, "error": "failure", "warning": "skipped", "neutral": "skipped"}
+_TEST_MARKS = {"passed": None, "failed": "failure"}
 _TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-class _Case(NamedTuple):
+class _Entry(NamedTuple):
     group: str
     name: str
-    mark: _Mark
+    mark: str | None
     message: str
     detail: str = ""
 
@@ -48,29 +43,26 @@ def render(report: Report) -> bytes:
     return document + b"\n"
 
 
-def _cases(target: Target) -> Iterator[_Case]:
+def _cases(target: Target) -> Iterator[_Entry]:
     tone, words = wording.headline(target)
-    mark = "error" if target.error else _MARKS[tone]
-    yield _Case("backport", "verdict", mark, words, "\n".join(wording.open_points(target)))
-    for hunk in wording.notable_hunks(target):
-        if wording.needs_review(hunk):
-            mark = "failure" if hunk.fate in ("lost", "conflict") else "skipped"
-            name = f"{place(hunk.path, hunk.line)} of {short(hunk.source)}"
-            yield _Case("hunks", name, mark, f"{hunk.fate}: {hunk.reason}", hunk.original)
+    reasons = "\n".join(wording.status_reasons(target))
+    yield _Entry("backport", "verdict", "error" if target.error else _MARKS[tone], words, reasons)
+    for hunk in filter(wording.needs_review, wording.notable_hunks(target)):
+        mark = _MARKS[wording.hunk_severity(hunk)]
+        name = f"{place(hunk.path, hunk.line)} of {short(hunk.source)}"
+        yield _Entry("hunks", name, mark, f"{hunk.fate}: {hunk.reason}", hunk.original)
     for finding in target.findings:
-        mark = "failure" if finding.severity == "error" else "skipped"
         name = f"{finding.kind} at {place(finding.path, finding.line)}"
-        yield _Case("checks", name, mark, finding.message)
+        yield _Entry("checks", name, _MARKS[finding.severity], finding.message)
     for build in target.builds:
         tone, side, words = wording.build_result(build)
-        # Another side's broken build leaves parity unproved; it is not the backport's failure.
-        mark = "skipped" if tone == "bad" and build.side != "backport" else _MARKS[tone]
-        yield _Case("builds", side, mark, words, build.detail)
+        # If another side does not build, parity is untested, but the backport has not failed.
+        mark = "skipped" if tone == "error" and build.side != "backport" else _MARKS[tone]
+        yield _Entry("builds", side, mark, words, build.detail)
     for row in target.ops:
         tone, words = wording.op_result(row)
         detail = "\n".join(filter(None, [row.detail, row.command]))
-        yield _Case("parity", f"{row.op} on {row.device}", _MARKS[tone], words, detail)
-    marks: dict[str, _Mark] = {"passed": None, "failed": "failure"}
+        yield _Entry("parity", f"{row.op} on {row.device}", _MARKS[tone], words, detail)
     for test in target.tests:
         words = wording.TEST_OUTCOMES[test.outcome]
-        yield _Case("tests", test.id, marks.get(test.outcome, "skipped"), words, test.detail)
+        yield _Entry("tests", test.id, _TEST_MARKS.get(test.outcome, "skipped"), words, test.detail)

@@ -1,40 +1,33 @@
 """The report as a pull request's body: the verdict first, and detail folded away."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
-from backport.model import Hunk, OpResult
+from msgspec import Struct
+
+from backport.model import Hunk, OpResult, RelatedCommit
 from backport.phrases import count, place, short, some
 from backport.report import wording
 from backport.report.escape import code, fence, folded, prose, table, text
 from backport.report.schema import Report, Target
-from backport.report.wording import Tone, first_lines, short_name
+from backport.report.wording import first_lines, short_name
+from backport.runs import unique
 
-ICONS: dict[Tone, str] = {"good": "✅", "open": "⚠️", "bad": "❌", "neutral": "➖"}  # noqa: RUF001
+ICONS = {"good": "✅", "warning": "⚠️", "error": "❌", "neutral": "➖"}  # noqa: RUF001
 CUT = "✂️ **Detail was cut to fit.** `--report-dir` keeps the whole report."
 DIFF_LINES = 30
 _OPEN_ROWS = 5
-_Item = TypeVar("_Item")
-
-
-@dataclass(frozen=True)
-class _Detail:
-    items: int
-    lines: int
-    characters: int
-
-
-_WHOLE = _Detail(10**9, 10**9, 10**9)
-# Long diffs go before any row does. The first level leaves out no row, and marks each short diff.
-_LEVELS = (
-    _Detail(10**9, DIFF_LINES, 10**9),
-    _Detail(400, 20, 3000),
-    _Detail(150, 12, 1000),
-    _Detail(50, 8, 600),
-    _Detail(20, 6, 400),
-    _Detail(5, 3, 200),
+_ALL = 10**9
+# The limits of `_Page`, from loose to tight. Long diffs are shortened before any row is left out.
+_LIMITS = (
+    (_ALL, DIFF_LINES, _ALL),
+    (400, 20, 3000),
+    (150, 12, 1000),
+    (50, 8, 600),
+    (20, 6, 400),
+    (5, 3, 200),
 )
+_Item = TypeVar("_Item")
 
 
 def render(report: Report, limit: int | None = None) -> str:
@@ -43,17 +36,17 @@ def render(report: Report, limit: int | None = None) -> str:
 
 
 def render_target(target: Target, limit: int | None = None) -> str:
-    """At most `limit` bytes. The verdict is always kept, and a cut is marked."""
-    for level, detail in enumerate(_LEVELS if limit is not None else [_WHOLE]):
-        blocks = [*_Page(target, detail).blocks(), *([CUT] if level else [])]
-        page = "\n\n".join(blocks) + "\n"
+    """Render at most `limit` bytes. The verdict is always kept, and a cut is marked."""
+    for level, limits in enumerate(_LIMITS if limit is not None else [(_ALL, _ALL, _ALL)]):
+        blocks = list(filter(None, _Page(target, *limits).blocks()))
+        page = "\n\n".join([*blocks, CUT] if level else blocks) + "\n"
         if limit is None or len(page.encode()) <= limit:
             return page
     return f"{blocks[0]}\n\n{CUT}\n"
 
 
 def conflict_help(target: Target) -> str:
-    """How to take over a conflict in one's own clone."""
+    """Explain how to resolve the conflict in one's own clone."""
     blocks = [
         "To resolve it, run this in your clone. It pauses, and prints where to edit the files.",
         fence(wording.pick_command(target), "sh"),
@@ -63,50 +56,52 @@ def conflict_help(target: Target) -> str:
     if target.conflict and target.conflict.rules_that_would_help:
         rules = ", ".join(map(code, target.conflict.rules_that_would_help))
         blocks += [
-            f"Or begin with further rules ({rules}), whose result needs review.",
+            f"Or start with more rules ({rules}), whose result needs review.",
             fence(wording.pick_command(target, "--resolve=all"), "sh"),
         ]
     return "\n\n".join(blocks)
 
 
-class _Page:
-    def __init__(self, target: Target, detail: _Detail) -> None:
-        self.target = target
-        self.detail = detail
+class _Page(Struct, frozen=True):
+    target: Target
+    most_items: int
+    most_lines: int
+    most_characters: int
 
     def blocks(self) -> Iterator[str]:
-        for section in (
-            self.verdict,
-            self.conflict,
-            self.commits,
-            self.parity,
-            self.hunks,
-            self.findings,
-            self.related,
-            self.tests,
-            self.evidence,
-        ):
-            yield from filter(None, section())
+        """Yield the page's paragraphs, lists and tables. Some may be empty."""
+        yield from self.verdict()
+        yield from self.conflict()
+        yield from self.commits()
+        yield from self.builds()
+        yield from self.parity()
+        yield from self.hunks()
+        yield from self.findings()
+        yield from self.related("Prerequisites", self.target.prerequisites)
+        yield from self.related("Later fixes", self.target.fixes)
+        yield from self.tests()
+        yield from self.evidence()
 
     def kept(self, items: Sequence[_Item]) -> Sequence[_Item]:
-        return items[: self.detail.items]
+        return items[: self.most_items]
 
     def left_out(self, items: Sequence[object]) -> str:
-        more = len(items) - self.detail.items
+        more = len(items) - self.most_items
         return f"\n\n… and {more} more." if more > 0 else ""
 
     def clip(self, value: str) -> str:
-        kept = first_lines(value, self.detail.lines)
-        return (
-            kept if len(kept) <= self.detail.characters else kept[: self.detail.characters] + " …"
-        )
+        kept = first_lines(value, self.most_lines)
+        return kept if len(kept) <= self.most_characters else kept[: self.most_characters] + " …"
 
     def bullets(self, items: Sequence[str]) -> str:
         rows = ("- " + item.replace("\n", "\n  ") for item in self.kept(items))
         return "\n".join(rows) + self.left_out(items)
 
+    def folded_list(self, summary: str, items: Sequence[str]) -> str:
+        return folded(summary, self.bullets(items)) if items else ""
+
     def message(self, value: str) -> str:
-        """A sentence; further lines, such as a compiler's, keep their layout."""
+        """Render the first line as text, and the rest, such as a compiler's output, as code."""
         first, _, rest = self.clip(value.strip()).partition("\n")
         return prose(first) + (f"\n{fence(rest)}" if rest else "")
 
@@ -121,22 +116,22 @@ class _Page:
         if counts := wording.hunk_counts(target):
             summary += f" Hunks: {counts}."
         yield f"{summary} {self.what_ran()}".strip()
-        points = [self.message(point) for point in (*wording.open_points(target), *self.heeds())]
+        points = list(map(self.message, [*wording.status_reasons(target), *self.remarks()]))
         if points and tone != "neutral":
-            yield "**Worth knowing**" if tone == "good" else "**What needs eyes**"
-        yield self.bullets(points[: 2 * _OPEN_ROWS])
-        if rest := points[2 * _OPEN_ROWS :]:
-            yield folded(f"{len(rest)} more", self.bullets(rest))
+            yield "**Worth knowing**" if tone == "good" else "**What to review**"
+        shown, rest = points[: 2 * _OPEN_ROWS], points[2 * _OPEN_ROWS :]
+        yield self.bullets(shown)
+        yield self.folded_list(f"{len(rest)} more", rest)
 
-    def heeds(self) -> Iterator[str]:
-        """What does not decide the status, but a reviewer must not have to scroll for."""
+    def remarks(self) -> Iterator[str]:
+        """Yield the facts that do not decide the status, but belong at the top of the page."""
         target = self.target
         if target.status == "needs-review" and not wording.was_tested(target):
             yield "No test was run." if target.builds else "It was not built or tested."
         if fixes := [fix for fix in target.fixes if not (fix.picked or fix.docs_only)]:
-            yield f"It lacks {count(len(fixes), 'later commit')} that fixed this code."
+            yield f"It does not include {count(len(fixes), 'later commit')} that fixed this code."
         if needed := [commit for commit in target.prerequisites if not commit.picked]:
-            yield f"It lacks {count(len(needed), 'earlier commit')} that it may need."
+            yield f"It does not include {count(len(needed), 'earlier commit')} that it may need."
         if warnings := [finding for finding in target.findings if finding.severity == "warning"]:
             yield f"The checks gave {count(len(warnings), 'warning')}."
 
@@ -148,27 +143,26 @@ class _Page:
             text(device): {row.result for row in target.ops if row.device == device}
             for device in wording.devices(target.ops)
         }
-        passed = [name for name, results in by_device.items() if results == {"passed"}]
-        idle = [name for name, results in by_device.items() if not results & {"passed", "failed"}]
+        passed = [name for name, seen in by_device.items() if seen == {"passed"}]
+        untested = [name for name, seen in by_device.items() if not seen & {"passed", "failed"}]
         sentences = [f"Parity passed on {', '.join(passed)}."] if passed else []
-        if idle:
-            needed = any(row.required and text(row.device) in idle for row in target.ops)
+        if untested:
+            needed = any(row.required and text(row.device) in untested for row in target.ops)
             why = "" if needed else ", whose own code this does not change"
-            sentences.append(f"No op was compared on {' or '.join(idle)}{why}.")
+            sentences.append(f"No op was compared on {' or '.join(untested)}{why}.")
         return " ".join(sentences) if by_device else "No op was compared."
 
     def conflict(self) -> Iterator[str]:
         if not (conflict := self.target.conflict):
             return
         yield f"### Conflict in {code(short(conflict.source))}"
-        yield self.bullets(
-            [
-                f"{code(file.path)}: {prose(self.clip(file.reason))}"
-                + "".join(f"\n- on the target: {text(c)}" for c in self.kept(file.target_commits))
-                + "".join(f"\n- not picked: {text(c)}" for c in self.kept(file.source_commits))
-                for file in conflict.files
-            ]
-        )
+        rows = []
+        for file in conflict.files:
+            lines = [f"{code(file.path)}: {prose(self.clip(file.reason))}"]
+            lines += [f"- on the target: {text(c)}" for c in self.kept(file.target_commits)]
+            lines += [f"- not picked: {text(c)}" for c in self.kept(file.source_commits)]
+            rows.append("\n".join(lines))
+        yield self.bullets(rows)
         yield conflict_help(self.target)
 
     def commits(self) -> Iterator[str]:
@@ -179,48 +173,39 @@ class _Page:
             for commit in self.target.commits
         ]
         if len(rows) > _OPEN_ROWS:
-            yield folded(f"<b>{count(len(rows), 'commit')}</b>", self.bullets(rows))
+            yield self.folded_list(f"<b>{count(len(rows), 'commit')}</b>", rows)
         elif rows:
             yield "**Commits**"
             yield self.bullets(rows)
 
     def builds(self) -> Iterator[str]:
-        results = [wording.build_result(build) for build in self.target.builds]
+        results, problems = [], []
+        for build in self.target.builds:
+            tone, side, words = wording.build_result(build)
+            results.append(f"{ICONS[tone]} {side}: {words}")
+            if build.detail and tone in ("error", "warning"):
+                problems.append(f"{side.capitalize()}: {self.message(build.detail)}")
         if results:
-            shown = [f"{ICONS[tone]} {side}: {result}" for tone, side, result in results]
-            yield "**Builds:** " + " · ".join(self.kept(list(dict.fromkeys(shown))))
-        yield self.bullets(
-            [
-                f"{side.capitalize()}: {self.message(build.detail)}"
-                for build, (tone, side, _) in zip(self.target.builds, results, strict=True)
-                if build.detail and tone in ("bad", "open")
-            ]
-        )
+            yield "**Builds:** " + " · ".join(self.kept(unique(results)))
+        yield self.bullets(problems)
 
     def parity(self) -> Iterator[str]:
-        yield from self.builds()
-        if not (rows := self.target.ops):
+        if not self.target.ops:
             return
-        tones = {id(row): wording.op_result(row)[0] for row in rows}
-        urgency = ["bad", "open", "good", "neutral"]
-        rows = sorted(rows, key=lambda row: (urgency.index(tones[id(row)]), row.op))
-        ops = list(dict.fromkeys(row.op for row in rows))
+        worst_first = ["error", "warning", "good", "neutral"]
+        rows = sorted(self.target.ops, key=lambda row: (worst_first.index(_tone(row)), row.op))
+        ops = unique(row.op for row in rows)
         devices = self.kept(wording.devices(rows))
         cells = {(row.op, row.device): _cell(row) for row in reversed(rows)}
+        lines = [[code(op), *(cells.get((op, d), "") for d in devices)] for op in self.kept(ops)]
         yield "### Parity with the source commit"
-        yield table(
-            ["Op", *map(text, devices)],
-            [[code(op), *(cells.get((op, d), "") for d in devices)] for op in self.kept(ops)],
-        ) + self.left_out(ops)
-        urgent = [row for row in rows if tones[id(row)] in ("bad", "open")]
-        yield self.bullets([self.op(row) for row in urgent])
-        for purpose, commands in self.kept(wording.commands(self.target)):
-            if len(commands) <= self.detail.characters:
+        yield table(["Op", *map(text, devices)], lines) + self.left_out(ops)
+        yield self.bullets([self.op(row) for row in rows if _tone(row) in ("error", "warning")])
+        for purpose, commands in self.kept(wording.suggested_commands(self.target)):
+            if len(commands) <= self.most_characters:
                 yield f"{text(purpose)}:\n{fence(commands, 'sh')}"
-        if rest := [
-            self.op(row) for row in rows if tones[id(row)] in ("good", "neutral") and row.detail
-        ]:
-            yield folded("Detail for each op and device", self.bullets(rest))
+        rest = [self.op(row) for row in rows if _tone(row) in ("good", "neutral") and row.detail]
+        yield self.folded_list("Detail for each op and device", rest)
 
     def op(self, row: OpResult) -> str:
         detail = self.message(row.detail or wording.op_result(row)[1])
@@ -228,37 +213,35 @@ class _Page:
 
     def hunks(self) -> Iterator[str]:
         notable = wording.notable_hunks(self.target)
-        urgent = [hunk for hunk in notable if wording.needs_review(hunk)]
-        settled = [h for h in notable if not wording.needs_review(h) and h.fate != "present"]
-        present = [h for h in notable if not wording.needs_review(h) and h.fate == "present"]
+        to_review = [hunk for hunk in notable if wording.needs_review(hunk)]
+        others = [hunk for hunk in notable if not wording.needs_review(hunk)]
         extras = self.target.extra_changes
         if notable or extras:
             yield "### Differences from the original"
-        for hunk in self.kept(urgent):
-            yield self.hunk(hunk, fold=len(urgent) > _OPEN_ROWS)
-        yield self.left_out(urgent).strip()
+        for hunk in self.kept(to_review):
+            yield self.hunk(hunk, fold=len(to_review) > _OPEN_ROWS)
+        yield self.left_out(to_review).strip()
         for extra in self.kept(extras):
             where = code(place(extra.path, extra.line))
-            yield f"{ICONS['open']} **Extra** {where}: no source commit makes this change."
+            yield f"{ICONS['warning']} **Extra** {where}: no source commit makes this change."
             yield self.diff(self.clip(extra.diff), fold=len(extras) > _OPEN_ROWS)
         yield self.left_out(extras).strip()
-        if paths := [code(hunk.path) for hunk in settled if hunk.fate == "dropped"]:
+        if paths := [code(hunk.path) for hunk in others if hunk.fate == "dropped"]:
             yield f"Changes were dropped from {some(paths, _OPEN_ROWS)}."
         for fate in ("adapted", "dropped"):
-            if hunks := [hunk for hunk in settled if hunk.fate == fate]:
+            if hunks := [hunk for hunk in others if hunk.fate == fate]:
                 shown = "\n\n".join(self.hunk(hunk, fold=False) for hunk in self.kept(hunks))
                 title = f"{count(len(hunks), f'{fate} hunk')}, with no review needed"
                 yield folded(title, shown + self.left_out(hunks))
-        if present:
-            rows = [
-                f"{code(place(hunk.path, hunk.line))}: {prose(self.clip(hunk.reason or ''))}"
-                for hunk in present
-            ]
-            yield folded(f"{count(len(rows), 'hunk')} already on the target", self.bullets(rows))
+        present = [
+            f"{code(place(hunk.path, hunk.line))}: {prose(self.clip(hunk.reason or ''))}"
+            for hunk in others
+            if hunk.fate == "present"
+        ]
+        yield self.folded_list(f"{count(len(present), 'hunk')} already on the target", present)
 
     def hunk(self, hunk: Hunk, fold: bool) -> str:
-        icon = ICONS["bad" if hunk.fate in ("lost", "conflict") else "open"]
-        title = f"{icon} " if wording.needs_review(hunk) else ""
+        title = f"{ICONS[wording.hunk_severity(hunk)]} " if wording.needs_review(hunk) else ""
         title += f"**{hunk.fate.capitalize()}** {code(place(hunk.path, hunk.line))}"
         title += f" of {_commit(hunk.source)}" if len(self.target.commits) > 1 else ""
         title += f": {prose(self.clip(hunk.reason))}" if hunk.reason else ""
@@ -277,38 +260,27 @@ class _Page:
         return folded("The diff", block) if fold or lines.count("\n") > 15 else block
 
     def findings(self) -> Iterator[str]:
-        if findings := sorted(self.target.findings, key=lambda finding: finding.severity):
+        rows = [
+            f"{ICONS[finding.severity]} {code(place(finding.path, finding.line))} "
+            f"({text(finding.kind)}): {self.message(finding.message)}"
+            for finding in sorted(self.target.findings, key=lambda finding: finding.severity)
+        ]
+        if rows:
             yield "### Findings"
-            yield self.bullets(
-                [
-                    f"{ICONS['bad' if finding.severity == 'error' else 'open']} "
-                    f"{code(place(finding.path, finding.line))} ({text(finding.kind)}): "
-                    f"{self.message(finding.message)}"
-                    for finding in findings
-                ]
-            )
+            yield self.bullets(rows)
 
-    def related(self) -> Iterator[str]:
-        for title, commits in (
-            ("Prerequisites", self.target.prerequisites),
-            ("Later fixes", self.target.fixes),
-        ):
-            rows = {
-                picked: [
-                    f"{_commit(commit.sha)} {text(self.clip(commit.subject))}"
-                    + (" — **reverts this change**" if commit.reverts else "")
-                    + (" (documentation only)" if commit.docs_only else "")
-                    + f"  \n{prose(self.clip(commit.reason))}"
-                    for commit in commits
-                    if commit.picked == picked
-                ]
-                for picked in (False, True)
-            }
-            if rows[False]:
-                yield f"### {title} that are not in this backport"
-                yield self.bullets(rows[False])
-            if rows[True]:
-                yield folded(f"{title} that were added", self.bullets(rows[True]))
+    def related(self, title: str, commits: list[RelatedCommit]) -> Iterator[str]:
+        if missing := [self.related_commit(commit) for commit in commits if not commit.picked]:
+            yield f"### {title} that are not in this backport"
+            yield self.bullets(missing)
+        added = [self.related_commit(commit) for commit in commits if commit.picked]
+        yield self.folded_list(f"{title} that were added", added)
+
+    def related_commit(self, commit: RelatedCommit) -> str:
+        title = f"{_commit(commit.sha)} {text(self.clip(commit.subject))}"
+        title += " — **reverts this change**" if commit.reverts else ""
+        title += " (documentation only)" if commit.docs_only else ""
+        return f"{title}  \n{prose(self.clip(commit.reason))}"
 
     def tests(self) -> Iterator[str]:
         target = self.target
@@ -317,52 +289,52 @@ class _Page:
         yield "### Tests"
         coverage = wording.coverage(target) or "not measured for these lines"
         yield f"{wording.test_counts(target) or 'No test ran'}. **Patch coverage:** {coverage}."
-        rows = {
-            outcome: [
-                f"{code(self.clip(test.id))} **{words}**"
-                + (f": {self.message(test.detail)}" if test.detail else "")
-                for test in target.tests
-                if test.outcome == outcome
-            ]
-            for outcome, words in wording.TEST_OUTCOMES.items()
-        }
-        yield self.bullets(rows["failed"] + rows["flaky"] + rows["failed-before"])
-        if idle := rows["no-op-called"] + rows["skipped"]:
-            yield folded(f"{count(len(idle), 'test')} that proved nothing", self.bullets(idle))
-        if uncovered := [
+        yield self.bullets(self.test_rows(wording.FAILING_OUTCOMES))
+        rest = self.test_rows(("no-op-called", "skipped"))
+        yield self.folded_list(f"{count(len(rest), 'test')} that gave no evidence", rest)
+        uncovered = [
             f"{code(file.path)}: {self.clip(wording.line_ranges(file.uncovered))}"
             for file in target.coverage
             if file.uncovered
-        ]:
-            yield folded("Changed lines that no test ran", self.bullets(uncovered))
+        ]
+        yield self.folded_list("Changed lines that no test ran", uncovered)
+
+    def test_rows(self, outcomes: Sequence[str]) -> list[str]:
+        return [
+            f"{code(self.clip(test.id))} **{wording.TEST_OUTCOMES[test.outcome]}**"
+            + (f": {self.message(test.detail)}" if test.detail else "")
+            for test in wording.tests_with(self.target, outcomes)
+        ]
 
     def evidence(self) -> Iterator[str]:
         target = self.target
         yield "### Evidence"
         tree = f"This report is for tree {code(target.tree)} only. " if target.tree else ""
         yield f"{tree}Stages run: {', '.join(target.stages) or 'none'}."
-        if runs := [
+        runs = [
             f"**{text(', '.join(run.devices)) or 'no device'}**"
             + (" (from an earlier run on this tree)" if run.cached else "")
             + (f" (stale: for tree {code(run.tree)})" if run.tree != target.tree else "")
             + ": "
             + text(self.clip(", ".join(f"{key} {value}" for key, value in run.environment.items())))
             for run in target.evidence
-        ]:
-            yield self.bullets(runs)
-        if notes := [self.message(note) for note in target.notes]:
-            yield folded(count(len(notes), "note"), self.bullets(notes))
+        ]
+        yield self.bullets(runs)
+        notes = [self.message(note) for note in target.notes]
+        yield self.folded_list(count(len(notes), "note"), notes)
 
 
 def _commit(sha: str) -> str:
-    """A forge turns a bare commit id into a link."""
+    """Render a commit id as plain text, which a forge turns into a link."""
     return text(short(sha))
 
 
+def _tone(row: OpResult) -> str:
+    return wording.op_result(row)[0]
+
+
 def _cell(row: OpResult) -> str:
-    tone, words = wording.op_result(row)
+    tone, words = wording.op_cell(row)
     if row.result == "passed" and row.calls:
         words += f" ({count(row.calls, 'call')})"
-    elif row.required and row.result not in ("passed", "failed"):
-        words += " (required)"
     return f"{ICONS[tone]} {words}"

@@ -20,9 +20,9 @@ class Received(Struct, frozen=True):
     results: Results
     origin: str
     device: str | None = None
-    """The only device whose passes count."""
+    """The only device whose passed results count."""
     evidence_only: bool = False
-    """Project code ran where it was written, so it must not say what the backport is."""
+    """Project code ran on the machine that wrote it, so it may only add evidence."""
 
 
 def merge_reports(main: Received, others: Sequence[Received]) -> Results:
@@ -37,12 +37,12 @@ def merge_reports(main: Received, others: Sequence[Received]) -> Results:
         pull_request=None,
     )
     for each in others:
-        merged = _with(merged, replace(each.results, runs=_trusted_runs(each)))
+        merged = _combined(merged, replace(each.results, runs=_trusted_runs(each)))
     return merged
 
 
 def with_earlier(results: Results, earlier: Results | None) -> Results:
-    """Keep what a pull request shows for the same commits, unless it has been run again."""
+    """Add the pull request's results for the same commits, except those that were run again."""
     if not earlier or earlier.head != results.head:
         return results
     _require_same_backport(
@@ -50,7 +50,7 @@ def with_earlier(results: Results, earlier: Results | None) -> Results:
     )
     runs = [replace(run, cached=True) for run in not_repeated(earlier.runs, results.runs)]
     if earlier.is_pick and not results.is_pick:
-        return _with(replace(earlier, runs=runs, error=results.error), results)
+        return _combined(replace(earlier, runs=runs, error=results.error), results)
     kept = {"device-not-run"} if results.is_pick else {"device-not-run", "earlier-report"}
     gaps = [gap for gap in earlier.gaps if gap.code in kept]
     return replace(results, runs=[*results.runs, *runs], gaps=unique([*results.gaps, *gaps]))
@@ -62,13 +62,13 @@ def expecting(results: Results, expected: Sequence[str], required: Sequence[str]
         return results
     gaps = [gap for gap in results.gaps if not (expected and gap.code == "device-not-run")]
     known = {gap.subject for gap in gaps if gap.code == "device-not-run"}
-    for device in dict.fromkeys(name for name in (*expected, *required) if name not in known):
+    for device in unique(name for name in (*expected, *required) if name not in known):
         text = f"Nothing was run on {device}: no job with that device gave a result."
         gaps.append(Gap("device-not-run", text, device))
     return replace(results, gaps=gaps)
 
 
-def _with(main: Results, other: Results) -> Results:
+def _combined(main: Results, other: Results) -> Results:
     return replace(
         main,
         runs=unique([*main.runs, *other.runs]),
@@ -81,9 +81,7 @@ def _with(main: Results, other: Results) -> Results:
 def _trusted_runs(received: Received) -> list[Run]:
     """Return its runs, without the passes that do not count. Every failure counts."""
     results, device = received.results, received.device
-    runs = results.runs
-    if device:
-        runs = [_only_for(run, device) for run in runs]
+    runs = [_only_for(run, device) for run in results.runs] if device else results.runs
     if not (results.error and results.error.before_verdict):
         return runs
     text = f"The run for {device or received.origin} stopped: {results.error.text}"
@@ -124,6 +122,6 @@ def _require_same_backport(main: Received, other: Received) -> None:
             cause = f"{other.origin} and {main.origin} do not name the same source commits."
             raise UsageError(cause, _RUN_AGAIN)
     passed = {row.device for run in theirs.runs for row in run.ops if row.result == "passed"}
-    if unfounded := passed.difference(*(run.devices for run in theirs.runs if run.tested)):
-        cause = f"{other.origin} has results for {min(unfounded)}, but no run there."
+    if without_run := passed.difference(*(run.devices for run in theirs.runs if run.tested)):
+        cause = f"{other.origin} has results for {min(without_run)}, but no run there."
         raise UsageError(cause, _RUN_AGAIN)

@@ -13,8 +13,8 @@ from backport.runs import merge_runs, unique
 from backport.verdict import decide
 
 _NO_REPORT = "No report came from a machine with this device."
-_OF_A_RUN = ("builds", "ops", "tests", "coverage", "coverage_floor", "reached", "logs")
-_AS_THEY_ARE = (*Candidate.__struct_fields__, "findings", "pull_request")
+_RUN_FIELDS = ("builds", "ops", "tests", "coverage", "coverage_floor", "reached", "logs")
+_COPIED_FIELDS = (*Candidate.__struct_fields__, "findings", "pull_request")
 
 
 def to_report(results: Iterable[Results]) -> Report:
@@ -32,8 +32,8 @@ def to_target(results: Results) -> Target:
         "parity": merged.tested,
         "publish": results.pull_request,
     }
-    fields = {name: getattr(results, name) for name in _AS_THEY_ARE}
-    fields |= {name: getattr(merged, name) for name in _OF_A_RUN}
+    fields = {name: getattr(results, name) for name in _COPIED_FIELDS}
+    fields |= {name: getattr(merged, name) for name in _RUN_FIELDS}
     fields |= {
         "stages": [*results.stages, *(stage for stage, ran in later_stages.items() if ran)],
         "ops": merged.ops + _rows_of_devices_not_run(merged),
@@ -41,7 +41,7 @@ def to_target(results: Results) -> Target:
         "notes": unique([*merged.notes, *results.notes]),
     }
     # The flat fields cannot tell which run failed, nor which device a gap waits for.
-    is_plain = len(results.runs) == 1 and results.runs[0].tested
+    fits_flat_fields = len(results.runs) == 1 and results.runs[0].tested
     return Target(
         **fields,
         status=verdict.status,
@@ -51,7 +51,7 @@ def to_target(results: Results) -> Target:
         concerns=[gap.text for gap in merged.gaps],
         evidence=unique(evidence, lambda each: (each.devices, each.environment)),
         needs=results.needs,
-        runs=[] if is_plain else results.runs,
+        runs=[] if fits_flat_fields else results.runs,
         error=results.error.text if results.error else None,
         error_code=results.error.exit_code if results.error else 0,
     )
@@ -63,7 +63,7 @@ def _rows_of_devices_not_run(merged: Run) -> list[OpResult]:
         OpResult(op, gap.subject, "unavailable", _NO_REPORT)
         for gap in merged.gaps
         if gap.code == "device-not-run"
-        for op in dict.fromkeys(row.op for row in merged.ops)
+        for op in unique(row.op for row in merged.ops)
         if (op, gap.subject) not in known
     ]
 
@@ -75,7 +75,7 @@ def to_results(target: Target) -> Results:
     error = None
     if target.error:
         error = Error(target.error, target.error_code, before_verdict="error" in target.codes)
-    results = Results(**{name: getattr(target, name) for name in _AS_THEY_ARE})
+    results = Results(**{name: getattr(target, name) for name in _COPIED_FIELDS})
     return replace(
         results,
         stages=[stage for stage in target.stages if stage in ("plan", "apply", "check")],
@@ -89,7 +89,7 @@ def to_results(target: Target) -> Results:
 
 def _single_run(target: Target) -> list[Run]:
     gaps = [gap for gap in target.gaps if gap.code in get_args(RunGapCode)]
-    fields = {name: getattr(target, name) for name in _OF_A_RUN}
+    fields = {name: getattr(target, name) for name in _RUN_FIELDS}
     if not (gaps or target.evidence or any(fields.values()) or "parity" in target.stages):
         return []
     failed_on = [device for build in target.builds for device in build.devices]

@@ -1,17 +1,19 @@
-"""What every rendering says in the same words."""
+"""The words that the terminal, Markdown and JUnit forms of a report share."""
 
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from backport.model import Build, Hunk, OpResult, TestOutcome
+from backport.model import Build, Hunk, OpResult, TestResult
 from backport.phrases import count
 from backport.report.schema import Target
+from backport.runs import unique
 from backport.secrets import redact
 
-Tone = Literal["good", "open", "bad", "neutral"]
+Tone = Literal["good", "warning", "error", "neutral"]
+"""Chooses a colour, an icon or a JUnit mark. The severity of a finding is a tone too."""
 
 # Escape sequences and direction overrides could make a report show something it does not say.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
@@ -21,20 +23,26 @@ _SIDES = {
     "target": "target before the pick",
     "source-parent": "source before the pick",
 }
-_BUILD_RESULTS = {
-    "built": "built",
-    "no-extension": "no extension was built",
-    "not-needed": "nothing to build",
-    "failed": "failed",
+_BUILD_RESULTS: dict[str, tuple[Tone, str]] = {
+    "built": ("good", "built"),
+    "no-extension": ("warning", "no extension was built"),
+    "not-needed": ("neutral", "nothing to build"),
+    "failed": ("error", "failed"),
 }
-_OP_RESULTS = {
-    "passed": "passed",
-    "failed": "failed",
+_OP_NOT_COMPARED = {
     "compiled": "compiled, not run",
     "not-exercised": "not exercised",
     "unavailable": "not run",
 }
-TEST_OUTCOMES: dict[TestOutcome, str] = {
+_HUNK_FATES = {
+    "landed": "landed unchanged",
+    "adapted": "adapted",
+    "present": "already there",
+    "dropped": "dropped",
+    "conflict": "in conflict",
+    "lost": "lost",
+}
+TEST_OUTCOMES = {
     "failed": "failed",
     "flaky": "flaky",
     "failed-before": "failed before the pick too",
@@ -42,10 +50,11 @@ TEST_OUTCOMES: dict[TestOutcome, str] = {
     "no-op-called": "passed without calling an op",
     "skipped": "skipped",
 }
+FAILING_OUTCOMES = ("failed", "flaky", "failed-before")
 
 
 def printable(text: str) -> str:
-    """Text with no token, control character or byte that is not UTF-8."""
+    """Replace tokens, control characters and bytes that are not UTF-8."""
     valid = redact(text).encode(errors="replace").decode()
     return _CONTROL.sub("?", valid.replace("\r\n", "\n"))
 
@@ -71,33 +80,39 @@ def was_tested(target: Target) -> bool:
 
 def headline(target: Target) -> tuple[Tone, str]:
     if target.status == "ready" and not was_tested(target):
-        return "open", "Applies and passes the checks, but was not built or tested"
+        return "warning", "Applies and passes the checks, but was not built or tested"
     headlines: dict[str, tuple[Tone, str]] = {
         "ready": ("good", "Ready to merge"),
-        "needs-review": ("open", "Needs review before merging"),
+        "needs-review": ("warning", "Needs review before merging"),
         "already-present": ("neutral", "Already present; nothing to backport"),
-        "conflict": ("bad", "Conflict; a person has to resolve it"),
-        "failed": ("bad", "Could not finish" if target.error else "Failed; do not merge"),
+        "conflict": ("error", "Conflict; a person has to resolve it"),
+        "failed": ("error", "Could not finish" if target.error else "Failed; do not merge"),
     }
     return headlines[target.status]
 
 
-def open_points(target: Target) -> list[str]:
-    """Why the status is what it is, and what stopped the run, each said once."""
-    points = [*target.reasons, *target.concerns, *filter(None, [target.error])]
-    return list(dict.fromkeys(points))
+def status_reasons(target: Target) -> list[str]:
+    """Return the reasons for the status and the error that stopped the run, each once."""
+    return unique([*target.reasons, *target.concerns, *filter(None, [target.error])])
 
 
 def op_result(row: OpResult) -> tuple[Tone, str]:
     if row.result == "passed":
         return "good", "passed"
     if row.result == "failed":
-        return ("open", "differs, as before the pick") if row.drift else ("bad", "failed")
-    return "open" if row.required else "neutral", _OP_RESULTS[row.result]
+        return ("warning", "differs, as before the pick") if row.drift else ("error", "failed")
+    return "warning" if row.required else "neutral", _OP_NOT_COMPARED[row.result]
 
 
-def commands(target: Target) -> list[tuple[str, str]]:
-    """Each command once, after what it is for."""
+def op_cell(row: OpResult) -> tuple[Tone, str]:
+    """Like `op_result`, for a table, which also marks a required result that is missing."""
+    tone, words = op_result(row)
+    is_missing = row.required and row.result in _OP_NOT_COMPARED
+    return tone, f"{words} (required)" if is_missing else words
+
+
+def suggested_commands(target: Target) -> list[tuple[str, str]]:
+    """Return pairs of a purpose and a command, with each command once."""
     found = {}
     for row in target.ops:
         if row.command and row.result == "failed":
@@ -110,14 +125,11 @@ def commands(target: Target) -> list[tuple[str, str]]:
 
 
 def build_result(build: Build) -> tuple[Tone, str, str]:
-    """How it went, what was built, and the result."""
-    tones: dict[str, Tone] = {"built": "good", "failed": "bad", "no-extension": "open"}
-    took = f" in {build.seconds:.0f} s" if build.result == "built" and build.seconds >= 1 else ""
-    return (
-        tones.get(build.result, "neutral"),
-        _SIDES[build.side],
-        _BUILD_RESULTS[build.result] + took,
-    )
+    """Return the tone, what was built, and the result."""
+    tone, words = _BUILD_RESULTS[build.result]
+    if build.result == "built" and build.seconds >= 1:
+        words += f" in {build.seconds:.0f} s"
+    return tone, _SIDES[build.side], words
 
 
 def devices(rows: Iterable[OpResult]) -> list[str]:
@@ -125,31 +137,35 @@ def devices(rows: Iterable[OpResult]) -> list[str]:
 
 
 def hunk_counts(target: Target) -> str:
-    words = {
-        "landed": "landed unchanged",
-        "adapted": "adapted",
-        "present": "already there",
-        "dropped": "dropped",
-        "conflict": "in conflict",
-        "lost": "lost",
-    }
-    fates: Counter[str] = Counter(hunk.fate for hunk in target.hunks)
-    return ", ".join(f"{fates[fate]} {word}" for fate, word in words.items() if fates[fate])
+    return _counts((hunk.fate for hunk in target.hunks), _HUNK_FATES)
+
+
+def test_counts(target: Target) -> str:
+    return _counts((test.outcome for test in target.tests), TEST_OUTCOMES)
+
+
+def _counts(values: Iterable[str], words: Mapping[str, str]) -> str:
+    counts = Counter(values)
+    return ", ".join(f"{counts[value]} {word}" for value, word in words.items() if counts[value])
 
 
 def notable_hunks(target: Target) -> list[Hunk]:
-    """Those that did not land as they were, the ones that need a person first."""
+    """Return the hunks that need review, and then the others that did not apply unchanged."""
     hunks = [hunk for hunk in target.hunks if hunk.fate != "landed" or hunk.review]
     return sorted(hunks, key=lambda hunk: (not needs_review(hunk), hunk.fate == "present"))
 
 
 def needs_review(hunk: Hunk) -> bool:
-    return hunk.review or hunk.fate in ("lost", "conflict")
+    return hunk.review or hunk_severity(hunk) == "error"
 
 
-def test_counts(target: Target) -> str:
-    outcomes = Counter(test.outcome for test in target.tests)
-    return ", ".join(f"{outcomes[o]} {words}" for o, words in TEST_OUTCOMES.items() if outcomes[o])
+def hunk_severity(hunk: Hunk) -> Tone:
+    return "error" if hunk.fate in ("lost", "conflict") else "warning"
+
+
+def tests_with(target: Target, outcomes: Iterable[str]) -> list[TestResult]:
+    """Return the tests that have one of these outcomes, in the order of the outcomes."""
+    return [test for outcome in outcomes for test in target.tests if test.outcome == outcome]
 
 
 def coverage(target: Target) -> str:
@@ -173,14 +189,15 @@ def line_ranges(lines: Iterable[int]) -> str:
 
 
 def pick_command(target: Target, *options: str) -> str:
-    """The command that makes this backport again, in any clone."""
+    """Return the command that makes this backport again, in any clone."""
     words = ["backport", "pick"]
     if target.source_pr and not any(c.picked for c in (*target.prerequisites, *target.fixes)):
         words += ["--pr", str(target.source_pr)]
     else:
         words += [commit.source[:12] for commit in target.commits]
-    if mainline := next((commit.mainline for commit in target.commits if commit.mainline), None):
-        words += [f"--mainline={mainline}"] if mainline > 1 else []
+    mainline = next((commit.mainline for commit in target.commits if commit.mainline), 1)
+    if mainline > 1:
+        words.append(f"--mainline={mainline}")
     words.append(f"--branch={target.branch}")
     if target.source_branch:
         words.append(f"--from={target.source_branch}")

@@ -75,6 +75,7 @@ class Job:
     failed: bool = False
     log: str = ""
     outputs: dict = field(default_factory=dict)
+    steps: dict = field(default_factory=dict)
 
     @property
     def workspace(self):
@@ -106,9 +107,9 @@ class Run:
         token = self.github.token(ROBOT, definition["permissions"])
         context = context | {"github": context["github"] | {"token": token}}
         job = Job(self.folder / label, context | {"runner": {"environment": "self-hosted"}})
-        steps = self._steps(job, definition["steps"], job.context, {})
+        job.steps = self._steps(job, definition["steps"], job.context, {})
         for name, value in definition.get("outputs", {}).items():
-            job.outputs[name] = expand(value, {"steps": steps})
+            job.outputs[name] = expand(value, {"steps": job.steps})
         return job
 
     def _steps(self, job, steps, context, env):

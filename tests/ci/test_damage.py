@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from backport.ci import outcomes
-from backport.ci.event import Task, read_event, task_of
+from backport.ci.event import Task, read_event, task_for
 from backport.ci.steps import JobPlan
 from backport.errors import BackportError, UsageError
 from backport.forge import open_forge
@@ -27,7 +27,7 @@ def read(project, github, tmp_path, monkeypatch):
 
     def read(content):
         (tmp_path / "event.json").write_bytes(content)
-        return task_of(read_event(), forge, config)
+        return task_for(read_event(), forge, config)
 
     return read
 
@@ -79,9 +79,9 @@ def test_a_damaged_plan_is_refused_or_is_a_plan(content):
 FAILED = [target(branch=name, error="It broke.") for name in ("1.x", "2.x")]
 
 
-@given(damaged_bytes(outcomes.updated("", FAILED, None).encode()))
+@given(damaged_bytes(outcomes.update_comment("", FAILED, None).encode()))
 def test_a_damaged_comment_takes_a_new_outcome_and_gains_no_other(content):
-    page = outcomes.updated(content.decode(errors="replace"), [target()], None)
+    page = outcomes.update_comment(content.decode(errors="replace"), [target()], None)
     parts = outcomes.sections(page)
     assert [name for name, text in parts.items() if "Ready to merge" in text] == ["2.x"]
     assert "It broke" not in parts["2.x"]

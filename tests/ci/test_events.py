@@ -1,6 +1,7 @@
 """What `backport ci` does for each event. The steps run in this process, from shallow clones."""
 
 import itertools
+import json
 import os
 import re
 import shutil
@@ -146,6 +147,22 @@ def test_a_missing_job_leaves_a_draft(github, ci, fix):
     assert "Nothing was run on cpu" in github.pulls[2].body
 
 
+@pytest.mark.parametrize(
+    ("job_is_lost", "status", "mergeable", "codes"),
+    [(False, "ready", "true", []), (True, "needs-review", "false", ["device-not-run"])],
+)
+def test_the_outputs_say_whether_to_merge_and_why_not(
+    github, ci, fix, job_is_lost, status, mergeable, codes
+):
+    def lose_the_job():
+        if job_is_lost:
+            shutil.rmtree(ci.reports / "verified-cpu")
+
+    outputs = ci(about(github, merged(github, fix, "backport 2.x"), "closed"), lose_the_job).outputs
+    assert (outputs["status"], outputs["mergeable"]) == (status, mergeable)
+    assert json.loads(outputs["codes"]) == codes
+
+
 def by_hand(project, sha, files):
     project.git("branch", "-f", "hand", "2.x")
     return project.commit(f"Port\n\n(cherry picked from commit {sha})", files, on="hand")
@@ -220,7 +237,7 @@ def test_an_annotation_is_one_line_whatever_it_quotes():
 def test_the_comment_fits_with_many_failed_targets():
     findings = [Finding("k", "error", f"{n}.py", 1, "long" * 250) for n in range(10)]
     targets = [target(branch=f"-->{n}.x", findings=findings) for n in range(10)]
-    page = outcomes.updated("", targets, None)
+    page = outcomes.update_comment("", targets, None)
     assert len(page) < 65_536 and page.count("**Backport to") == 10 and "was cut" in page
     assert outcomes.sections(page).keys() == {made.branch for made in targets}
 

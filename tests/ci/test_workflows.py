@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from backport.ci.origin import Origin, learnt
+from backport.ci.origin import Origin, from_pip_record
 from backport.config import load_config
 from tests.ci.actions_runner import Run
 from tests.ci.events import about, comment, merged
@@ -88,9 +88,8 @@ def test_init_writes_no_credentials_and_hides_no_config(project):
     ],
 )
 def test_init_learns_where_pip_got_us(url, commit, origin):
-    assert (
-        learnt(json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": commit}})) == origin
-    )
+    record = json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": commit}})
+    assert from_pip_record(record) == origin
 
 
 @pytest.mark.slow
@@ -110,6 +109,8 @@ def test_a_label_becomes_a_pull_request_across_machines(project, github, tmp_pat
     [pull], [said] = github.open_pulls(), github.comments
     assert pull.draft and "Nothing was run on npu" in pull.body and "/pull/2" in said.body
     assert "x * 3" in project.git("show", f"{pull.head}:kernels/ops/scale.py", cwd=project.remote)
+    outputs = run.jobs["publish"].steps["publish"]["outputs"]
+    assert (outputs["mergeable"], outputs["codes"]) == ("false", '["device-not-run"]')
     junit = ElementTree.parse(run.artifacts / "report/junit.xml")
     marks = {case.get("name"): [child.tag for child in case] for case in junit.iter("testcase")}
     assert (marks["scale on cpu"], marks["scale on npu"]) == ([], ["skipped"])

@@ -1,3 +1,3 @@
-from tests.forge.fixtures import fix, github, proven, waits
+from tests.forge.fixtures import fix, github, tested, waits
 
-__all__ = ["fix", "github", "proven", "waits"]
+__all__ = ["fix", "github", "tested", "waits"]

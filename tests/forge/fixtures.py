@@ -88,7 +88,7 @@ def fix(project):
 
 
 @pytest.fixture
-def proven(project, fix, tmp_path):
+def tested(project, fix, tmp_path):
     """The folders of a backport of `fix` that passed on cpu."""
     source = picked(project, tmp_path / "picked", fix)
     return source, verified(project, source, tmp_path / "cpu", "cpu")

@@ -15,10 +15,10 @@ from tests.forge.github_state import ROBOT
 
 
 @pytest.fixture
-def job(project, github, proven, fix):
+def job(project, github, tested, fix):
     """The forge's part of a publish job, for a branch that is pushed."""
     configure(project, github, 'labels = ["ops"]\nauto-merge = "merge"')
-    [target] = publish(project, *proven).targets
+    [target] = publish(project, *tested).targets
     results = replace(to_results(target), source_pr=1)
     with Workspace.open(project.root) as workspace:
         config = workspace.config.pr
@@ -72,7 +72,7 @@ def test_a_short_rate_limit_is_waited_out_and_a_long_one_is_not(github, job, wai
     job()
     assert len(waits) == 1 and 1 <= waits[0] <= 6
     github.fault = lambda n, call: "403 limit for an hour"
-    with pytest.raises(ForgeError, match="s of rest"):
+    with pytest.raises(ForgeError, match=r"asks to wait \d+ s"):
         job()
     assert len(waits) == 1
 

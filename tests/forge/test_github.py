@@ -36,13 +36,13 @@ def test_an_unbuilt_pick_opens_a_draft_and_a_rerun_reuses_it(project, github, fi
     assert github.statuses[-1] == (runs[0].target["head"], "pending")
 
 
-def test_templates_milestone_and_auto_merge(project, github, proven):
+def test_templates_milestone_and_auto_merge(project, github, tested):
     keys = (
         'branch = "bp/{id}-to-{target}"\ntitle = "{subject} ({target})"\nmilestone = "{target}"\n'
         'auto-merge = "rebase"\nreviewers = ["acme/ops"]'
     )
     configure(project, github, keys)
-    [target] = publish(project, *proven).targets
+    [target] = publish(project, *tested).targets
     [pull] = github.pulls.values()
     assert pull.head == f"bp/{target.commits[0].source[:9]}-to-2.x"
     assert (pull.title, pull.milestone) == ("Fix the threshold (2.x)", "2.x")
@@ -50,22 +50,22 @@ def test_templates_milestone_and_auto_merge(project, github, proven):
     assert github.statuses == [(target.head, "success")]
 
 
-def test_auto_merge_is_only_for_ready_and_is_withdrawn(project, github, proven, tmp_path):
+def test_auto_merge_is_only_for_ready_and_is_withdrawn(project, github, tested, tmp_path):
     configure(project, github, 'auto-merge = "merge"')
-    publish(project, proven[0])
+    publish(project, tested[0])
     [pull] = github.pulls.values()
     assert (pull.draft, pull.auto_merge) == (True, None)
-    publish(project, *proven)
+    publish(project, *tested)
     assert (pull.draft, pull.auto_merge) == (False, "merge")
-    report = publish(project, verified(project, proven[0], tmp_path / "n", "npu", npu="failed"))
+    report = publish(project, verified(project, tested[0], tmp_path / "n", "npu", npu="failed"))
     assert (report.exit_code, pull.draft, pull.auto_merge) == (1, True, None)
     assert "Failed; do not merge" in pull.body
     assert github.statuses[-1][1] == "failure"
 
 
-def test_a_ready_pull_request_is_held_before_unproven_commits_arrive(project, github, proven, fix):
+def test_a_ready_pull_request_is_held_before_untested_commits_arrive(project, github, tested, fix):
     configure(project, github, 'auto-merge = "merge"')
-    [old] = publish(project, *proven).targets
+    [old] = publish(project, *tested).targets
     [pull] = github.pulls.values()
     project.commit("Move on", {"other.txt": "1\n"}, on="2.x")
     seen = []
@@ -76,10 +76,10 @@ def test_a_ready_pull_request_is_held_before_unproven_commits_arrive(project, gi
     assert pull.draft
 
 
-def test_a_failed_extra_costs_neither_the_pull_request_nor_the_others(project, github, proven):
+def test_a_failed_extra_costs_neither_the_pull_request_nor_the_others(project, github, tested):
     keys = 'reviewers = ["nobody", "colleague"]\nassignees = ["ghost"]\nmilestone = "9"'
     configure(project, github, keys)
-    [target] = publish(project, *proven).targets
+    [target] = publish(project, *tested).targets
     assert (target.exit_code, github.pulls[1].reviewers) == (0, ["colleague"])
     assert [note.partition(":")[0] for note in target.notes if "Could not" in note] == [
         "Could not ask nobody for a review",
@@ -88,35 +88,35 @@ def test_a_failed_extra_costs_neither_the_pull_request_nor_the_others(project, g
     ]
 
 
-def test_a_rerun_keeps_what_people_did(project, github, proven):
+def test_a_rerun_keeps_what_people_did(project, github, tested):
     configure(project, github, 'reviewers = ["colleague"]')
-    publish(project, proven[0])
+    publish(project, tested[0])
     pull = github.pulls[1]
     pull.title, pull.body = "Mine", f"Above.\r\n{pull.body}\r\nBelow."
     pull.draft, pull.reviewers, pull.reviewed_by = False, [], ["colleague"]
-    publish(project, proven[0])
+    publish(project, tested[0])
     assert (pull.title, pull.draft, pull.reviewers) == ("Mine", False, [])
-    publish(project, *proven)
+    publish(project, *tested)
     assert pull.body.startswith("Above.") and pull.body.endswith("Below.")
     assert "Ready to merge" in pull.body and "not built" not in pull.body
 
 
-def test_a_plan_without_drafts_marks_the_title(project, github, proven):
+def test_a_plan_without_drafts_marks_the_title(project, github, tested):
     github.has_drafts = False
-    publish(project, proven[0])
+    publish(project, tested[0])
     assert github.pulls[1].title == "WIP: [2.x] Fix the threshold"
-    publish(project, *proven)
+    publish(project, *tested)
     assert github.pulls[1].title == "[2.x] Fix the threshold"
 
 
-def test_the_branch_can_go_to_a_fork(project, github, proven, home):
+def test_the_branch_can_go_to_a_fork(project, github, tested, home):
     shutil.copytree(project.remote, github.folder / "me/kernels.git")
     (home / ".netrc").write_text(
         f"machine 127.0.0.1 login me password {github.token('maintainer')}"
     )
     project.git("remote", "add", "mine", f"{github.url}/me/kernels.git")
     configure(project, github, 'push-remote = "mine"')
-    targets = [publish(project, *proven).targets[0] for _ in range(2)]
+    targets = [publish(project, *tested).targets[0] for _ in range(2)]
     [pull] = github.pulls.values()
     assert pull.repository == "me/kernels"
     assert (github.tip(pull.head, "me/kernels"), github.tip(pull.head)) == (targets[1].head, "")
@@ -203,9 +203,9 @@ def test_a_token_reaches_no_report_or_pull_request(project, github, tmp_path):
     assert not [text for text in shown if token in text]
 
 
-def test_the_setting_that_forbids_pull_requests_is_named(project, github, proven):
+def test_the_setting_that_forbids_pull_requests_is_named(project, github, tested):
     github.may_open_pulls = False
-    [target] = publish(project, *proven).targets
+    [target] = publish(project, *tested).targets
     assert (target.status, target.exit_code) == ("ready", 4)
     assert "Allow GitHub Actions to create" in target.error
 

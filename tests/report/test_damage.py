@@ -35,7 +35,7 @@ def as_json(made):
     return to_json(Report(targets=[made]))
 
 
-def gathered(content):
+def as_published(content):
     """What `publish` makes of a report. Empty if refused."""
     try:
         received = map(to_results, folder.decode(content, "report.json").targets)
@@ -49,10 +49,10 @@ def gathered(content):
 def test_no_lost_value_turns_a_flaw_into_a_pass(flaw):
     made = target(**ONE_FLAW[flaw], **RAN)
     content = as_json(made)
-    assert [again.status for again in gathered(content)] == [made.status] != ["ready"]
+    assert [again.status for again in as_published(content)] == [made.status] != ["ready"]
     document = json.loads(content)
     for place in places(document):
-        for again in gathered(edited(document, place)):
+        for again in as_published(edited(document, place)):
             assert again.status not in ("ready", "already-present"), place
 
 
@@ -60,13 +60,13 @@ def test_no_lost_value_turns_a_flaw_into_a_pass(flaw):
 @given(st.sampled_from(list(ONE_FLAW)), st.data())
 def test_other_damage_does_not_either(flaw, data):
     content = data.draw(damaged_json(as_json(target(**ONE_FLAW[flaw], **RAN))))
-    assert not {made.status for made in gathered(content)} & {"ready", "already-present"}
+    assert not {made.status for made in as_published(content)} & {"ready", "already-present"}
 
 
 @settings(max_examples=300)
 @given(damaged_json(as_json(saying("x"))))
 def test_whatever_is_accepted_can_be_shown_and_stored(content):
-    for made in gathered(content):
+    for made in as_published(content):
         report = Report(targets=[made])
         assert terminal.as_text(report).encode() and markdown.render(report).encode()
         assert ElementTree.fromstring(junit.render(report)).tag == "testsuites"

@@ -91,7 +91,7 @@ def test_the_first_screen_names_later_fixes_and_that_nothing_was_tested():
     assert "not built or tested" in first_screen and "1 later commit" in first_screen
 
 
-def test_hunks_that_need_eyes_outlast_a_cut():
+def test_hunks_that_need_review_outlast_a_cut():
     hunks = [
         model.Hunk(SOURCE, f"{n}.py", "adapted", "r", "Why.", 1, n == 999) for n in range(1000)
     ]
