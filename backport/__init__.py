@@ -1,1 +1,1 @@
-"""Carry op commits to release branches, and prove that they still compute the same."""
+"""Backport op commits to release branches, and test that they still compute the same."""

@@ -49,26 +49,26 @@ _Request = TypeVar("_Request", PickRequest, VerifyRequest)
 
 
 def pick(clone: Folder, request: PickRequest, *, progress: Progress = SILENT) -> Report:
-    """`backport pick`. A conflict or a failed verdict is in the report, and raises nothing."""
-    request = _checked(request)
+    """Run `backport pick`. A conflict or a failed verdict is in the report, and raises nothing."""
+    request = _validated(request)
     with _open(clone, progress, read_only=request.dry_run) as workspace:
         return picking.pick(workspace, request)
 
 
 def resume(clone: Folder, branch: str | None = None, *, progress: Progress = SILENT) -> Report:
-    """`backport pick --continue`. `branch` chooses among several paused picks."""
+    """Run `backport pick --continue`. `branch` chooses among several paused picks."""
     with _open(clone, progress, read_only=False) as workspace:
         return resuming.resume(workspace, [branch] if branch else [])
 
 
 def abort(clone: Folder, branch: str | None = None) -> Path | None:
-    """`backport pick --abort`. Gives the worktree that was dropped, if a pick was paused."""
+    """Run `backport pick --abort`. Return the worktree that was removed, if a pick was paused."""
     with _open(clone, SILENT, read_only=False) as workspace:
         return resuming.abort(workspace, [branch] if branch else [])
 
 
 def status(clone: Folder) -> list[PauseSummary]:
-    """`backport status`."""
+    """List the paused picks, as `backport status` does."""
     with _open(clone, SILENT, read_only=True) as workspace:
         return resuming.status(workspace)
 
@@ -82,8 +82,8 @@ def missing(
     devices: Sequence[str] = (),
     progress: Progress = SILENT,
 ) -> Survey:
-    """`backport missing`, with every commit as in its JSON."""
-    ops, devices = _names(ops, "ops"), _names(devices, "devices")
+    """Run `backport missing`. The result has every commit, as its JSON does."""
+    _refuse_strings(ops=ops, devices=devices)
     with _open(clone, progress, read_only=True) as workspace:
         target = workspace.target(branch)
         return surveying.missing(workspace, workspace.source(source), target, ops, devices)
@@ -97,15 +97,15 @@ def audit(
     source: str | None = None,
     progress: Progress = SILENT,
 ) -> Report:
-    """`backport audit`."""
-    sources = _names(sources, "sources")
+    """Run `backport audit`."""
+    _refuse_strings(sources=sources)
     with _open(clone, progress, read_only=True) as workspace:
         return to_report([auditing.audit(workspace, range, sources, source)])
 
 
 def verify(clone: Folder, request: VerifyRequest, *, progress: Progress = SILENT) -> Report:
-    """`backport verify`."""
-    request = _checked(request)
+    """Run `backport verify`."""
+    request = _validated(request)
     with _open(clone, progress, read_only=False) as workspace:
         return verifying.verify(workspace, request)
 
@@ -116,8 +116,8 @@ def _open(clone: Folder, progress: Progress, read_only: bool) -> AbstractContext
     return Workspace.open(Path(clone).resolve(), progress, read_only)
 
 
-def _checked(request: _Request) -> _Request:
-    """A request is not checked when it is made, and `push="no"` would push."""
+def _validated(request: _Request) -> _Request:
+    """Make the paths absolute and check the types, since `push="no"` would push."""
     fields = {
         name: os.fspath(value) if isinstance(value, os.PathLike) else value
         for name, value in msgspec.structs.asdict(request).items()
@@ -133,7 +133,7 @@ def _checked(request: _Request) -> _Request:
     )
 
 
-def _names(names: Sequence[str], argument: str) -> Sequence[str]:
-    if isinstance(names, str):
-        raise UsageError(f"`{argument}` takes a list, not one string.", f"Write [{names!r}].")
-    return names
+def _refuse_strings(**arguments: Sequence[str]) -> None:
+    for name, value in arguments.items():
+        if isinstance(value, str):
+            raise UsageError(f"`{name}` takes a list, not one string.", f"Write [{value!r}].")

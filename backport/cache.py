@@ -1,4 +1,4 @@
-"""The cache of builds, recordings and evidence. Any entry may vanish or be damaged."""
+"""The cache of builds, recordings and evidence. Any entry may be deleted or damaged."""
 
 import os
 from collections.abc import Iterator
@@ -38,9 +38,9 @@ def _lock_of(folder: Path) -> Path:
 
 @contextmanager
 def entry(kind: CacheKind, name: str, what: str, progress: Progress) -> Iterator[Path]:
-    """A folder that is ours until the block ends.
+    """Lock an entry until the block ends, and yield its folder.
 
-    To rule out deadlock, nest them only as evidence, then recording, then one build.
+    To avoid a deadlock, nest them only as evidence, then recording, then one build.
     """
     folder = root() / kind / name
     with locked(_lock_of(folder), what, progress):
@@ -55,7 +55,7 @@ def empty(folder: Path) -> None:
 
 
 def trim(limit: float) -> int:
-    """Remove the least recently used entries that no run holds. Gives the bytes freed."""
+    """Remove the least recently used entries that no run has locked. Return the bytes freed."""
     from filelock import FileLock, Timeout
 
     found = []
@@ -68,7 +68,7 @@ def trim(limit: float) -> int:
         if limit and total <= limit:
             break
         with suppress(Timeout, FileNotFoundError), FileLock(_lock_of(folder), timeout=0):
-            # The JSON files vouch for the rest, so they go first.
+            # The JSON files say that the rest is complete, so they are removed first.
             for stamp in folder.glob("*.json"):
                 stamp.unlink()
             for link in folder.glob("*/.git"):

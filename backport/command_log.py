@@ -10,7 +10,7 @@ COMMANDS = logging.getLogger("backport.commands")
 
 
 def log_command(command: Sequence[str]) -> None:
-    """On one line, so that no argument can pass for a line of its own."""
+    """Log a command on one line, so that no argument can look like a log line."""
     if COMMANDS.isEnabledFor(logging.DEBUG):
         line = redact(shlex.join(command))
         COMMANDS.debug("%s", "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))

@@ -39,8 +39,8 @@ class UnresolvedError(BackportError):
     exit_code = 3
 
 
-def explained(error: BackportError | OSError) -> BackportError:
-    """An error of the system, with a next step."""
+def as_backport_error(error: BackportError | OSError) -> BackportError:
+    """Give an `OSError` a cause and a next step."""
     if isinstance(error, BackportError):
         return error
     cause = ": ".join(map(str, filter(None, (error.filename, error.strerror)))) or str(error)

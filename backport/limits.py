@@ -1,4 +1,4 @@
-"""The sizes past which a pick degrades or is refused. docs/commands.md states them."""
+"""The sizes above which a pick does less or is refused. docs/commands.md states them."""
 
 from backport.errors import UsageError
 
@@ -15,7 +15,7 @@ def refuse_large_file(path: str, size: int) -> None:
     if size > LARGEST_FILE:
         raise UsageError(
             f"{path} is over the limit of {LARGEST_FILE // MIB} MiB for one file.",
-            "Carry that commit with `git cherry-pick -x`.",
+            "Backport that commit with `git cherry-pick -x`.",
         )
 
 

@@ -1,4 +1,4 @@
-"""Locks and atomic writes, so that runs may race or be killed."""
+"""Locks and atomic writes, so that runs may run at the same time or be killed."""
 
 import hashlib
 import os
@@ -12,7 +12,7 @@ from backport.progress import Progress
 
 @contextmanager
 def locked(path: Path, what: str, progress: Progress) -> Iterator[None]:
-    """Hold a lock that the system releases if we die. Says so when it has to wait."""
+    """Hold a lock that the system releases if we are killed. Tell the user of any wait."""
     from filelock import FileLock, Timeout
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -36,11 +36,11 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def digest(*parts: object) -> str:
-    """A short key for values whose `repr` is stable."""
+    """Return a short key for values whose `repr` is stable."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:20]
 
 
 def file_name(text: str, *more: object) -> str:
-    """A readable file name that differs whenever any argument does."""
+    """Return a readable file name that differs whenever any argument does."""
     readable = re.sub(r"[^A-Za-z0-9_.]+", "-", text).strip("-.")[:60]
     return f"{readable}-{digest(text, *more)[:8]}"

@@ -28,14 +28,14 @@ class PickedCommit(Struct, frozen=True):
     outcome: Outcome
     subject: str = ""
     commit: CommitId | None = None
-    """The commit of the backport that carries it."""
+    """The commit of the backport that contains its change."""
     note: str = ""
     mainline: int | None = None
     """For a merge, which parent its change is measured from."""
 
 
 class Hunk(Struct, frozen=True):
-    """The fate of one hunk of a source commit."""
+    """What happened to one hunk of a source commit."""
 
     source: CommitId
     path: str
@@ -101,14 +101,14 @@ class ConflictedFile(Struct, frozen=True):
     target_commits: list[str] = []
     """The commits on the target that caused it, each as `<short id> <subject>`."""
     source_commits: list[str] = []
-    """Likewise for the source's unpicked commits."""
+    """The same, for the source's commits that were not picked."""
 
 
 class Conflict(Struct, frozen=True):
     source: CommitId
     files: list[ConflictedFile]
     rules_that_would_help: list[str] = []
-    """The rules that `--resolve all` would bring to bear."""
+    """The rules that `--resolve all` would apply."""
     worktree: str | None = None
     """Where the pick is paused. None in a dry run."""
     options: list[str] = []
@@ -159,7 +159,7 @@ class FileCoverage(Struct, frozen=True):
 
 
 class Evidence(Struct, frozen=True):
-    """One run of build and parity: which tree it speaks for, and where it ran."""
+    """One run of build and parity: which tree it tested, and where it ran."""
 
     tree: TreeId
     devices: list[str]

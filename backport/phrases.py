@@ -12,7 +12,7 @@ def count(number: int, noun: str) -> str:
 
 
 def some(names: Iterable[str], most: int = 3) -> str:
-    """The first few of `names`, each once, and how many more there are."""
+    """List the first few of `names`, each once, and how many more there are."""
     unique = list(dict.fromkeys(names))
     return ", ".join(unique[:most]) + (f" and {len(unique) - most} more" if unique[most:] else "")
 

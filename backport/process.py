@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.1
 
 
 class Limit(Struct, frozen=True):
-    """A limit that a child went past. Without `seconds`, that of its output."""
+    """A limit that a child exceeded: of time, or of output if `seconds` is None."""
 
     seconds: float | None = None
 
@@ -33,7 +33,7 @@ class Limit(Struct, frozen=True):
 
 
 Watch = Callable[[bytes], Limit | None]
-"""Called often, with any new output. Returns the limit that was passed, to stop the child."""
+"""Called often, with any new output. Returns the limit that was exceeded, to stop the child."""
 
 
 class Ended(Struct, frozen=True):
@@ -46,7 +46,7 @@ class Ended(Struct, frozen=True):
 
     @property
     def depends_on_machine(self) -> bool:
-        """Whether it ran out of time, or was killed as for lack of memory."""
+        """Whether it ran out of time, or got SIGKILL, as when memory runs out."""
         return self.limit.seconds is not None if self.limit else self.code == -signal.SIGKILL
 
     def __str__(self) -> str:
@@ -66,11 +66,11 @@ def run(
     timeout: float | None = None,
     watch: Watch = lambda output: None,
 ) -> Ended:
-    """Append the command's output to `log`. Its descendants end when it does, or when we do."""
+    """Run a command and append its output to `log`. Its descendants end when it or we do."""
     log.parent.mkdir(parents=True, exist_ok=True)
     log_command(command)
     mark = uuid.uuid4().hex
-    # Its input closes when we finish or are killed, and it then stops what carries the mark.
+    # Its input closes when we finish or are killed. It then kills every process with the mark.
     reaper = subprocess.Popen(
         [sys.executable, "-I", "-c", _REAPER, mark, *sys.path],
         stdin=subprocess.PIPE,
@@ -90,14 +90,14 @@ def run(
             start_new_session=True,
         ) as child:
             try:
-                limit = _follow(child, file.write, timeout, watch)
+                limit = _copy_output(child, file.write, timeout, watch)
             finally:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(child.pid, signal.SIGKILL)
     return Ended(child.returncode, limit)
 
 
-def _follow(
+def _copy_output(
     child: "subprocess.Popen[bytes]",
     write: Callable[[bytes], object],
     timeout: float | None,

@@ -15,7 +15,7 @@ class Progress:
         yield lambda detail: None
 
     def note(self, text: str) -> None:
-        """Say something once."""
+        """Show one message."""
 
 
 SILENT = Progress()

@@ -47,7 +47,7 @@ GapCode = Literal[
 
 
 class Gap(Struct, frozen=True):
-    """Something that has no evidence. It needs review until a run fills it."""
+    """Something that has no evidence. It needs review until a run gives that evidence."""
 
     code: GapCode
     text: str
@@ -82,7 +82,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
 
     branch: str
     base: CommitId | None = None
-    """The commit of `branch` that the backport sits on."""
+    """The commit of `branch` that the backport is based on."""
     head: CommitId | None = None
     tree: TreeId | None = None
     head_branch: str | None = None
@@ -98,7 +98,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
     fixes: list[RelatedCommit] = []
     gaps: list[Gap] = []
     notes: list[str] = []
-    """Worth saying, but with no effect on the verdict."""
+    """Remarks that have no effect on the verdict."""
 
     @property
     def has_commits(self) -> bool:
@@ -111,7 +111,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
 
 
 class Error(Struct, frozen=True):
-    """A fault of git, the forge or the machine, with its next step."""
+    """A failure of git, the forge or the machine, with its next step."""
 
     text: str
     exit_code: int

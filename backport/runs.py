@@ -18,7 +18,7 @@ _Item = TypeVar("_Item")
 
 
 def merge_runs(results: Results) -> Run:
-    """Merge all runs into one. Its gaps are those of the backport and the runs that are open."""
+    """Merge all runs into one. It has the gaps of the backport and runs that are still open."""
     runs = sorted(results.runs, key=lambda run: (run.devices, repr(run)))
     floors = [run.coverage_floor for run in runs if run.coverage_floor is not None]
     gaps = [gap for gap in results.gaps if not _has_run_on(gap, runs)]
@@ -78,7 +78,7 @@ def _is_filled(gap: Gap, owner: Run, runs: Sequence[Run]) -> bool:
     if gap.code in ("code-not-run", "file-not-read"):
         return bool(others)
     if gap.code in ("parity-not-run", "changed-test-fails"):
-        # The source does no better on that machine, which may only lack an accelerator.
+        # The source fails on that machine too, perhaps only because it has no accelerator.
         missing.discard("cpu")
     return bool(others and owner.devices and not missing)
 

@@ -13,7 +13,7 @@ _TOKEN_NAME = re.compile(
     r"|SYSTEM_ACCESSTOKEN",
     re.IGNORECASE,
 )
-# GitHub's and GitLab's tokens can be told by their start, whatever the variable is called.
+# GitHub's and GitLab's tokens can be recognised by their prefix, whatever the variable is called.
 _TOKEN_VALUE = re.compile(r"(gh[pousr]_|github_pat_|gl(pat|cbt|dt|ptt|rt)-)[\w.-]{20,}")
 _INLINE_GIT_CONFIG = re.compile(r"GIT_CONFIG_(PARAMETERS|COUNT|KEY_\d+|VALUE_\d+)")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")

@@ -50,7 +50,7 @@ class Verdict(Struct, frozen=True):
 
 
 def decide(results: Results) -> Verdict:
-    """Give the verdict for the stages that ran."""
+    """Return the verdict for the stages that ran."""
     if results.error and results.error.before_verdict:
         return Verdict("failed", [Reason("error", results.error.text)])
     if conflict := results.conflict:
@@ -62,7 +62,7 @@ def decide(results: Results) -> Verdict:
     if not results.has_commits and all(c.outcome == "already-present" for c in results.commits):
         text = f"{results.branch} already contains these changes."
         return Verdict("already-present", [Reason("already-present", text)])
-    if reasons := [*_doubts_about_commits(results), *_missing_evidence(results, merged)]:
+    if reasons := [*_commits_to_review(results), *_missing_evidence(results, merged)]:
         return Verdict("needs-review", reasons, results.has_commits)
     mergeable = results.has_commits and _has_evidence(results) and not results.error
     return Verdict("ready", [], results.has_commits, mergeable)
@@ -71,12 +71,12 @@ def decide(results: Results) -> Verdict:
 def _has_evidence(results: Results) -> bool:
     """Whether one run did all that this kind of change needs."""
 
-    def suffices(run: Run) -> bool:
+    def is_enough(run: Run) -> bool:
         built = any(build.side == "backport" and build.result != "failed" for build in run.builds)
         compared = any(row.result == "passed" for row in run.ops)
         return {"nothing": True, "build": built, "parity": built and compared}[results.needs]
 
-    return any(run.tested and suffices(run) for run in results.runs)
+    return any(run.tested and is_enough(run) for run in results.runs)
 
 
 def _failures(results: Results, merged: Run) -> Iterator[Reason]:
@@ -98,7 +98,7 @@ def _failures(results: Results, merged: Run) -> Iterator[Reason]:
         yield Reason("coverage-below-floor", text)
 
 
-def _doubts_about_commits(results: Results) -> Iterator[Reason]:
+def _commits_to_review(results: Results) -> Iterator[Reason]:
     if not results.commits:
         text = "No source commit was found, so lost hunks cannot be found either."
         yield Reason("no-source-commit", f"{text} Name the source commits after the range.")

@@ -8,9 +8,12 @@ ROOT = Path(__file__).parent.parent
 
 def test_the_demo_finds_the_kernels_of_a_checkout(home, tmp_path):
     """tests/install runs the whole demo, from a wheel, where the kernels lie elsewhere."""
-    clone, acts = write_history(tmp_path / "demo")
+    clone, picks = write_history(tmp_path / "demo")
     copied = {path.stem for path in clone.glob("backport_ops/kernels/cpu/*.cpp")}
-    assert (copied, [act.expected for act in acts]) == ({"focal_loss", "nms"}, ["ready", "failed"])
+    assert (copied, [each.expected for each in picks]) == (
+        {"focal_loss", "nms"},
+        ["ready", "failed"],
+    )
 
 
 def test_every_edit_of_the_fault_benchmark_still_applies():

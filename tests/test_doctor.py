@@ -15,7 +15,7 @@ def bare(tmp_path_factory):
 
 
 def doctor(project, python, **env):
-    """The exit code, and for each topic its state and what was said, with any remedy."""
+    """The exit code, and for each topic its state and what was said, with any next step."""
     run = project.backport("doctor", "--python", python, env=env)
     rows = (row.split(None, 2) for row in run.out.replace("\n ", " ").splitlines())
     return run.code, {topic: (state, said) for state, topic, said in rows}
@@ -27,7 +27,7 @@ def program(path, says):
     path.chmod(0o755)
 
 
-def test_each_problem_is_named_with_its_remedy(project, bare, tmp_path):
+def test_each_problem_is_named_with_its_next_step(project, bare, tmp_path):
     project.git("push", "-q", "origin", "master:1.x")
     project.write({".backport.toml": '[parity]\nrequire-devices = ["npu"]\n', "file": ""})
     program(tmp_path / "driver/nvidia-smi", "")
@@ -43,7 +43,7 @@ def test_each_problem_is_named_with_its_remedy(project, bare, tmp_path):
     assert code == 4
     problems = [topic for topic, (state, _) in rows.items() if state == "problem"]
     assert problems == ["cache", "torch", "pytest", "c++"]
-    for topic, remedy in {
+    for topic, next_step in {
         "targets": "Name the target with -b",
         "cache": "Set BACKPORT_CACHE_DIR",
         "torch": "No module named 'torch'",
@@ -53,7 +53,7 @@ def test_each_problem_is_named_with_its_remedy(project, bare, tmp_path):
         "torch_npu": "set BACKPORT_TORCH_NPU",
         "cuda": "a CUDA build of torch",
     }.items():
-        assert rows[topic][0] != "ok" and remedy in rows[topic][1]
+        assert rows[topic][0] != "ok" and next_step in rows[topic][1]
     assert rows["npu"][0] == "optional"
     assert {"git", "remote", "forge", "ccache", "devices"} <= {*rows}
 
@@ -81,9 +81,9 @@ def test_a_remote_that_cannot_be_reached_is_one_problem(project, bare, tmp_path)
 
 
 def test_a_terminal_that_cannot_show_a_subject_still_gets_the_report(project):
-    sha = project.commit("Mend 算子", {"notes.txt": "a\n"})
+    sha = project.commit("Fix 算子", {"notes.txt": "a\n"})
     run = project.backport("pick", sha, "--dry-run", env={"PYTHONIOENCODING": "latin-1"})
-    assert (run.code, "Mend ??" in run.out) == (0, True)
+    assert (run.code, "Fix ??" in run.out) == (0, True)
 
 
 def test_the_hint_to_resolve_more_does_not_push_what_was_not_to_be_pushed(project):

@@ -1,4 +1,4 @@
-"""The command line. Each public module here holds one `command`."""
+"""The command line. Each public module here defines one `command`."""
 
 import atexit
 import gc
@@ -14,15 +14,15 @@ from typing import Any
 
 import click
 
-from backport.cli._options import LOUDNESS
-from backport.errors import BackportError, explained
-from backport.secrets import redact
+from backport.cli._options import VERBOSITY_OPTIONS
+from backport.cli._output import show_error
+from backport.errors import BackportError, as_backport_error
 
 INTERRUPTED = 130
 
 
 class _Commands(click.Group):
-    """Loads a command only when it is needed, and is the one error boundary."""
+    """Loads a command only when it is needed, and handles the errors of all commands."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [found.name for found in pkgutil.iter_modules(__path__) if found.name[0] != "_"]
@@ -31,54 +31,49 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
-        command.params += [option for option in LOUDNESS if option not in command.params]
+        command.params += [option for option in VERBOSITY_OPTIONS if option not in command.params]
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _boundary(ctx):
+        with _errors_shown(ctx):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _boundary(ctx):
+        with _errors_shown(ctx):
             return super().invoke(ctx)
 
 
 @contextmanager
-def _boundary(ctx: click.Context) -> Iterator[None]:
+def _errors_shown(ctx: click.Context) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
         raise
-    except (BackportError, OSError) as error:
-        _fail(ctx, explained(error))
-    except KeyboardInterrupt:  # click would exit with 1, which reads as `failed`.
+    except (BackportError, OSError) as raised:
+        error = as_backport_error(raised)
+        show_error(ctx, error)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:  # click would exit with 1, which means `failed`.
         click.echo("\nInterrupted. It is safe to run the same command again.", err=True)
         sys.exit(INTERRUPTED)
 
 
-def _fail(ctx: click.Context, error: BackportError) -> None:
-    from backport.cli._output import show_error
-
-    show_error(ctx, redact(error.cause), redact(error.next_step))
-    sys.exit(error.exit_code)
-
-
 @click.group(
     cls=_Commands,
-    params=list(LOUDNESS),
+    params=list(VERBOSITY_OPTIONS),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="op-backport")
 @click.pass_context
 def main(ctx: click.Context) -> None:
-    """Carry op commits to release branches, rebuild the kernels and prove parity.
+    """Backport op commits to release branches, rebuild the kernels and test parity.
 
     \b
     Examples:
       backport missing -b 2.x
       backport pick 422816e -b 2.x
     """
-    # A command makes few reference cycles, and looking for them takes a tenth of a short one.
+    # A command makes few reference cycles, and looking for them is a tenth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if os.environ.get("NO_COLOR"):

@@ -9,7 +9,7 @@ from backport.report.wording import one_line
 
 
 def choose_commits(workspace: Workspace, source: Branch, target: Branch) -> list[str]:
-    """The chosen commits, in history order. Ctrl-C raises `KeyboardInterrupt`."""
+    """Ask for commits, and return them in history order. Ctrl-C raises `KeyboardInterrupt`."""
     rows = [row for row in missing(workspace, source, target).commits if row.state != "present"]
     if not rows:
         workspace.progress.note(f"{target.name} has every commit of {source.name}.")
@@ -26,5 +26,7 @@ def choose_commits(workspace: Workspace, source: Branch, target: Branch) -> list
 
 
 def _label(row: SurveyRow) -> str:
-    tags = [*row.ops[:3], *row.devices, *(["partial"] if row.state == "partial" else [])]
+    tags = [*row.ops[:3], *row.devices]
+    if row.state == "partial":
+        tags.append("partial")
     return one_line(f"{row.sha[:9]} {row.subject}" + (f" ({', '.join(tags)})" if tags else ""))

@@ -1,5 +1,3 @@
-"""`backport ci`."""
-
 import json
 import sys
 import uuid
@@ -10,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from backport.cli import _options, _output, _workspace
 from backport.errors import BackportError, UsageError
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ _WORST_FIRST = ("conflict", "failed", "needs-review", "ready", "already-present"
 @click.argument("step", type=click.Choice(["all", "pick", "verify", "publish"]), default="all")
 @click.option(
     "--reports",
-    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    type=_options.FOLDER,
     default="backport-reports",
     show_default=True,
     help="Where the steps keep their report folders.",
@@ -37,7 +36,7 @@ _WORST_FIRST = ("conflict", "failed", "needs-review", "ready", "already-present"
 )
 @click.option("--plan", default="", help="For publish: the `plan` output of the pick step.")
 @click.option("--python", metavar="PATH", help="The interpreter that builds and tests the project.")
-def command(step: str, reports: Path, devices: str, plan: str, python: str | None) -> None:
+def command(step: str, reports: str, devices: str, plan: str, python: str | None) -> None:
     """Do what a CI event asks for: backport a merged pull request, or check an open one.
 
     The workflows that `backport init` writes run each step in a job of its own, so that the
@@ -52,18 +51,16 @@ def command(step: str, reports: Path, devices: str, plan: str, python: str | Non
     from backport.ci import runner
     from backport.ci.event import read_event
     from backport.ci.steps import Steps
-    from backport.cli._output import StderrProgress, show
-    from backport.pipeline.workspace import Workspace
 
     names = devices.replace(",", " ").split()
     try:
         if not all(name.isalnum() for name in names):
             raise UsageError(f"{devices!r} is not a list of devices.", "Write it as 'cpu cuda'.")
         read_event()
-        with _commands_stopped(), Workspace.open(Path.cwd(), StderrProgress()) as workspace:
-            steps = Steps(workspace, runner.connect(workspace), reports)
+        with _commands_stopped(), _workspace.open_here() as workspace:
+            steps = Steps(workspace, runner.connect(workspace), Path(reports))
             report = _run(steps, step, names, plan, python)
-            show(report)
+            _output.show(report)
     except BackportError as error:
         # The message can quote a user's text, so it is printed only in escaped form.
         click.echo(runner.annotation("error", f"{error.cause} {error.next_step}", title="backport"))
@@ -103,7 +100,7 @@ def _run(steps: "Steps", step: str, devices: list[str], plan: str, python: str |
 
 @contextmanager
 def _commands_stopped() -> Iterator[None]:
-    """A runner obeys printed lines such as `::add-mask::`, and ours quote titles and logs."""
+    """Stop the runner from obeying lines such as `::add-mask::`, as we print titles and logs."""
     key = uuid.uuid4().hex
     click.echo(f"::stop-commands::{key}")
     try:
@@ -122,7 +119,7 @@ def _write_results(report: "Report", step: str) -> None:
     urls = [target.pull_request for target in report.targets if target.pull_request]
     status = min((target.status for target in report.targets), key=_WORST_FIRST.index)
     codes = dict.fromkeys(code for target in report.targets for code in target.codes)
-    # A target that already has the changes needs no merge, and holds back no other.
+    # A target that already has the changes needs no merge, and blocks no other.
     to_merge = [target for target in report.targets if target.status != "already-present"]
     mergeable = bool(to_merge) and all(target.mergeable for target in to_merge)
     values = {"pull-requests": urls, "codes": list(codes), "mergeable": mergeable}

@@ -1,11 +1,9 @@
-"""`backport clean`."""
-
 import click
 
 
 @click.command("clean", short_help="Empty the cache of builds and evidence.")
 def command() -> None:
-    """Empty the cache of builds, recordings and evidence. Paused picks and running work stay.
+    """Empty the cache of builds, recordings and evidence. Paused picks and entries in use stay.
 
     \b
     Example:

@@ -1,5 +1,3 @@
-"""`backport completion`."""
-
 import click
 
 

@@ -1,15 +1,14 @@
-"""`backport demo`."""
-
 import shutil
 import sys
 from pathlib import Path
 
 import click
 
+from backport.cli import _output
 from backport.errors import BackportError, UsageError
 
 
-@click.command("demo", short_help="Watch one backport pass and one be stopped.")
+@click.command("demo", short_help="Show one backport that passes and one that fails.")
 @click.option(
     "--keep",
     type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
@@ -23,9 +22,9 @@ def command(keep: Path | None) -> None:
       backport demo --keep /tmp/backport-demo
     """
     from backport import cache
-    from backport.cli._output import StderrProgress, show
     from backport.demo.story import write_history
-    from backport.pipeline.pick import PickRequest, pick
+    from backport.pipeline.pick import pick
+    from backport.pipeline.request import PickRequest
     from backport.pipeline.workspace import Workspace
 
     if keep and keep.exists() and any(keep.iterdir()):
@@ -33,19 +32,19 @@ def command(keep: Path | None) -> None:
     folder = keep or cache.root().parent / "demo"
     if not keep:
         shutil.rmtree(folder, ignore_errors=True)
-    clone, acts = write_history(folder)
+    clone, picks = write_history(folder)
     click.echo(f"Made a repository with master, a diverged 2.x and a bare remote in {folder}")
-    for number, act in enumerate(acts, start=1):
-        click.secho(f"\n{number}. {act.introduction}", bold=True)
-        click.echo(f"$ backport pick {act.commit[:9]}\n")
-        reports = str(folder / "reports" / act.name)
-        request = PickRequest(revisions=(act.commit,), python=sys.executable, report_dir=reports)
-        with Workspace.open(clone, StderrProgress()) as workspace:
+    for number, each in enumerate(picks, start=1):
+        click.secho(f"\n{number}. {each.introduction}", bold=True)
+        click.echo(f"$ backport pick {each.commit[:9]}\n")
+        reports = str(folder / "reports" / each.name)
+        request = PickRequest(revisions=(each.commit,), python=sys.executable, report_dir=reports)
+        with Workspace.open(clone, _output.StderrProgress()) as workspace:
             report = pick(workspace, request)
-        show(report)
+        _output.show(report)
         target = report.targets[0]
-        if target.status != act.expected or target.error or "parity" not in target.stages:
+        if target.status != each.expected or target.error or "parity" not in target.stages:
             raise BackportError(
-                f"The demo expected parity to give `{act.expected}`.", "The report above says why."
+                f"The demo expected parity to give `{each.expected}`.", "The report above says why."
             )
     click.echo(f"\nThe first became a pull request; the second was not pushed. See {folder}")

@@ -1,5 +1,3 @@
-"""`backport doctor`."""
-
 import sys
 from pathlib import Path
 
@@ -28,8 +26,8 @@ def command(python: str | None) -> None:
         for found in examine(workspace, python):
             state = click.style(f"{found.state:8}", fg=_COLOURS[found.state])
             click.echo(f"{state}  {found.topic:9}  {found.finding}")
-            if found.remedy:
-                click.echo(f"{'':21}{found.remedy}")
+            if found.next_step:
+                click.echo(f"{'':21}{found.next_step}")
             if found.state == "problem":
                 code = BackportError.exit_code
     sys.exit(code)

@@ -1,5 +1,3 @@
-"""`backport init`."""
-
 import re
 from pathlib import Path
 
@@ -61,5 +59,5 @@ def command(action: str | None, package: str | None, runners: tuple[str, ...], f
 def _runner(text: str) -> tuple[str, list[str]]:
     found = re.fullmatch(r"([a-z][a-z0-9]*)=([\w.-]+(?:,[\w.-]+)*)", text)
     if not found:
-        raise UsageError(f"{text!r} names no runner.", "Write it as cuda=self-hosted,gpu.")
+        raise UsageError(f"{text!r} is not a valid --runner.", "Write it as cuda=self-hosted,gpu.")
     return found[1], found[2].split(",")

@@ -1,13 +1,10 @@
-"""`backport missing`."""
-
 import shlex
 from collections import Counter, defaultdict
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from backport.cli import _options
+from backport.cli import _options, _output, _workspace
 
 if TYPE_CHECKING:
     from backport.plan.survey import SurveyRow
@@ -20,13 +17,9 @@ _MANY_OPS = "Many ops"
 _NO_OP_ROWS = 20
 
 
-@click.command("missing", short_help="List the source's commits that a release branch lacks.")
-@click.option(
-    "-b",
-    "--branch",
-    metavar="BRANCH",
-    shell_complete=_options.complete_branch,
-    help="The target. Default: the config, else the only release branch.",
+@click.command("missing", short_help="List the commits that are not on a release branch.")
+@_options.takes_branch(
+    "-b", "--branch", help="The target. Default: the config, else the only release branch."
 )
 @_options.source_option
 @_options.op_option
@@ -51,20 +44,18 @@ def command(
       backport missing -b 2.x --device npu
       backport missing -b 2.x --op nms --all
     """
-    from backport.cli._output import StderrProgress, show_json
     from backport.pipeline.missing import missing
-    from backport.pipeline.workspace import Workspace
 
-    with Workspace.open(Path.cwd(), StderrProgress(), read_only=True) as workspace:
+    with _workspace.open_here(read_only=True) as workspace:
         target, origin = workspace.target(branch), workspace.source(source)
         found = missing(workspace, origin, target, ops, devices)
     if as_json:
-        show_json(found)
+        _output.show_json(found)
         return
     lines = _listing(found.commits, everything) + found.notes
     counts = Counter[str](row.state for row in found.commits)
-    tally = ", ".join(f"{counts[state]} {state}" for state in _COLOURS)
-    lines.append(f"From {origin.name} to {target.name}: {tally}.")
+    totals = ", ".join(f"{counts[state]} {state}" for state in _COLOURS)
+    lines.append(f"From {origin.name} to {target.name}: {totals}.")
     if not all(row.was_ported for row in found.commits):
         choice = [f"--op={op}" for op in ops] + [f"--device={device}" for device in devices]
         words = ["backport", "pick", *choice, f"--branch={target.name}", f"--from={origin.name}"]
@@ -76,7 +67,8 @@ def _listing(rows: list["SurveyRow"], everything: bool) -> list[str]:
     groups = defaultdict(list)
     for row in rows:
         if everything or row.state != "present":
-            for title in [_MANY_OPS] if len(row.ops) > _FEW_OPS else row.ops or [_NO_OP]:
+            titles = [_MANY_OPS] if len(row.ops) > _FEW_OPS else row.ops
+            for title in titles or [_NO_OP]:
                 groups[title].append(row)
     lines = []
     for title in sorted(groups, key=lambda title: (title == _NO_OP, title == _MANY_OPS, title)):

@@ -1,41 +1,29 @@
-"""`backport publish`."""
-
 from pathlib import Path
+from typing import Any
 
 import click
 
-from backport.cli._options import (
-    complete_device,
-    json_option,
-    pull_request_options,
-    report_dir_option,
-)
+from backport.cli import _options, _output, _workspace
 
 
 @click.command("publish", short_help="Merge report folders, push, and open the pull request.")
 @click.argument(
     "folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
-@click.option(
+@_options.takes_devices(
     "--expect",
     "expected",
-    metavar="DEVICE",
-    multiple=True,
-    shell_complete=complete_device,
     help="A device that should have run. If no folder has it, it is shown as not run.",
 )
-@pull_request_options
-@report_dir_option
-@json_option
+@_options.pull_request_options
+@_options.report_dir_option
+@_options.json_option
 def command(
     folders: tuple[Path, ...],
     expected: tuple[str, ...],
-    draft: bool,
-    labels: tuple[str, ...],
-    reviewers: tuple[str, ...],
-    assignees: tuple[str, ...],
-    report_dir: Path | None,
+    report_dir: str | None,
     as_json: bool,
+    **flags: Any,
 ) -> None:
     """Merge report folders, push the backport and open or update its pull request.
 
@@ -47,15 +35,12 @@ def command(
       backport publish picked on-cpu on-cuda --expect npu
       backport publish on-npu
     """
-    from backport.cli._output import StderrProgress, finish
     from backport.pipeline.outcome import prepare_report_dir, write_report
     from backport.pipeline.publish import PublishRequest, publish_reports
     from backport.pipeline.request import PickRequest
-    from backport.pipeline.workspace import Workspace
 
-    flags = PickRequest(draft=draft, labels=labels, reviewers=reviewers, assignees=assignees)
-    with Workspace.open(Path.cwd(), StderrProgress()) as workspace:
+    request = PublishRequest(folders, expected, PickRequest(**flags))
+    with _workspace.open_here() as workspace:
         prepare_report_dir(report_dir, folders)
-        published = publish_reports(workspace, PublishRequest(folders, expected, flags))
-        report = write_report(workspace.repo, published, report_dir)
-    finish(report, as_json, report_dir)
+        report = write_report(workspace.repo, publish_reports(workspace, request), report_dir)
+    _output.finish(report, as_json, report_dir)

@@ -1,32 +1,27 @@
-"""`backport status`."""
-
 import shlex
 
 import click
 
-from backport.cli import _options
+from backport.cli import _options, _output, _workspace
 
 
 @click.command("status", short_help="List the picks that wait for a conflict to be resolved.")
 @_options.json_option
 def command(as_json: bool) -> None:
-    """List the paused picks, and how to go on with each.
+    """List the paused picks, and how to continue each.
 
     \b
     Example:
       backport status
     """
-    from backport.cli._output import show_json
-    from backport.cli._place import open_workspace
-    from backport.model import SCHEMA
     from backport.report.wording import one_line, printable
 
-    with open_workspace(read_only=True) as workspace:
+    with _workspace.open_for_pause(read_only=True) as workspace:
         from backport.pipeline.resume import status
 
         pauses = status(workspace)
     if as_json:
-        show_json({"schema": SCHEMA, "paused": pauses})
+        _output.show_document(paused=pauses)
         return
     if not pauses:
         click.echo("No pick is paused.")

@@ -16,12 +16,12 @@ _FILES = {
 }
 
 Replacement = tuple[str, str, str]
-"""A path within the package, text that it holds, and what replaces the first of that."""
+"""A path within the package, a text in that file, and what replaces its first occurrence."""
 
 
 class Scratch:
     def __init__(self, folder: Path, kernels: Collection[str]) -> None:
-        """Only the `kernels` that are named are copied, to keep builds short."""
+        """Create the repository. Only the named `kernels` are copied, to keep builds short."""
         if not all(map(importlib.util.find_spec, ("torch", "pytest"))):
             raise BackportError(
                 "The demo needs torch and pytest.", "Install this package with its `ops` extra."
@@ -42,16 +42,14 @@ class Scratch:
         assert spec and spec.origin
         library = Path(spec.origin).parent
         # An editable install keeps the kernels beside the package; a wheel has them inside it.
-        sources = (
-            library / "kernels" if (library / "kernels").is_dir() else library.parent / "kernels"
-        )
+        parent = library if (library / "kernels").is_dir() else library.parent
         package = self.root / PACKAGE
         skipped = shutil.ignore_patterns("__pycache__", "kernels", "samples", "reference")
         shutil.copytree(library, package, ignore=skipped)
-        shutil.copytree(sources, package / "kernels", ignore=skipped)
+        shutil.copytree(parent / "kernels", package / "kernels", ignore=skipped)
         for file in (package / "kernels").glob("*/*"):
-            is_op = (library / f"{file.stem.removesuffix('_gemm')}.py").exists()
-            if is_op and file.stem.removesuffix("_gemm") not in kernels:
+            op = file.stem.removesuffix("_gemm")
+            if (library / f"{op}.py").exists() and op not in kernels:
                 file.unlink()
 
     def write(self, contents: Mapping[str, str]) -> None:
@@ -63,7 +61,7 @@ class Scratch:
         for name, old, new in edits:
             path = self.root / PACKAGE / name
             text = path.read_text()
-            assert old in text, f"{name} no longer holds {old!r}"
+            assert old in text, f"{name} no longer contains {old!r}"
             path.write_text(text.replace(old, new, 1))
         self.git("add", "--all")
         self.git("commit", "--quiet", "--message", message)

@@ -1,7 +1,7 @@
-"""The demo's history: one commit that carries over well, and one that only seems to."""
+"""The demo's history: one commit whose backport is correct, and one that only looks correct."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from backport.demo.scratch import PACKAGE, Scratch
 from backport.model import Status
@@ -59,15 +59,14 @@ def test_the_best_box_comes_first():
 }
 
 
-@dataclass(frozen=True)
-class Act:
+class DemoPick(NamedTuple):
     name: str
     introduction: str
     commit: str
     expected: Status
 
 
-def write_history(folder: Path) -> tuple[Path, list[Act]]:
+def write_history(folder: Path) -> tuple[Path, list[DemoPick]]:
     scratch = Scratch(folder, ("nms", "focal_loss"))
     scratch.write({**_TESTS, f"{PACKAGE}/{_EXTENT}": _EXTENT_SOURCE})
     scratch.commit("Add nms and focal loss", [(_FOCAL, _WEIGHTED, _UNWEIGHTED)])
@@ -78,13 +77,13 @@ def write_history(folder: Path) -> tuple[Path, list[Act]]:
     fix = scratch.commit(
         "Weight the target class in sigmoid_focal_loss", [(_FOCAL, _UNWEIGHTED, _WEIGHTED)]
     )
-    tidy = scratch.commit("Use extent() for the areas in nms", _USE_EXTENT)
+    clean_up = scratch.commit("Use extent() for the areas in nms", _USE_EXTENT)
     scratch.git("push", "--quiet", "origin", "master", "2.x")
-    trap = (
+    about_clean_up = (
         "A clean-up that applies cleanly, compiles and passes its test. "
         "But extent() means something else on 2.x."
     )
     return scratch.root, [
-        Act("fix", "A fix to a CPU kernel.", fix, "ready"),
-        Act("clean-up", trap, tidy, "failed"),
+        DemoPick("fix", "A fix to a CPU kernel.", fix, "ready"),
+        DemoPick("clean-up", about_clean_up, clean_up, "failed"),
     ]

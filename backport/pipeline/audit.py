@@ -1,7 +1,7 @@
 """The ledger and the checks for a backport that already exists."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -21,6 +21,7 @@ from backport.plan.order import HistoryOrder
 from backport.plan.originals import Originals, find_originals
 from backport.plan.selection import pick_of
 from backport.results import Candidate, Gap, Results
+from backport.runs import unique
 
 
 def audit(
@@ -30,26 +31,25 @@ def audit(
 
 
 def existing_backport(
-    workspace: Workspace, range: str, sources: Sequence[str] = (), source: str | None = None
+    workspace: Workspace, range: str, sources: Sequence[str], source: str | None
 ) -> Candidate:
     """Make the candidate of `range`. Without `sources`, its messages say where it came from."""
     repo = workspace.repo
     start, head = workspace.range(range)
-    # The release branch may have moved on since the backport left it.
+    # The release branch may have new commits since the backport was made.
     base = repo.merge_base(start, head)
     if base is None or base == head:
         raise UsageError(
-            f"The range {range} holds no backport: "
+            f"The range {range} contains no backport: "
             + ("its ends share no history." if base is None else "it is empty."),
             "Write the release branch first, as in 2.x..my-backport.",
         )
     if sources:
-        originals = Originals(_named(workspace, sources, base))
+        originals = Originals(_named_picks(workspace, sources, base))
     else:
-        originals = find_originals(
-            repo, base, head, lambda: workspace.source(source).tip, lambda id: _find(workspace, id)
-        )
-    unknown = "A trailer names {}, which this clone lacks, so its hunks were not looked for."
+        find = partial(_find_commit, workspace)
+        originals = find_originals(repo, base, head, lambda: workspace.source(source).tip, find)
+    unknown = "A trailer names {}, which this clone lacks, so its hunks were not checked."
     target = Candidate(
         branch=range.partition("..")[0] or "HEAD",
         stages=["apply"],
@@ -60,13 +60,14 @@ def existing_backport(
     return ledger_of(repo, target, base, head, originals.picks, made)
 
 
-def _find(workspace: Workspace, text: str) -> str | None:
-    with suppress(UsageError):
+def _find_commit(workspace: Workspace, text: str) -> str | None:
+    try:
         return workspace.commit(text)
-    return None
+    except UsageError:
+        return None
 
 
-def _named(workspace: Workspace, sources: Sequence[str], base: str) -> list[Pick]:
+def _named_picks(workspace: Workspace, sources: Sequence[str], base: str) -> list[Pick]:
     repo = workspace.repo
     shas = []
     for text in sources:
@@ -76,8 +77,8 @@ def _named(workspace: Workspace, sources: Sequence[str], base: str) -> list[Pick
         else:
             shas.append(workspace.commit(text))
     refuse_long_series(len(shas))
-    unique = list(dict.fromkeys(shas))
-    return [pick_of(repo, sha) for sha in HistoryOrder(repo, unique, base).sort(unique)]
+    shas = unique(shas)
+    return [pick_of(repo, sha) for sha in HistoryOrder(repo, shas, base).sort(shas)]
 
 
 def ledger_of(
@@ -88,7 +89,7 @@ def ledger_of(
     picks: Sequence[Pick],
     made: Mapping[str, CommitId] = {},
 ) -> Candidate:
-    """Give each hunk of the picks its fate in `head`. They are in the order in which they apply."""
+    """Find what happened to each hunk of the picks in `head`. Give the picks oldest first."""
     sources = []
     for pick in picks:
         parent = repo.tree(pick.parent_tree(repo))

@@ -14,9 +14,10 @@ from backport.forge.naming import branch_name
 from backport.git import Commit
 from backport.git.remote import Remote
 from backport.model import CommitId, RelatedCommit, TreeId
+from backport.phrases import short
 from backport.pipeline.audit import ledger_of
 from backport.pipeline.evaluate import picks_of
-from backport.pipeline.job import Job
+from backport.pipeline.job import PickJob
 from backport.pipeline.messages import SIGN_OFF, commit_series, picked_from
 from backport.pipeline.record import Record, record_of
 from backport.pipeline.workspace import Workspace
@@ -26,7 +27,7 @@ from backport.results import Candidate
 
 
 class BackportBranch:
-    """A tip may be replaced only if its record says that no person's work is in it."""
+    """The local and remote branch. A tip may be replaced only if it has no work by a person."""
 
     def __init__(
         self,
@@ -36,17 +37,17 @@ class BackportBranch:
         config: Config,
         continued: Collection[str] = (),
     ) -> None:
-        """`continued` are the tips that this very pick made at an earlier `--continue`."""
+        """`continued` are the tips that this same pick made at an earlier `--continue`."""
         self.name = name
         self._workspace, self._repo = workspace, workspace.repo
         self._candidate, self._config, self._continued = candidate, config, continued
         self._local = self._repo.find(f"refs/heads/{name}")
         self._commits = cache(self._list_commits)
-        self.is_ours = cache(self._is_replaceable)
+        self.is_ours = cache(self._is_ours)
 
     @classmethod
     @contextmanager
-    def locked(cls, job: Job, candidate: Candidate) -> Iterator["BackportBranch"]:
+    def locked(cls, job: PickJob, candidate: Candidate) -> Iterator["BackportBranch"]:
         paused = job.resumed
         name = paused.head_branch if paused else branch_name(candidate, job.config.pr)
         with job.workspace.lock(name):
@@ -58,17 +59,17 @@ class BackportBranch:
         return Remote(self._repo, remote).current_tip(self.name) if remote else None
 
     @property
-    def replaceable(self) -> CommitId | None:
+    def replaceable_tip(self) -> CommitId | None:
         """The remote's tip, if a push may replace it."""
         return self._remote if self._remote and self.is_ours(self._remote) else None
 
-    def keep_earlier_work(self, job: Job, plan: Plan, candidate: Candidate) -> Candidate:
-        """Return the backport to go on with: a person's work, equal commits, or the new ones."""
+    def keep_earlier_work(self, job: PickJob, plan: Plan, candidate: Candidate) -> Candidate:
+        """Return the backport to use: a person's work, equal commits, or the new ones."""
         if not (candidate.conflict or candidate.has_commits):
             return candidate
         tips = [tip for tip in (self._remote, self._local) if tip]
         if theirs := [tip for tip in tips if not self.is_ours(tip)]:
-            candidate = self._describe(job, plan, self._newest(theirs))
+            candidate = self._describe_manual_work(job, plan, self._newest(theirs))
         elif same := next((tip for tip in tips if self._is_like(tip, candidate.head)), None):
             assert candidate.head
             pairs = zip(self._commits(candidate.head), self._commits(same), strict=True)
@@ -79,26 +80,29 @@ class BackportBranch:
 
     def move_local(self, candidate: Candidate, *, required: bool) -> Candidate:
         """Point the local branch at the candidate. Unless `required`, a failure is only a note."""
-        if not candidate.has_commits or self._local == candidate.head:
+        head = str(candidate.head)
+        if not candidate.has_commits or self._local == head:
             return candidate
         # `git branch` refuses to move a branch that is checked out.
-        move = ("branch", "--force", "--no-track", "--", self.name, str(candidate.head))
+        move = ("branch", "--force", "--no-track", "--", self.name, head)
         done = self._repo.attempt("-c", "core.filesRefLockTimeout=1000", *move)
         stale = self._repo.git_dir / "refs" / "heads" / f"{self.name}.lock"
-        if done.code and stale.is_file():  # No git holds a ref for a second: one was killed.
+        if done.code and stale.is_file():  # Only a killed git leaves a ref locked for a second.
             stale.unlink()
             done = self._repo.attempt(*move)
-        cause = f"The local branch {self.name} could not be set to {move[-1][:9]}: {done.err}"
-        if done.code and required:
-            raise GitError(cause, "Switch away from it, or rename the branch that is in its way.")
-        return replace(candidate, notes=[*candidate.notes, cause]) if done.code else candidate
+        if not done.code:
+            return candidate
+        cause = f"The local branch {self.name} could not be set to {short(head)}: {done.err}"
+        if required:
+            raise GitError(cause, "Switch to another branch, or rename the branch that blocks it.")
+        return replace(candidate, notes=[*candidate.notes, cause])
 
     def _list_commits(self, tip: str) -> list[Commit]:
         span = (tip, f"^{self._candidate.base}")
         shas = self._repo.text("rev-list", "--reverse", "--topo-order", *span)
         return [self._repo.commit(sha) for sha in shas.split()]
 
-    def _is_replaceable(self, tip: CommitId) -> bool:
+    def _is_ours(self, tip: CommitId) -> bool:
         commits = self._commits(tip)
         if tip in self._continued or not commits or self._is_like(tip, self._candidate.head):
             return True
@@ -107,14 +111,12 @@ class BackportBranch:
         return not commits[-1].record and self._is_from_before_records(tip)
 
     def _record(self, tip: CommitId) -> Record | None:
-        """Return the tip's record, if it is true of all the commits that the target lacks."""
+        """Return the tip's record, if it describes all the commits that are not on the target."""
         first, last = self._commits(tip)[0], self._commits(tip)[-1]
         record = record_of(last)
-        return (
-            record
-            if record and record.describes(last) and first.parents == (record.base,)
-            else None
-        )
+        if record and record.describes(last) and first.parents == (record.base,):
+            return record
+        return None
 
     def _is_from_before_records(self, tip: CommitId) -> bool:
         """Whether release 5bc561d made it. It wrote no record, so the pick has to be repeated."""
@@ -137,15 +139,15 @@ class BackportBranch:
             if all(self._repo.is_ancestor(other, tip) for other in tips):
                 return tip
         raise BackportError(
-            f"The branch {self.name} holds different work by hand here and on the remote.",
-            f"Merge the two, or drop yours: git branch -D -- {shlex.quote(self.name)}",
+            f"The branch {self.name} has different work here and on the remote.",
+            f"Merge the two, or delete yours: git branch -D -- {shlex.quote(self.name)}",
         )
 
-    def _describe(self, job: Job, plan: Plan, tip: CommitId) -> Candidate:
+    def _describe_manual_work(self, job: PickJob, plan: Plan, tip: CommitId) -> Candidate:
         """Make the candidate of a person's work, with the source commits that it was made of."""
-        plan = _with_picks(plan.after_conflict(), self._picks_behind(tip, plan))
+        plan = _with_picks(plan.after_conflict(), self._picks_in(tip, plan))
         note = (
-            f"{self.name} holds work by hand, so it is used as it is. "
+            f"{self.name} contains manual changes, so it is used as it is. "
             "To pick again, delete that branch here and on the remote."
         )
         plan = replace(plan, notes=[*plan.notes, note])
@@ -154,7 +156,7 @@ class BackportBranch:
         fork = self._repo.merge_base(job.trials.base, tip) or job.trials.base
         return ledger_of(self._repo, job.planned(plan), fork, tip, plan.picks)
 
-    def _picks_behind(self, tip: CommitId, plan: Plan) -> list[Pick]:
+    def _picks_in(self, tip: CommitId, plan: Plan) -> list[Pick]:
         commits, asked_for = self._commits(tip), plan.asked_for
         for record in filter(None, map(record_of, reversed(commits))):
             if asked_for <= {sha for sha, _ in record.picks}:
@@ -171,8 +173,8 @@ class BackportBranch:
             if picked_from(pick.commit.sha) in commit.message
         }
 
-    def _replay(self, job: Job, plan: Plan, tip: CommitId, record: Record) -> Candidate | None:
-        """Work out the ledger that `--continue` gave, so that it reads the same in any clone."""
+    def _replay(self, job: PickJob, plan: Plan, tip: CommitId, record: Record) -> Candidate | None:
+        """Repeat the pick with the person's resolutions, so that any clone gets the same ledger."""
         repo, made = self._repo, self._commit_of_each(tip, plan.picks)
         last_of = {commit: source for source, commit in made.items()}
         resolved: dict[CommitId, TreeId] = {}

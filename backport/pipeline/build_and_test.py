@@ -21,7 +21,7 @@ from backport.parity.scope import Scope
 from backport.parity.session import Session
 from backport.pipeline.request import Testing
 from backport.pipeline.workspace import Workspace
-from backport.results import Results, Run
+from backport.results import Needs, Results, Run
 
 _ONLY_DOCS = "Nothing was built or run: the pick changes only documentation that no code reads."
 
@@ -33,7 +33,7 @@ def build_and_test(
     testing: Testing,
     interpreter: Interpreter | None = None,
 ) -> Run:
-    """Make this machine's run. A caller with many backports can find the `interpreter` once."""
+    """Build and test on this machine. A caller with many backports can pass the `interpreter`."""
     if backport.needs == "nothing":
         return Run(tree=backport.tree, tested=True, notes=[_ONLY_DOCS])
     config, asked = testing.config, testing.devices
@@ -41,12 +41,13 @@ def build_and_test(
     present = [device for device in python.devices if not asked or device in asked]
     absent = [device for device in asked if device not in present]
     commits = _commits(workspace.repo, backport, picks)
-    run = _run(workspace, commits, testing, python, present, compare=backport.needs == "parity")
-    is_flag = config.python != workspace.config.for_branch(backport.branch).python
+    run = _cached_or_new_run(workspace, commits, testing, python, present, backport.needs)
+    python_was_given = config.python != workspace.config.for_branch(backport.branch).python
     verify = ["backport", "verify", f"{commits.base[:12]}..{commits.head[:12]}"]
     verify += [sha[:12] for _, sha in commits.changes]
-    verify += ["-b", backport.branch] if commits.branch == backport.branch else []
-    again = ["--fresh", *(["--python", python.path] if is_flag else [])]
+    if commits.branch == backport.branch:
+        verify += ["-b", backport.branch]
+    again = ["--fresh", "--python", python.path] if python_was_given else ["--fresh"]
     notes = [f"--on {name} was asked for, but {python.path} sees no {name}." for name in absent]
     rows = [
         replace(r, required=True, any_device=False) if r.device in absent else r for r in run.ops
@@ -63,21 +64,20 @@ def build_and_test(
     )
 
 
-def _run(
+def _cached_or_new_run(
     workspace: Workspace,
     commits: Commits,
     testing: Testing,
     python: Interpreter,
     devices: list[str],
-    *,
-    compare: bool,
+    needs: Needs,
 ) -> Run:
     repo, progress = workspace.repo, workspace.progress
     config, all_tests, limit = testing.config, testing.all_tests, cache.size_limit()
-    corners = (commits.base, commits.head, commits.source_parent, commits.source)
+    compared = (commits.base, commits.head, commits.source_parent, commits.source)
     key = digest(
         own_version(),
-        [corner and repo.tree(corner).id for corner in corners],
+        [sha and repo.tree(sha).id for sha in compared],
         commits.changes,
         (config.build, config.parity, config.layout, devices, all_tests),
         python.fingerprint,
@@ -96,7 +96,7 @@ def _run(
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             sides = (commits, scope, source_scope)
             session = Session(builder, runner, config, *sides, Path(scratch), testing.fresh)
-            run = session.run(compare=compare)
+            run = session.run(compare=needs == "parity")
         listed = {build.log for build in run.builds}
         run = replace(run, logs=sorted(set(map(str, logs.glob("*.log"))).difference(listed)))
         if session.is_repeatable:
@@ -116,7 +116,7 @@ def _commits(repo: Repo, backport: Results, picks: Sequence[Pick]) -> Commits:
         if oldest and repo.is_ancestor(pick.commit.sha, oldest.commit.sha):
             oldest = pick
     return Commits(
-        # Commit ids in a branch's place share one worktree, so that its objects are reused.
+        # All targets that are commit ids share one worktree, so that compiled files are reused.
         branch="(commits)" if re.fullmatch(r"[0-9a-f]{7,}", backport.branch) else backport.branch,
         base=backport.base,
         head=backport.head,
@@ -136,7 +136,7 @@ def _with_command(row: OpResult, verify: list[str], again: list[str]) -> OpResul
 
 
 def _as_cached(run: Run, commits: Commits) -> Run:
-    """Mark a run as taking no time now. It may come from another commit with the same tree."""
+    """Mark a run as cached. It may come from another commit with the same tree."""
     builds = [
         replace(build, seconds=0, commit=commits.head if build.side == "backport" else build.commit)
         for build in run.builds

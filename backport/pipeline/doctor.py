@@ -3,9 +3,8 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from backport import cache
 from backport.build import Interpreter, find_interpreter
@@ -21,14 +20,26 @@ from backport.source.devices import DEVICES
 
 Health = Literal["ok", "optional", "problem"]
 _OTHER_INTERPRETER = "Install it there, or give --python the interpreter that builds the project."
+_REQUIRED_TOOLS = {
+    "torch": _OTHER_INTERPRETER,
+    "pytest": _OTHER_INTERPRETER,
+    "c++": "Install g++ or clang, or point CXX at one.",
+}
+_OPTIONAL_TOOLS = {
+    "Python.h": "Most extensions need it: install Python's headers, such as python3-dev.",
+    "ninja": "Run `pip install ninja`, so that a rebuild compiles only what changed.",
+    "ccache": "Install ccache, so that the source and the backport share compiled files.",
+    "nvcc": "To compile CUDA code, install the CUDA toolkit or point CUDA_HOME at it.",
+    "torch_npu": "To compile NPU code, run `pip install --no-deps --target DIR torch_npu` "
+    "and set BACKPORT_TORCH_NPU to DIR/torch_npu.",
+}
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(NamedTuple):
     topic: str
     state: Health
     finding: str
-    remedy: str = ""
+    next_step: str = ""
 
 
 def examine(workspace: Workspace, python: str | None) -> Iterator[Diagnosis]:
@@ -73,7 +84,7 @@ def _remote(workspace: Workspace) -> Iterator[Diagnosis]:
     yield _attempt(
         "targets",
         lambda: ", ".join(branch.name for branch in workspace.targets()),
-        # Unless the config is wrong, -b is all that it takes.
+        # If the config names no branches, the user only has to give -b.
         "problem" if workspace.config.branches else "optional",
     )
     yield _attempt("forge", lambda: _forge(workspace))
@@ -100,52 +111,26 @@ def _cache() -> str:
 
 
 def _toolchain(python: Interpreter) -> Iterator[Diagnosis]:
-    def need(topic: str, found: str | None, state: Health, remedy: str, why: str = "") -> Diagnosis:
-        if found:
-            return Diagnosis(topic, "ok", found)
-        return Diagnosis(topic, state, why or "missing", remedy)
-
-    def compiler(name: str, path: str | None) -> str | None:
-        return path and f"{python.compilers[name]} at {path}"
-
     has_headers = Path(python.include_dir, "Python.h").exists()
-    yield Diagnosis("python", "ok", f"{python.version} at {python.path}")
-    yield need("torch", python.torch, "problem", _OTHER_INTERPRETER, python.torch_error or "")
-    yield need("pytest", "installed" if python.has_pytest else None, "problem", _OTHER_INTERPRETER)
-    yield need(
-        "Python.h",
-        python.include_dir if has_headers else None,
-        "optional",
-        "Most extensions need it: install Python's headers, such as the python3-dev package.",
-    )
-    yield need(
-        "c++", compiler("c++", python.cxx), "problem", "Install g++ or clang, or point CXX at one."
-    )
-    yield need(
-        "ninja",
-        python.program("ninja"),
-        "optional",
-        "Run `pip install ninja`, and rebuilds compile only what changed.",
-    )
-    yield need(
-        "ccache",
-        python.program("ccache"),
-        "optional",
-        "Install ccache, and the two sides share compiled files.",
-    )
-    yield need(
-        "nvcc",
-        compiler("nvcc", python.nvcc),
-        "optional",
-        "To compile CUDA code, install the CUDA toolkit or point CUDA_HOME at it.",
-    )
-    yield need(
-        "torch_npu",
-        python.torch_npu,
-        "optional",
-        "To compile NPU code, run `pip install --no-deps --target DIR torch_npu` "
-        "and set BACKPORT_TORCH_NPU to DIR/torch_npu.",
-    )
+    tools = {
+        "python": f"{python.version} at {python.path}",
+        "torch": python.torch,
+        "pytest": "installed" if python.has_pytest else None,
+        "Python.h": python.include_dir if has_headers else None,
+        "c++": python.cxx and f"{python.compilers['c++']} at {python.cxx}",
+        "ninja": python.program("ninja"),
+        "ccache": python.program("ccache"),
+        "nvcc": python.nvcc and f"{python.compilers['nvcc']} at {python.nvcc}",
+        "torch_npu": python.torch_npu,
+    }
+    for name, found in tools.items():
+        if found:
+            yield Diagnosis(name, "ok", found)
+        elif name in _REQUIRED_TOOLS:
+            error = python.torch_error if name == "torch" else None
+            yield Diagnosis(name, "problem", error or "missing", _REQUIRED_TOOLS[name])
+        else:
+            yield Diagnosis(name, "optional", "missing", _OPTIONAL_TOOLS[name])
 
 
 def _devices(python: Interpreter, required: list[str]) -> Iterator[Diagnosis]:
@@ -160,5 +145,5 @@ def _devices(python: Interpreter, required: list[str]) -> Iterator[Diagnosis]:
             yield Diagnosis(device, "optional", finding, f"Use {known.needs}.")
         elif device in required:
             finding = "absent, but the config requires it, so every backport here needs review"
-            remedy = f"Run `backport verify --on {device}` on a machine that has it."
-            yield Diagnosis(device, "optional", finding, remedy)
+            next_step = f"Run `backport verify --on {device}` on a machine that has it."
+            yield Diagnosis(device, "optional", finding, next_step)

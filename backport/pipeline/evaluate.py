@@ -1,4 +1,4 @@
-"""Finds out all that can be known about a candidate. It moves no ref and writes no report."""
+"""Checks, builds and tests a candidate. It moves no ref and writes no report."""
 
 from msgspec.structs import replace
 
@@ -41,6 +41,6 @@ def evaluate(workspace: Workspace, candidate: Candidate, testing: Testing | None
 
 
 def picks_of(workspace: Workspace, candidate: Candidate) -> list[Pick]:
-    """Load the candidate's source commits, and fetch those that the clone lacks."""
+    """Load the candidate's source commits, and fetch those that are not in the clone."""
     commits = candidate.commits
     return [pick_of(workspace.repo, workspace.commit(c.source), c.mainline) for c in commits]

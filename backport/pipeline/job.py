@@ -16,9 +16,10 @@ from backport.pipeline.workspace import Workspace
 from backport.plan.planner import Plan
 from backport.plan.trials import Trials
 from backport.results import Candidate
+from backport.runs import unique
 
 
-class Job(Struct, frozen=True):
+class PickJob(Struct, frozen=True):
     workspace: Workspace
     request: PickRequest
     config: Config
@@ -32,9 +33,8 @@ class Job(Struct, frozen=True):
 
     @property
     def testing(self) -> Testing | None:
-        return (
-            Testing(self.config, all_tests=self.request.all_tests) if self.request.build else None
-        )
+        request = self.request
+        return Testing(self.config, all_tests=request.all_tests) if request.build else None
 
     def apply(self, plan: Plan) -> Series:
         return self.trials.series(plan.picks, dict(self.resolved))
@@ -90,8 +90,8 @@ class Job(Struct, frozen=True):
             commits=commits,
             hunks=hunks,
             extra_changes=series.extra_changes,
-            conflict=replace(stop.conflict, options=self.request.options) if stop else None,
-            notes=list(dict.fromkeys([*self.target.notes, *plan.notes, *series.notes])),
+            conflict=replace(stop.conflict, options=self.request.flags_to_repeat) if stop else None,
+            notes=unique([*self.target.notes, *plan.notes, *series.notes]),
         )
 
     def planned(self, plan: Plan) -> Candidate:

@@ -8,6 +8,7 @@ from backport.git import Commit, Repo
 from backport.git.commits import CommitWriter, as_utf8, person
 from backport.model import CommitId
 from backport.pipeline.record import Record
+from backport.runs import unique
 
 SIGN_OFF = b"Signed-off-by: "
 _PICKED_FROM = b"(cherry picked from commit "
@@ -19,8 +20,8 @@ def picked_from(sha: str) -> bytes:
 
 
 def message_for(sources: Sequence[Commit], signer: bytes | None = None) -> bytes:
-    """The message of the commit that carries one source commit, or squashes several."""
-    parts = [_split(as_utf8(commit, commit.message)) for commit in sources]
+    """Write the message for the backport of one source commit, or of several that are squashed."""
+    parts = [_split_trailers(as_utf8(commit, commit.message)) for commit in sources]
     texts, blocks = [text for text, _ in parts], [block for _, block in parts]
     if len(sources) == 1:
         text, trailers = texts[0], list(blocks[0])
@@ -29,15 +30,15 @@ def message_for(sources: Sequence[Commit], signer: bytes | None = None) -> bytes
         text = b"\n\n".join([subject, *(b"* " + text for text in texts)])
         _, *others = dict.fromkeys(person(as_utf8(c, c.author)) for c in sources)
         credits = [b"Co-authored-by: " + author for author in others]
-        trailers = list(dict.fromkeys([*(line for block in blocks for line in block), *credits]))
+        trailers = unique([*(line for block in blocks for line in block), *credits])
     trailers += [picked_from(commit.sha) for commit in sources]
     if signer:
         trailers.append(SIGN_OFF + signer)
     return (text + b"\n\n" + b"\n".join(trailers)).lstrip(b"\n") + b"\n"
 
 
-def _split(message: bytes) -> tuple[bytes, list[bytes]]:
-    """The text, and the lines of its last paragraph if git would read that as trailers."""
+def _split_trailers(message: bytes) -> tuple[bytes, list[bytes]]:
+    """Split a message into its text and the lines that git would read as trailers."""
     whole = message.rstrip()
     lines = whole.split(b"\n")
     start = max((n + 1 for n, line in enumerate(lines) if not line.strip()), default=0)

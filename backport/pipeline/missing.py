@@ -1,4 +1,4 @@
-"""`backport missing`: what the source has and the target lacks."""
+"""`backport missing`: the commits of the source that are not on the target."""
 
 from collections.abc import Sequence
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from backport.errors import BackportError, explained
+from backport.errors import BackportError, as_backport_error
 from backport.git import Repo
 from backport.report.schema import Report
 from backport.report.view import to_report
@@ -21,13 +21,13 @@ def stopped_by(
     """Add an error to the results. One after the verdict leaves the status as it is."""
     if results.error:
         return results
-    error = explained(raised)
+    error = as_backport_error(raised)
     text = redact(f"{error.cause} {error.next_step}".strip())
     return replace(results, error=Error(text, error.exit_code, before_verdict))
 
 
-def prepare_report_dir(report_dir: str | Path | None, inputs: Iterable[str | Path] = ()) -> None:
-    """Make the folder now, and remove its old report, so that a run which dies leaves none.
+def prepare_report_dir(report_dir: str | None, inputs: Iterable[str | Path] = ()) -> None:
+    """Make the folder now, and remove its old report, so that a killed run leaves none.
 
     A report that is one of the command's `inputs` has to stay.
     """
@@ -38,8 +38,8 @@ def prepare_report_dir(report_dir: str | Path | None, inputs: Iterable[str | Pat
         Path(report_dir, folder.REPORT).unlink(missing_ok=True)
 
 
-def write_report(repo: Repo, results: Sequence[Results], report_dir: str | Path | None) -> Report:
-    """Make the report. If its folder cannot be written, it still tells what was done."""
+def write_report(repo: Repo, results: Sequence[Results], report_dir: str | None) -> Report:
+    """Make the report and write its folder. A failure to write becomes an error in the report."""
     report = to_report(results)
     if report_dir:
         from backport.report import folder
@@ -47,7 +47,7 @@ def write_report(repo: Repo, results: Sequence[Results], report_dir: str | Path 
         try:
             folder.write(repo, report, Path(report_dir))
         except EXPECTED_ERRORS as raised:
-            why = explained(raised)
+            why = as_backport_error(raised)
             cause = f"The report was not written to {report_dir}: {why.cause}"
             error = BackportError(cause, why.next_step)
             return to_report(stopped_by(error, each, before_verdict=False) for each in results)

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from backport.config import Config
 from backport.errors import UsageError
-from backport.pipeline.job import Job
+from backport.phrases import short
+from backport.pipeline.job import PickJob
 from backport.pipeline.outcome import EXPECTED_ERRORS, prepare_report_dir, stopped_by, write_report
 from backport.pipeline.request import PickRequest
 from backport.pipeline.run_backport import run_backport
@@ -18,11 +19,9 @@ from backport.plan.trials import Trials
 from backport.report.schema import Report
 from backport.results import Candidate, Results
 
-__all__ = ["PickRequest", "pick"]
-
 
 def pick(workspace: Workspace, request: PickRequest) -> Report:
-    """Every target is tried, whatever happens to the others."""
+    """Backport to every target, whatever happens to the others, and write the report."""
     prepare_report_dir(request.report_dir)
     return write_report(workspace.repo, pick_each(workspace, request), request.report_dir)
 
@@ -36,7 +35,7 @@ def pick_each(workspace: Workspace, request: PickRequest) -> list[Results]:
     names = workspace.target_names(request.branches)
     selection = _selection(workspace, request)
     newest = selection.revisions[-1].rpartition("..")[2] if selection.revisions else None
-    source = workspace.source(request.source, holding=newest)
+    source = workspace.source(request.source, containing=newest)
     return [_pick_onto(workspace, request, selection, source, name) for name in names]
 
 
@@ -66,23 +65,22 @@ def _pick_onto(
     target = Candidate(branch=name, source_branch=source_branch, source_pr=request.pr)
     try:
         branch = workspace.branch(name)
-        # The name becomes part of the backport's branch, which cannot hold a revision's signs.
+        # The name becomes part of the backport's branch name, which cannot contain `~` or `^`.
         is_revision = not request.dry_run and re.search(r"[~^:\s]|@\{", branch.name)
-        target = replace(
-            target, branch=branch.tip[:9] if is_revision else branch.name, base=branch.tip
-        )
-        config = request.over(workspace.config.for_branch(branch.name))
+        name = short(branch.tip) if is_revision else branch.name
+        target = replace(target, branch=name, base=branch.tip)
+        config = request.apply_to(workspace.config.for_branch(branch.name))
         if request.push and not request.dry_run:
             require_publishable(workspace, branch, config)
         trials = Trials(workspace.repo, branch.tip, config.resolve)
         plan = partial(make_plan, trials, selection, source.tip, config)
-        return run_backport(Job(workspace, request, config, target, trials, plan))
+        return run_backport(PickJob(workspace, request, config, target, trials, plan))
     except EXPECTED_ERRORS as error:
         return stopped_by(error, Results.of(target))
 
 
 def require_publishable(workspace: Workspace, branch: Branch, config: Config) -> None:
-    """Refuse now, not after a long build."""
+    """Check that a pull request can be opened, so that this fails before a long build."""
     if not branch.on_remote:
         where = f"a branch of {workspace.remote}" if workspace.remote else "on any remote"
         raise UsageError(

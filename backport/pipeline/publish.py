@@ -47,7 +47,7 @@ def publish_backport(
 ) -> Results:
     """Push the head, and open or update its pull request. An error goes into the results.
 
-    `replaces` is the remote branch's tip, when it is known to hold nothing of a person's.
+    `replaces` is the remote branch's tip, when it is known to contain no work by a person.
     """
     repo, head, branch = workspace.repo, str(results.head), str(results.head_branch)
     remote = config.push_remote or str(workspace.remote)
@@ -57,12 +57,12 @@ def publish_backport(
         with workspace.progress.step(f"Publishing {branch}"):
             tip = push.remote_tip(repo, remote, branch)
             if tip == head:
-                # A rerun here must not erase what another device found, least of all a failure.
+                # A rerun here must not erase what another device found, above all a failure.
                 pull = forge.published(head, results.branch)
                 results = with_earlier(results, pull.report if pull else None)
             elif tip and tip != replaces and not repo.is_ancestor(tip, head):
                 raise GitError(
-                    f"{branch} on {remote} is at {short(tip)}, which this backport does not hold.",
+                    f"{branch} on {remote} is at {short(tip)}, which is not part of this backport.",
                     "Nothing was overwritten. `backport verify` tests that branch as it is; "
                     "delete it to start again.",
                 )
@@ -70,7 +70,7 @@ def publish_backport(
                 if tip:
                     forge.before_push(results, config)
                 push.push(repo, remote, head, branch, expected=tip)
-            return _published(results, forge.submit(results, config))
+            return _with_pull(results, forge.submit(results, config))
     except EXPECTED_ERRORS as error:
         return stopped_by(error, results, before_verdict=False)
 
@@ -83,7 +83,7 @@ def publish_reports(workspace: Workspace, request: PublishRequest) -> list[Resul
     forge.check_access()
     merged = []
     for branch, reports in _by_branch(workspace, forge, request).items():
-        config = request.flags.over(workspace.config.for_branch(branch))
+        config = request.flags.apply_to(workspace.config.for_branch(branch))
         merged.append((config, *_merge(workspace, request, config, branch, reports)))
     return [_publish_merged(workspace, *each) for each in merged]
 
@@ -98,7 +98,7 @@ def _by_branch(
         for target in folder.load(path).targets
     ]
     if not reports:
-        raise UsageError("The reports hold no backport.", "Give a folder that --report-dir wrote.")
+        raise UsageError("The reports have no backport.", "Give a folder that --report-dir wrote.")
     groups: dict[str, list[Received]] = {}
     for each in sorted(reports, key=lambda r: (r.evidence_only, r.results.branch not in branches)):
         results = each.results
@@ -124,7 +124,7 @@ def _merge(
     reports: list[Received],
 ) -> tuple[Results, Published | None]:
     """Merge one backport's reports with what its pull request shows, and return both."""
-    # The pick's own folder knows the most, and no project code has run where it was made.
+    # The pick's own folder has the most details, and no project code has run where it was made.
     main = min(
         reports, key=lambda r: (r.evidence_only, not r.results.is_pick, bool(r.results.runs))
     )
@@ -133,8 +133,8 @@ def _merge(
     others = [each for each in reports if each is not main and (head or not each.evidence_only)]
     pull = request.pull
     if head:
-        _bring_commits(workspace, main, branch)
-        pull = pull or _open_pull(workspace, config, head, branch)
+        _import_commits(workspace, main, branch)
+        pull = pull or _find_open_pull(workspace, config, head, branch)
     results = with_earlier(merge_reports(main, others), pull.report if pull else None)
     if base and head:  # No folder is trusted to say that a change needs no evidence.
         results = replace(results, needs=evidence_needed(*map(workspace.repo.tree, (base, head))))
@@ -142,24 +142,24 @@ def _merge(
     return replace(results, branch=branch, head_branch=pull.head_branch if pull else None), pull
 
 
-def _bring_commits(workspace: Workspace, report: Received, name: str) -> None:
+def _import_commits(workspace: Workspace, report: Received, name: str) -> None:
     results, branch = report.results, workspace.branch(name)
     if not branch.on_remote:
         raise UsageError(
             f"{report.origin} is for {name!r}, which is not a branch of {workspace.remote}, "
             f"and no open pull request is at {short(str(results.head))}.",
-            "If the pull request has moved on, the evidence is stale: verify its new head.",
+            "If the pull request has new commits, the evidence is stale: verify its new head.",
         )
     folder.bring_commits(workspace.repo, Path(report.origin), to_report([results]))
     if not workspace.repo.is_ancestor(str(results.base), branch.tip):
         raise UsageError(
-            f"{report.origin} sits on {short(str(results.base))}, which is not on {name}.",
+            f"{report.origin} is based on {short(str(results.base))}, which is not on {name}.",
             "Make the backport again.",
         )
 
 
-def _open_pull(workspace: Workspace, config: Config, head: str, branch: str) -> Published | None:
-    pull = open_forge(workspace.repo, workspace.remote, config.pr).published(head, branch)
+def _find_open_pull(workspace: Workspace, config: Config, head: str, base: str) -> Published | None:
+    pull = open_forge(workspace.repo, workspace.remote, config.pr).published(head, base)
     if pull and not pull.number:  # A file of the local forge does not follow its branch.
         pushed = Remote(workspace.repo, config.pr.push_remote or str(workspace.remote)).branches
         return pull if pushed.get(pull.head_branch) == head else None
@@ -170,23 +170,23 @@ def _publish_merged(
     workspace: Workspace, config: Config, results: Results, pull: Published | None
 ) -> Results:
     try:
-        if pull:  # A failure that turns up later must reach the open pull request too.
+        if pull:  # A failure that is found later must reach the open pull request too.
             forge = open_forge(workspace.repo, workspace.remote, config.pr)
-            return _published(results, forge.update(pull, results, config.pr))
+            return _with_pull(results, forge.update(pull, results, config.pr))
         if not decide(results).publishable:
             return results
         if not results.is_pick:
             raise UsageError(
                 f"No open pull request is at {short(str(results.head))}.",
-                "If it has moved on, the evidence is stale: verify its new head.",
+                "If it has new commits, the evidence is stale: verify its new head.",
             )
         results = replace(results, head_branch=(name := naming.branch_name(results, config.pr)))
         with workspace.lock(name):
-            replaces = BackportBranch(workspace, name, results, config).replaceable
+            replaces = BackportBranch(workspace, name, results, config).replaceable_tip
             return publish_backport(workspace, results, config.pr, replaces)
     except EXPECTED_ERRORS as error:
         return stopped_by(error, results, before_verdict=False)
 
 
-def _published(results: Results, submitted: Submitted) -> Results:
+def _with_pull(results: Results, submitted: Submitted) -> Results:
     return replace(results, pull_request=submitted.url, notes=[*results.notes, *submitted.warnings])

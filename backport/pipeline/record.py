@@ -1,6 +1,6 @@
-"""The record of how a backport was made, which its last commit carries in a header.
+"""The record of how a backport was made, which is stored in a header of its last commit.
 
-It travels with the branch, so any clone can tell our commits from a person's.
+It is pushed with the branch, so any clone can tell our commits from a person's.
 """
 
 import hashlib

@@ -6,10 +6,11 @@ from msgspec import Struct, structs
 
 from backport.config import Config
 from backport.model import Resolve
+from backport.runs import unique
 
 
 def program_path(program: str) -> str:
-    """The same program from any folder. A virtual environment's link must not be followed."""
+    """Make a path absolute. A virtual environment's link must not be followed."""
     return os.path.abspath(program) if os.sep in program else program
 
 
@@ -40,8 +41,8 @@ class PickRequest(Struct, frozen=True, kw_only=True):
     assignees: tuple[str, ...] = ()
 
     @property
-    def options(self) -> list[str]:
-        """The flags without which picking again would do more, or something else."""
+    def flags_to_repeat(self) -> list[str]:
+        """The flags that a new pick needs to do the same as this one, and no more."""
         flags = {
             "--no-push": not self.push,
             "--no-build": not self.build,
@@ -52,14 +53,14 @@ class PickRequest(Struct, frozen=True, kw_only=True):
         }
         return [flag for flag, given in flags.items() if given]
 
-    def over(self, config: Config) -> Config:
-        """The config, with what the flags add to it or replace."""
+    def apply_to(self, config: Config) -> Config:
+        """Return the config, with what the flags add to it or replace."""
         pr = structs.replace(
             config.pr,
             draft=config.pr.draft or self.draft,
-            labels=list(dict.fromkeys([*config.pr.labels, *self.labels])),
-            reviewers=list(dict.fromkeys([*config.pr.reviewers, *self.reviewers])),
-            assignees=list(dict.fromkeys([*config.pr.assignees, *self.assignees])),
+            labels=unique([*config.pr.labels, *self.labels]),
+            reviewers=unique([*config.pr.reviewers, *self.reviewers]),
+            assignees=unique([*config.pr.assignees, *self.assignees]),
         )
         return structs.replace(
             config,

@@ -1,4 +1,4 @@
-"""Reads what a person has made of a conflict, in the worktree of a paused pick."""
+"""Reads how a person has resolved a conflict, in the worktree of a paused pick."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from backport.git import Tree
 from backport.git.diff import changed_files
 from backport.git.worktree import Worktree
 from backport.model import TreeId
+from backport.runs import unique
 from backport.source.file_types import file_type
 
 _BUILD_PRODUCT = re.compile(
@@ -23,7 +24,7 @@ _BUILD_PRODUCT = re.compile(
 
 def unmerged_paths(worktree: Worktree) -> list[str]:
     rows = worktree.paths("ls-files", "-z", "--unmerged")
-    return list(dict.fromkeys(row.partition("\t")[2] for row in rows))
+    return unique(row.partition("\t")[2] for row in rows)
 
 
 def untracked(worktree: Worktree) -> list[str]:
@@ -44,7 +45,7 @@ def _unstaged(worktree: Worktree) -> list[str]:
 
 
 def _really_differs(worktree: Worktree, path: str, about: str) -> bool:
-    """git also lists files that were only touched, and CRLF files that it would normalise."""
+    """Whether the file changed. git also lists touched files, and CRLF that it would normalise."""
     old_mode, new_mode, staged, _, _ = about[1:].split()
     file = worktree.path / path
     if old_mode != new_mode:
@@ -57,7 +58,7 @@ def _really_differs(worktree: Worktree, path: str, about: str) -> bool:
 
 
 def _tree_with(worktree: Worktree, paths: Sequence[str]) -> str:
-    """The tree of what is staged, and of `paths` as they are on disk. The index stays as it is."""
+    """Write a tree of what is staged, with `paths` as they are on disk. The index is unchanged."""
     admin_dir = worktree.admin_dir
     assert admin_dir
     index = shutil.copy2(admin_dir / "index", admin_dir / f"index-{os.getpid()}")
@@ -72,13 +73,13 @@ def _tree_with(worktree: Worktree, paths: Sequence[str]) -> str:
 
 
 def _submodules(worktree: Worktree, paths: Sequence[str]) -> list[str]:
-    """git cannot read these from disk, where they are empty folders."""
+    """List the submodules among `paths`. On disk they are empty folders, which git cannot add."""
     files = ((path, worktree.path / path) for path in paths)
     return [path for path, file in files if file.is_dir() and not file.is_symlink()]
 
 
 def differs_from(worktree: Worktree, tree: str, stop: Tree, source: Tree) -> bool:
-    """Whether the tracked files, staged or not, are other than `tree`."""
+    """Whether the tracked files, staged or not, differ from `tree`."""
     unstaged = _unstaged(worktree)
     if _submodules(worktree, unstaged):
         return True
@@ -87,7 +88,7 @@ def differs_from(worktree: Worktree, tree: str, stop: Tree, source: Tree) -> boo
 
 
 def _without_products(tree: Tree, stop: Tree, source: Tree) -> tuple[TreeId, list[str]]:
-    """`git add -A` after a build stages these too."""
+    """Remove the new build products, which `git add -A` stages too. Also return their paths."""
     added = [file.path for file in changed_files(tree.repo, stop.id, tree.id) if not file.old]
     products = [path for path in added if _BUILD_PRODUCT.fullmatch(path) and path not in source]
     if not products:
@@ -98,12 +99,13 @@ def _without_products(tree: Tree, stop: Tree, source: Tree) -> tuple[TreeId, lis
 def resolved_tree(
     worktree: Worktree, conflicted: Sequence[str], stop: Tree, target: Tree, source: Tree
 ) -> tuple[TreeId, list[str]]:
-    """What is staged, with the conflicted files as they stand; and the build products left out.
+    """Return what is staged plus the conflicted files on disk, and the build products left out.
 
-    `stop` is the tree that the person was given.
+    `stop` is the tree with the conflict markers.
     """
     unstaged = _unstaged(worktree)
-    for path in _submodules(worktree, [path for path in unstaged if path in conflicted]):
+    to_stage = [path for path in unstaged if path in conflicted]
+    for path in _submodules(worktree, to_stage):
         choices = [
             f"To take the {side}'s: "
             + _git(worktree, "update-index", "--cacheinfo", f"{entry.mode},{entry.id},{path}")
@@ -112,10 +114,10 @@ def resolved_tree(
         ]
         choices.append(f"To remove it: {_on_paths(worktree, 'rm', [path])}")
         raise UnresolvedError(f"{path} is not resolved.", "\n".join(choices))
-    tree = stop.repo.tree(_tree_with(worktree, [path for path in unstaged if path in conflicted]))
+    tree = stop.repo.tree(_tree_with(worktree, to_stage))
     for path in conflicted:
         lines = _markers(path, tree)
-        # Some files, such as a manual on merging, hold marker lines of their own.
+        # Some files, such as a manual on merging, contain marker lines of their own.
         if len(lines) > max(len(_markers(path, side)) for side in (target, source)):
             raise UnresolvedError(
                 f"{path}:{lines[0]} still has a conflict marker.",
@@ -148,4 +150,5 @@ def _git(worktree: Worktree, *args: str) -> str:
 
 def _on_paths(worktree: Worktree, command: str, paths: Sequence[str]) -> str:
     looks_like_pattern = any(re.search(r"^:|[*?[\\]", path) for path in paths)
-    return _git(worktree, *["--literal-pathspecs"] * looks_like_pattern, command, "--", *paths)
+    options = ["--literal-pathspecs"] if looks_like_pattern else []
+    return _git(worktree, *options, command, "--", *paths)

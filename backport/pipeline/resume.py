@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backport.errors import BackportError, UsageError
-from backport.phrases import some
-from backport.pipeline import paused
-from backport.pipeline.job import Job
+from backport.phrases import short, some
+from backport.pipeline.job import PickJob
 from backport.pipeline.outcome import EXPECTED_ERRORS, prepare_report_dir, stopped_by, write_report
+from backport.pipeline.paused import Pause, PausedPick, list_pauses
 from backport.pipeline.pick import require_publishable
 from backport.pipeline.resolution import unmerged_paths
 from backport.pipeline.run_backport import run_backport
@@ -37,19 +37,19 @@ class PauseSummary(Struct, frozen=True):
 
 def status(workspace: Workspace) -> list[PauseSummary]:
     summaries = []
-    for path in _state_files(workspace):
+    for pause in list_pauses(workspace):
         try:
-            summaries.append(_summary(workspace, paused.load(path)))
+            summaries.append(_summary(workspace, pause.load()))
         except FileNotFoundError:  # Another run has just finished it.
             continue
         except BackportError as error:
             reason = f"{error.cause}\n{error.next_step}".strip()
-            summaries.append(PauseSummary(str(path.with_suffix("")), error=reason))
+            summaries.append(PauseSummary(str(pause.worktree.path), error=reason))
     return summaries
 
 
-def _summary(workspace: Workspace, state: paused.PausedPick) -> PauseSummary:
-    worktree = paused.worktree_of(workspace, state.head_branch)
+def _summary(workspace: Workspace, state: PausedPick) -> PauseSummary:
+    pause = Pause.of(workspace, state.head_branch)
     sources = [sha for sha, _ in state.picks]
     return PauseSummary(
         branch=state.branch,
@@ -58,30 +58,31 @@ def _summary(workspace: Workspace, state: paused.PausedPick) -> PauseSummary:
         subject=workspace.repo.commit(state.stopped_at).subject,
         position=sources.index(state.stopped_at) + 1,
         of=len(sources),
-        worktree=str(worktree.path),
-        unmerged=unmerged_paths(worktree) if paused.is_laid_out(workspace, state) else [],
+        worktree=str(pause.worktree.path),
+        unmerged=unmerged_paths(pause.worktree) if pause.is_checked_out(state) else [],
     )
 
 
-def resume(workspace: Workspace, branches: Sequence[str] = (), **changes: Any) -> Report:
-    """Go on with a paused pick. `changes` replace fields of the request that started it."""
-    path = _the_one(workspace, branches)
-    with workspace.lock(paused.load(path).head_branch):
-        if not path.exists():
-            raise UsageError("Another run has finished that pick, or dropped it.")
-        return _resume(workspace, paused.load(path), changes)
+def resume(workspace: Workspace, branches: Sequence[str], **changes: Any) -> Report:
+    """Continue a paused pick. `changes` replace fields of the request that started it."""
+    pause = _choose_pause(workspace, branches)
+    with workspace.lock(pause.load().head_branch):
+        if not pause.file.exists():
+            raise UsageError("Another run has finished or aborted that pick.")
+        return _resume(workspace, pause.load(), changes)
 
 
-def _resume(workspace: Workspace, state: paused.PausedPick, changes: dict[str, Any]) -> Report:
-    repo = workspace.repo
+def _resume(workspace: Workspace, state: PausedPick, changes: dict[str, Any]) -> Report:
+    repo, pause = workspace.repo, Pause.of(workspace, state.head_branch)
     if state.checkout and _is_checkout(workspace, Path(state.checkout)):
         repo.move_to(Path(state.checkout))
     request = replace(state.request, **changes)
     prepare_report_dir(request.report_dir)
-    config = replace(request.over(workspace.config.for_branch(state.branch)), resolve=state.resolve)
+    config = request.apply_to(workspace.config.for_branch(state.branch))
+    config = replace(config, resolve=state.resolve)
     resolved, notes = dict(state.resolved), []
-    if paused.is_laid_out(workspace, state):
-        resolved[state.stopped_at], products = paused.read_resolution(workspace, state)
+    if pause.is_checked_out(state):
+        resolved[state.stopped_at], products = pause.read_resolution(state)
         if products:
             notes.append(f"Staged build products are left out: {some(products, 5)}.")
     target = Candidate(
@@ -96,10 +97,10 @@ def _resume(workspace: Workspace, state: paused.PausedPick, changes: dict[str, A
             require_publishable(workspace, branch, config)
             if branch.tip != state.base:
                 notes.append(
-                    f"{state.branch} has moved on since the pause. "
-                    f"The backport and its evidence are for {state.base[:9]}."
+                    f"{state.branch} has changed since the pause. "
+                    f"The backport and its evidence are for {short(state.base)}."
                 )
-        job = Job(
+        job = PickJob(
             workspace,
             request,
             config,
@@ -116,52 +117,48 @@ def _resume(workspace: Workspace, state: paused.PausedPick, changes: dict[str, A
 
 
 def _is_checkout(workspace: Workspace, folder: Path) -> bool:
-    """It may be gone, or belong to the repository that ours was copied from."""
+    """Whether `folder` still exists, and belongs to this repository and not to a copy of it."""
     asked = ("rev-parse", "--path-format=absolute", "--git-common-dir")
     with suppress(BackportError):
         return Path(workspace.repo.text("-C", str(folder), *asked)) == workspace.repo.git_dir
     return False
 
 
-def abort(workspace: Workspace, branches: Sequence[str] = ()) -> Path | None:
-    """Drop a paused pick, and give the worktree that it had. Having none is no error."""
-    if not _state_files(workspace):
+def abort(workspace: Workspace, branches: Sequence[str]) -> Path | None:
+    """Remove a paused pick and return its worktree, or None if no pick is paused."""
+    if not list_pauses(workspace):
         return None
-    path = _the_one(workspace, branches)
-    state = _readable(path)
-    with workspace.lock(state.head_branch if state else path.name):
-        # A branch that an earlier --continue made would otherwise pass for work by hand.
-        state = _readable(path)
+    pause = _choose_pause(workspace, branches)
+    state = _load_if_readable(pause)
+    with workspace.lock(state.head_branch if state else pause.file.name):
+        # A branch that an earlier --continue made would otherwise look like a person's work.
+        state = _load_if_readable(pause)
         if state and workspace.repo.find(f"refs/heads/{state.head_branch}") in state.heads:
             workspace.repo.attempt("branch", "-D", "--", state.head_branch)
-        paused.remove(workspace, path)
-    return path.with_suffix("")
+        pause.remove()
+    return pause.worktree.path
 
 
-def _state_files(workspace: Workspace) -> list[Path]:
-    return sorted(paused.folder(workspace).glob("*.json"))
-
-
-def _readable(path: Path) -> paused.PausedPick | None:
+def _load_if_readable(pause: Pause) -> PausedPick | None:
     with suppress(BackportError, FileNotFoundError):
-        return paused.load(path)
+        return pause.load()
     return None
 
 
-def _the_one(workspace: Workspace, branches: Sequence[str]) -> Path:
-    """The pause that -b names, else the one we are standing in, else the only one."""
+def _choose_pause(workspace: Workspace, branches: Sequence[str]) -> Pause:
+    """Return the pause that -b names, else the one in the current folder, else the only one."""
     names = {}
-    for path in _state_files(workspace):
-        state = _readable(path)
-        names[path] = [state.head_branch, state.branch, path.stem] if state else [path.stem]
-    paths = [path for path in names if not branches or {*names[path]} & {*branches}]
-    paths = [path for path in paths if path.with_suffix("") == workspace.started_in] or paths
-    if not paths:
+    for pause in list_pauses(workspace):
+        state = _load_if_readable(pause)
+        names[pause] = [state.head_branch, state.branch, pause.name] if state else [pause.name]
+    pauses = [pause for pause in names if not branches or {*names[pause]} & {*branches}]
+    pauses = [pause for pause in pauses if pause.worktree.path == workspace.started_in] or pauses
+    if not pauses:
         which = f" for {', '.join(branches)}" if branches else ""
         raise UsageError(f"No pick is paused{which}.", "`backport status` lists paused picks.")
-    if len(paths) > 1:
+    if len(pauses) > 1:
         raise UsageError(
-            f"Several picks are paused: {', '.join(names[path][0] for path in paths)}.",
+            f"Several picks are paused: {', '.join(names[pause][0] for pause in pauses)}.",
             "Name one, or its target, with -b; or run this inside its worktree.",
         )
-    return paths[0]
+    return pauses[0]

@@ -1,13 +1,13 @@
 """The flow of one backport, for `pick` and `pick --continue`."""
 
 from backport.pipeline.evaluate import evaluate
-from backport.pipeline.job import Job
+from backport.pipeline.job import PickJob
 from backport.results import Results
 from backport.verdict import decide
 
 
-def run_backport(job: Job) -> Results:
-    """plan -> apply -> evaluate -> decide -> publish"""
+def run_backport(job: PickJob) -> Results:
+    """Plan, apply, evaluate, decide and publish."""
     workspace, request = job.workspace, job.request
     plan = job.make_plan()
     series = job.apply(plan)
@@ -29,5 +29,5 @@ def run_backport(job: Job) -> Results:
         candidate = branch.move_local(candidate, required=not request.push)
         results = evaluate(workspace, candidate, job.testing)
         if decide(results).publishable and request.push:
-            results = publish_backport(workspace, results, job.config.pr, branch.replaceable)
+            results = publish_backport(workspace, results, job.config.pr, branch.replaceable_tip)
         return pausing.end_pause(job, results, branch.name)

@@ -10,17 +10,16 @@ from backport.pipeline.evaluate import evaluate
 from backport.pipeline.outcome import prepare_report_dir, write_report
 from backport.pipeline.request import Testing, VerifyRequest
 from backport.pipeline.workspace import Workspace
+from backport.report import folder
 from backport.report.schema import Report
 from backport.report.view import to_results
 from backport.results import Results
-
-__all__ = ["VerifyRequest", "verify"]
 
 
 def verify(workspace: Workspace, request: VerifyRequest) -> Report:
     prepare_report_dir(request.report_dir, filter(None, [request.picked]))
     results = []
-    for each in _picked(workspace, request) if request.picked else [_existing(workspace, request)]:
+    for each in _in_folder(workspace, request) if request.picked else _in_range(workspace, request):
         config = workspace.config.for_branch(each.branch)
         config = replace(config, python=request.python or config.python)
         testing = Testing(
@@ -30,7 +29,7 @@ def verify(workspace: Workspace, request: VerifyRequest) -> Report:
     return write_report(workspace.repo, results, request.report_dir)
 
 
-def _existing(workspace: Workspace, request: VerifyRequest) -> Results:
+def _in_range(workspace: Workspace, request: VerifyRequest) -> list[Results]:
     start, dots, end = (request.range or "HEAD").rpartition("..")
     if dots and not request.branch:
         name = (start or "HEAD").removeprefix(f"{workspace.remote}/")
@@ -38,18 +37,16 @@ def _existing(workspace: Workspace, request: VerifyRequest) -> Results:
         branch = workspace.target(request.branch)
         name, start = branch.name, start or branch.tip
     found = existing_backport(workspace, f"{start}..{end}", request.sources, request.source)
-    return Results.of(replace(found, branch=name))
+    return [Results.of(replace(found, branch=name))]
 
 
-def _picked(workspace: Workspace, request: VerifyRequest) -> list[Results]:
-    """Load the backports of a report folder, and bring their commits."""
-    from backport.report import folder
-
+def _in_folder(workspace: Workspace, request: VerifyRequest) -> list[Results]:
+    """Load the backports of a report folder, and import their commits."""
     if request.range:
         raise UsageError("--picked already says what to verify.", "Leave out the range.")
     picked = Path(str(request.picked))
     for target in folder.load(picked).targets:
-        if target.head:  # This clone may lack what the commits sit on.
+        if target.head:  # Fetch the branch, since this clone may not have the base.
             workspace.branch(target.branch)
     targets = folder.read(workspace.repo, picked).targets
     return [to_results(target) for target in targets if request.branch in (None, target.branch)]

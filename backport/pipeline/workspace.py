@@ -1,7 +1,5 @@
 """The repository, config and remote of one command, and the revisions that users type."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -32,7 +30,7 @@ class Branch(Struct, frozen=True):
     name: str
     tip: CommitId
     is_branch: bool = True
-    """False for a commit or tag that was given in a branch's place."""
+    """False for a commit or tag that was given instead of a branch."""
     on_remote: bool = False
 
 
@@ -45,7 +43,7 @@ class Workspace:
         """Paused picks and locks."""
         self.started_in = repo.root
         if repo.root is None or repo.root.is_relative_to(self.state_dir):
-            # A paused pick's worktree holds picked config, and goes away when the pick ends.
+            # A paused pick's worktree has the picked config, and is removed when the pick ends.
             repo.move_to(repo.main_checkout())
         self._held: set[str] = set()
         self._deepened = False
@@ -54,7 +52,7 @@ class Workspace:
     @contextmanager
     def open(
         cls, path: Path, progress: Progress = SILENT, read_only: bool = False
-    ) -> Iterator[Workspace]:
+    ) -> Iterator["Workspace"]:
         with Repo.open(path) as repo:
             yield cls(repo, progress, read_only)
 
@@ -86,7 +84,7 @@ class Workspace:
 
     @contextmanager
     def lock(self, what: str) -> Iterator[None]:
-        """Keep other runs from `what`. It may be taken again while it is held."""
+        """Lock `what` against other runs. This run may take the same lock again."""
         if what in self._held:
             yield
             return
@@ -97,24 +95,24 @@ class Workspace:
             finally:
                 self._held.remove(what)
 
-    def source(self, name: str | None = None, holding: str | None = None) -> Branch:
-        """The development branch. Of the usual ones, prefer one `holding` that commit."""
+    def source(self, name: str | None = None, containing: str | None = None) -> Branch:
+        """Find the development branch. Of the usual ones, prefer one `containing` that commit."""
         if name := name or self.config.source:
             return self.branch(name)
         default = self._upstream.default_branch if self._upstream else None
         names = [n for n in dict.fromkeys((default, *_USUAL_SOURCES)) if n in self._branch_names]
         for branch in map(self.branch, filter(None, names)):
-            if not holding or self.repo.is_ancestor(holding, branch.tip):
+            if not containing or self.repo.is_ancestor(containing, branch.tip):
                 return branch
-        if holding:
-            return Branch(holding[:9], CommitId(holding), is_branch=False)
+        if containing:
+            return Branch(containing[:9], CommitId(containing), is_branch=False)
         raise UsageError("There is no master or main branch.", "Name the source with --from.")
 
     def targets(self, names: Sequence[str] = ()) -> list[Branch]:
         return [self.branch(name) for name in self.target_names(names)]
 
     def target(self, name: str | None = None) -> Branch:
-        """For the commands that take only one."""
+        """Find the target of a command that takes only one."""
         names = self.target_names([name] if name else [])
         if len(names) > 1:
             raise UsageError(
@@ -142,7 +140,7 @@ class Workspace:
         return sorted({*self._names_under("refs/heads/"), *remote})
 
     def known_branches(self) -> list[str]:
-        """Those of this clone and of its last fetch. The remote is not asked."""
+        """List the local and remote-tracking branches, without asking the remote."""
         fetched = self._names_under(f"refs/remotes/{self.remote}/") if self.remote else []
         return sorted({*self._names_under("refs/heads/"), *fetched} - {"HEAD"})
 
@@ -151,7 +149,7 @@ class Workspace:
         return [ref.removeprefix(prefix) for ref in refs.split("\n") if ref]
 
     def branch(self, name: str) -> Branch:
-        """The remote's current tip of a branch, else a local branch, else any commit."""
+        """Find the remote's current tip of a branch, else a local branch, else any commit."""
         self._deepen()
         start, steps = _split(name)
         if steps and (tip := self.repo.find(self.branch(start).tip + steps)):
@@ -175,7 +173,7 @@ class Workspace:
         )
 
     def commit(self, revision: str) -> CommitId:
-        """The commit that a revision names, fetched if we lack it."""
+        """Find the commit that a revision names, and fetch it if needed."""
         self._deepen()
         name, steps = _split(revision)
         remote, found = self._upstream, None
@@ -194,7 +192,7 @@ class Workspace:
         return self.commit(start or "HEAD"), self.commit(end or "HEAD")
 
     def revision(self, text: str) -> str:
-        """A commit or a range, in full ids."""
+        """Rewrite a commit or a range with full ids."""
         return "..".join(self.range(text)) if ".." in text else self.commit(text)
 
     def _find_or_fetch(self, revision: str) -> CommitId | None:
@@ -205,7 +203,7 @@ class Workspace:
             return remote.fetch_branch(revision)
         if not re.fullmatch(r"[0-9a-f]{4,64}", revision):
             return remote.fetch_tag(revision)
-        # A short id cannot be asked for, so bring the branches that might hold it, likeliest first.
+        # A short id cannot be fetched, so fetch the branches that may contain it, usual ones first.
         usual = {self.config.source, remote.default_branch, *_USUAL_SOURCES}
         with self.progress.step(f"Looking for {revision} on {remote.name}"):
             remote.fetch_branches(name for name in remote.branches if name in usual)
@@ -218,14 +216,14 @@ class Workspace:
         return self.repo.find(revision)
 
     def _deepen(self) -> None:
-        """Without the history, picks conflict falsely and ported commits look missing."""
+        """Unshallow the clone. Otherwise picks conflict falsely, and backports look missing."""
         shallow = self.repo.git_dir / "shallow"
         if self._deepened or not shallow.exists():
             return
         remote = self._upstream
         if not remote or self.read_only:
             raise GitError(
-                "This clone is shallow, and this command needs the history that it lacks.",
+                "This clone is shallow, and this command needs the full history.",
                 f"Run: git fetch --unshallow {shlex.quote(remote.name)}"
                 if remote
                 else "Add the remote that it came from, or use a full clone.",
@@ -233,21 +231,21 @@ class Workspace:
         with self.lock("the shallow clone"), self.progress.step("Fetching the history"):
             # One branch is enough: the remote completes every cut-off commit that it knows.
             names = [remote.default_branch] if remote.default_branch else remote.branches
-            under_way = self.state_dir / "deepening"
-            if under_way.exists():  # Our last fetch did not end, so git's lock is from that one.
+            started = self.state_dir / "deepening"
+            if started.exists():  # Our last fetch was killed, so git's lock is from that one.
                 shallow.with_suffix(".lock").unlink(missing_ok=True)
-            under_way.touch()
+            started.touch()
             try:
                 if shallow.exists():
                     remote.fetch_branches(names, unshallow=True)
             finally:
-                under_way.unlink()
+                started.unlink()
         # If the remote is shallow too, asking again would bring nothing more.
         self._deepened = True
 
 
 def _split(revision: str) -> tuple[str, str]:
-    """A name, and the steps such as `~2^` that follow it."""
+    """Split a revision into a name and the steps, such as `~2^`, that follow it."""
     parts = _NAME_AND_STEPS.fullmatch(revision)
     assert parts
     return parts[1], parts[2]

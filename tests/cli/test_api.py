@@ -20,7 +20,7 @@ def test_a_pick_gives_the_document_of_the_command_and_prints_nothing(me, capfd):
 
 
 def test_a_conflict_is_a_result_that_can_be_resumed_or_aborted(me):
-    request = api.PickRequest(revisions=(me.clash(),), build=False)
+    request = api.PickRequest(revisions=(me.conflicting_change(),), build=False)
     assert api.pick(me.root, request).exit_code == 3
     [pause] = api.status(me.root)
     assert api.abort(me.root) == Path(pause.worktree)
@@ -42,7 +42,10 @@ def test_missing_audit_and_verify(me):
 
 def test_relative_paths_are_the_callers(me, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    api.pick("clone", api.PickRequest(revisions=(me.clash(),), build=False, report_dir=Path("out")))
+    api.pick(
+        "clone",
+        api.PickRequest(revisions=(me.conflicting_change(),), build=False, report_dir=Path("out")),
+    )
     resolve(Path(api.status("clone")[0].worktree, "notes.txt"))
     monkeypatch.chdir(me.root)
     api.resume(".")
@@ -70,7 +73,7 @@ def test_the_manuals_example_runs_and_names_all_of_the_api(me, monkeypatch, caps
     manual = (Path(__file__).parents[2] / "docs/api.md").read_text()
     assert [name for name in api.__all__ if f"`{name}" not in manual] == []
     me.change(3, "three")
-    me.clash()
+    me.conflicting_change()
     monkeypatch.chdir(me.root)
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
     assert re.fullmatch(

@@ -14,7 +14,7 @@ def cached_build(project, name):
 
 
 def test_clean_empties_the_cache_and_spares_a_paused_pick(me):
-    paused = me.pause(me.clash())
+    paused = me.pause(me.conflicting_change())
     resolve(paused / "notes.txt")
     listed = me.git("worktree", "list")
     gone = me.clone("second")

@@ -26,7 +26,9 @@ def test_every_help_has_examples_that_parse(name, tmp_path, monkeypatch):
     assert examples and "--quiet" in shown and "--verbose" in shown
     for first, *rest in map(shlex.split, examples):
         assert name in ("", first)
-        main.get_command(click.Context(main), first).make_context(first, rest)
+        # click keeps the help option of a command's first context, so that must know `-h` too.
+        parent = click.Context(main, **main.context_settings)
+        main.get_command(parent, first).make_context(first, rest, parent)
 
 
 def test_help_loads_nothing_heavy():

@@ -89,7 +89,7 @@ def change(project):
     return project.commit("Add instead", toy.kernel("twice", "y[i] = x[i] + x[i];"))
 
 
-def assert_proven_without_torch_of_its_own(installed, project, *args):
+def assert_tested_without_torch_of_its_own(installed, project, *args):
     lookup = "import importlib.util as u; print(u.find_spec('torch'), u.find_spec('pytest'))"
     assert installed.run(installed.python, "-c", lookup, cwd=project.root).out == "None None\n"
     target = installed.run(*args, "--python", sys.executable, "--json", cwd=project.root).target
@@ -99,7 +99,7 @@ def assert_proven_without_torch_of_its_own(installed, project, *args):
 
 def test_pipx_from_git_picks_as_a_git_command(url, folder, project, change):
     installed = pipx(url, folder)
-    target = assert_proven_without_torch_of_its_own(
+    target = assert_tested_without_torch_of_its_own(
         installed, project, "git", "backport", "pick", change
     )
     assert project.git("rev-parse", target["head_branch"], cwd=project.remote) == target["head"]
@@ -110,7 +110,7 @@ def test_pip_from_the_wheel_picks_and_then_verifies(wheel, folder, project, chan
     pick = ["backport", "pick", change, "--no-build", "--json"]
     made = installed.run(*pick, cwd=project.root).target
     commits = f"{made['base']}..{made['head']}"
-    assert_proven_without_torch_of_its_own(installed, project, "backport", "verify", commits)
+    assert_tested_without_torch_of_its_own(installed, project, "backport", "verify", commits)
 
 
 # A dependency that pyproject.toml forgets would otherwise show only in the command that needs it.

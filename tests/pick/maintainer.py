@@ -105,7 +105,7 @@ class Maintainer(Project):
         edit(self.root / path, number, text)
         return self.commit(message or f"Say {text}", on=on)
 
-    def clash(self, number=10, path="notes.txt", on="2.x"):
+    def conflicting_change(self, number=10, path="notes.txt", on="2.x"):
         """A commit on master that conflicts with one on the release branch."""
         self.change(number, f"as {on} has it", on=on, path=path)
         return self.change(number, f"master's wording of {number}", path=path)

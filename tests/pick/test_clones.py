@@ -99,7 +99,7 @@ def test_of_several_remotes_the_config_names_one(me):
 
 
 def test_a_bare_clone_can_pause_and_continue(me):
-    sha = me.clash()
+    sha = me.conflicting_change()
     bare = me.clone("bare.git", "--bare")
     worktree = bare.pause(sha)
     bare.git("checkout", "-q", "--theirs", "notes.txt", cwd=worktree)

@@ -10,7 +10,7 @@ from tests.pick.maintainer import Maintainer, edit, lines, printed, resolve
 
 
 def test_the_printed_commands_resolve_a_conflict(me):
-    sha = me.clash()
+    sha = me.conflicting_change()
     run = me.run("pick", sha, "--no-build")
     assert (run.code, me.pushed()) == (3, {})
     pasted = me.paste(
@@ -27,7 +27,12 @@ def test_the_printed_commands_resolve_a_conflict(me):
 
 
 def test_a_series_pauses_at_each_conflict_in_turn(me):
-    shas = me.change(3, "three"), me.clash(10), me.clash(20), me.change(28, "last")
+    shas = (
+        me.change(3, "three"),
+        me.conflicting_change(10),
+        me.conflicting_change(20),
+        me.change(28, "last"),
+    )
     run = me.pick(*shas)
     outcomes = [commit["outcome"] for commit in run.target["commits"]]
     assert outcomes == ["picked", "conflict", "pending", "pending"]
@@ -49,7 +54,7 @@ def test_a_series_pauses_at_each_conflict_in_turn(me):
 
 
 def test_every_command_works_from_anywhere_in_the_repository(me, tmp_path):
-    sha = me.clash()
+    sha = me.conflicting_change()
     me.git("remote", "set-url", "origin", "../remote.git")
     me.git("worktree", "add", "-q", "--detach", tmp_path / "linked")
     worktree = me.pause(sha)
@@ -66,7 +71,7 @@ def test_every_command_works_from_anywhere_in_the_repository(me, tmp_path):
 
 
 def test_markers_are_refused_with_their_file_and_line(me):
-    worktree = me.pause(me.clash())
+    worktree = me.pause(me.conflicting_change())
     me.git("add", "-A", cwd=worktree)
     for content, line in [(None, 10), (lines(n12=">>>>>>> x"), 12), (lines(n11="======="), 11)]:
         if content:
@@ -78,14 +83,14 @@ def test_markers_are_refused_with_their_file_and_line(me):
 
 def test_a_file_that_quotes_markers_can_be_resolved(me):
     me.fork({"notes.txt": lines(n1="<<<<<<< ours", n2="=======", n3=">>>>>>> theirs")})
-    worktree = me.pause(me.clash())
+    worktree = me.pause(me.conflicting_change())
     me.git("checkout", "-q", "--theirs", "notes.txt", cwd=worktree)
     assert me.resume().code == 0
 
 
 @pytest.mark.parametrize("add_all", [False, True])
 def test_build_products_are_not_committed(me, add_all):
-    worktree = me.pause(me.clash())
+    worktree = me.pause(me.conflicting_change())
     resolve(worktree / "notes.txt")
     products = ["build/temp.linux/op.o", "sub/_ext.so", "sub/__pycache__/a.pyc"]
     Maintainer(worktree, me.remote).write(dict.fromkeys(products, b"\0"))
@@ -102,7 +107,7 @@ def test_build_products_are_not_committed(me, add_all):
 
 @pytest.mark.parametrize("choice", ["keep", "drop"])
 def test_an_unstaged_change_elsewhere_needs_a_decision(me, choice):
-    worktree = me.pause(me.clash())
+    worktree = me.pause(me.conflicting_change())
     me.git("checkout", "-q", "--theirs", "notes.txt", cwd=worktree)
     edit(worktree / "other.txt", 1, "generated")
     run = me.resume()
@@ -118,7 +123,7 @@ def test_an_unstaged_change_elsewhere_needs_a_decision(me, choice):
 
 
 def test_a_resolution_that_was_committed_in_the_worktree_counts(me):
-    worktree = me.pause(me.clash())
+    worktree = me.pause(me.conflicting_change())
     resolve(worktree / "notes.txt")
     me.git("commit", "-qam", "Out of habit", cwd=worktree)
     head = me.resume().target["head"]
@@ -127,7 +132,7 @@ def test_a_resolution_that_was_committed_in_the_worktree_counts(me):
 
 
 def test_keeping_only_the_targets_side_is_not_shown_as_ready(me):
-    me.git("checkout", "-q", "--ours", "notes.txt", cwd=me.pause(me.clash()))
+    me.git("checkout", "-q", "--ours", "notes.txt", cwd=me.pause(me.conflicting_change()))
     target = me.resume().target
     assert (target["status"], target["hunks"][0]["fate"]) == ("needs-review", "dropped")
     assert me.pushed() == {} and me.is_tidy()
@@ -144,7 +149,7 @@ def test_a_submodule_conflict_offers_both_commits(me):
     assert me.git("rev-parse", me.resume().target["head"] + ":lib") == "2" * 40
 
 
-def test_a_resolution_that_fails_a_check_can_be_mended_or_dropped(me):
+def test_a_resolution_that_fails_a_check_can_be_fixed_or_aborted(me):
     me.fork({"module.py": "a = 1\n"})
     me.commit("Theirs", {"module.py": "a = 2\n"}, on="2.x")
     sha = me.commit("Ours", {"module.py": "a = 3\n"})
@@ -162,7 +167,7 @@ def test_a_resolution_that_fails_a_check_can_be_mended_or_dropped(me):
 
 
 def test_flags_last_through_a_pause(me):
-    shas = me.change(3, "three"), me.clash()
+    shas = me.change(3, "three"), me.conflicting_change()
     resolve(me.pause(*shas, "--squash") / "notes.txt")
     me.pause(*shas, "--squash", "--no-push")
     target = me.resume("--signoff").target
@@ -171,13 +176,13 @@ def test_flags_last_through_a_pause(me):
 
 
 def test_a_target_that_moved_during_the_pause_is_mentioned(me):
-    resolve(me.pause(me.clash()) / "notes.txt")
+    resolve(me.pause(me.conflicting_change()) / "notes.txt")
     me.change(20, "twenty", on="2.x")
-    assert "2.x has moved on" in me.resume().target["notes"][0]
+    assert "2.x has changed" in me.resume().target["notes"][0]
 
 
 def test_an_untouched_pause_goes_when_the_change_arrives_another_way(me):
-    sha = me.clash()
+    sha = me.conflicting_change()
     me.pause(sha)
     me.change(10, "master's wording of 10", on="2.x")
     assert me.pick(sha).target["status"] == "already-present"
@@ -187,7 +192,7 @@ def test_an_untouched_pause_goes_when_the_change_arrives_another_way(me):
 def test_several_picks_can_be_paused_at_once(me):
     me.fork(branch="1.x")
     me.change(10, "old wording", on="1.x")
-    first, second = me.clash(10), me.clash(20)
+    first, second = me.conflicting_change(10), me.conflicting_change(20)
     old, new = me.pick(first, "-b", "1.x", "-b", "2.x").json["targets"]
     me.pause(second, "-b", "2.x")
     for run in (me.resume(), me.resume("-b", "2.x"), me.run("pick", "--abort")):
@@ -206,8 +211,8 @@ def test_abort_with_nothing_paused_is_no_error(me):
     assert (run.code, run.json["aborted"]) == (0, None)
 
 
-def test_a_deleted_worktree_is_laid_out_again(me):
-    worktree = me.pause(me.clash())
+def test_a_deleted_worktree_is_checked_out_again(me):
+    worktree = me.pause(me.conflicting_change())
     shutil.rmtree(worktree)
     assert me.resume().target["status"] == "conflict"
     resolve(worktree / "notes.txt")
@@ -216,7 +221,7 @@ def test_a_deleted_worktree_is_laid_out_again(me):
 
 @pytest.mark.parametrize("carry_over", [shutil.move, shutil.copytree])
 def test_a_pause_travels_with_its_repository(me, tmp_path, carry_over):
-    resolve(me.pause(me.clash()) / "notes.txt")
+    resolve(me.pause(me.conflicting_change()) / "notes.txt")
     carry_over(me.root, tmp_path / "elsewhere")
     moved = Maintainer(tmp_path / "elsewhere", me.remote)
     assert "resolved" in moved.read(moved.resume().target["head"], "notes.txt")
@@ -227,7 +232,7 @@ def test_a_pause_travels_with_its_repository(me, tmp_path, carry_over):
 
 def test_a_pause_survives_garbage_collection(me):
     clone = me.clone("second")
-    shas = me.clash(10), me.clash(20), me.change(28, "last")
+    shas = me.conflicting_change(10), me.conflicting_change(20), me.change(28, "last")
     file = clone.pause(*shas) / "notes.txt"
     for code in (3, 0):
         resolve(file)
@@ -237,17 +242,17 @@ def test_a_pause_survives_garbage_collection(me):
 
 @pytest.mark.parametrize("damage", ['{"version": 1, "hea', '{"version": 2}'])
 def test_a_pause_that_cannot_be_read_is_dropped_without_harm_to_others(me, damage):
-    broken, sound = me.pause(me.clash(10)), me.pause(me.clash(20))
+    broken, sound = me.pause(me.conflicting_change(10)), me.pause(me.conflicting_change(20))
     Path(f"{broken}.json").write_text(damage)
     listing = me.run("status").out
-    assert "damaged, or is from a later backport" in listing and "2.x: paused" in listing
+    assert "damaged, or is from a newer version" in listing and "2.x: paused" in listing
     command = printed(listing[listing.index("damaged") :], "backport pick --abort")
     assert me.paste(f"cd {sound}", command).code == 0
     assert [pause["worktree"] for pause in me.paused()] == [str(sound)]
 
 
 def test_a_pick_that_version_1_paused_can_be_continued(me):
-    first, sha = me.change(3, "three"), me.clash()
+    first, sha = me.change(3, "three"), me.conflicting_change()
     worktree = me.pause(first, sha)
     state_file = Path(f"{worktree}.json")
     stored = (Path(__file__).parent / "paused-v1.json").read_text()

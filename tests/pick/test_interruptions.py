@@ -83,7 +83,7 @@ def test_a_killed_pick_can_be_run_again(me):
 
 
 def test_a_pick_that_is_killed_while_it_pauses_can_be_aborted_or_run_again(me):
-    sha = me.clash()
+    sha = me.conflicting_change()
     moments = Moments(me, "pick", sha, "--no-build")
     for _ in moments:
         assert moments.could_abort()
@@ -92,7 +92,7 @@ def test_a_pick_that_is_killed_while_it_pauses_can_be_aborted_or_run_again(me):
 
 
 def test_a_kill_between_two_conflicts_keeps_the_first_resolution(me):
-    shas = me.clash(10), me.clash(20)
+    shas = me.conflicting_change(10), me.conflicting_change(20)
     file = me.pause(*shas) / "notes.txt"
     resolve(file, "ten")
     for moment in Moments(me, "pick", "--continue"):
@@ -103,7 +103,7 @@ def test_a_kill_between_two_conflicts_keeps_the_first_resolution(me):
 
 
 def test_a_killed_continue_loses_nothing(me):
-    sha = me.clash()
+    sha = me.conflicting_change()
     resolve(me.pause(sha) / "notes.txt")
     moments = Moments(me, "pick", "--continue")
     for _ in moments:
@@ -114,7 +114,7 @@ def test_a_killed_continue_loses_nothing(me):
 
 
 def test_a_killed_abort_can_be_run_again(me):
-    me.pause(me.clash())
+    me.pause(me.conflicting_change())
     moments = Moments(me, "pick", "--abort")
     for _ in moments:
         assert moments.could_abort()
@@ -122,7 +122,7 @@ def test_a_killed_abort_can_be_run_again(me):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_exits_with_130_and_the_next_run_works(me, how):
-    sha = me.clash()
+    sha = me.conflicting_change()
     for moment in (1, 4, 5):
         assert stopped(me, ("pick", sha, "--no-build"), moment, how)
     resolve(me.pause(sha) / "notes.txt")
@@ -132,7 +132,7 @@ def test_ctrl_c_exits_with_130_and_the_next_run_works(me, how):
 
 
 def test_locks_that_a_killed_git_left_do_not_stop_the_next_run(me):
-    shas = me.clash(10), me.clash(20)
+    shas = me.conflicting_change(10), me.conflicting_change(20)
     worktree = me.pause(*shas)
     admin_dir = me.git("rev-parse", "--absolute-git-dir", cwd=worktree)
     keeper = me.git("for-each-ref", "--format=%(refname)", "refs/backport")
@@ -156,7 +156,7 @@ def test_the_lock_of_a_shallow_clone_is_broken_only_after_our_own_killed_fetch(m
 
 
 def test_abort_works_while_another_git_holds_the_refs(me):
-    worktree = me.pause(me.clash())
+    worktree = me.pause(me.conflicting_change())
     me.git("config", "core.packedRefsTimeout", "0")
     me.write({".git/packed-refs.lock": ""})
     assert me.run("pick", "--abort").code == 0
@@ -164,7 +164,7 @@ def test_abort_works_while_another_git_holds_the_refs(me):
 
 
 def test_runs_that_race_all_finish(me):
-    same, conflicting = me.change(3, "three"), me.clash()
+    same, conflicting = me.change(3, "three"), me.conflicting_change()
     clone = me.clone("second", "--depth=1")
     with ThreadPoolExecutor() as pool:
         one, two, three = pool.map(
@@ -194,7 +194,7 @@ def test_a_report_that_cannot_be_written_loses_neither_the_result_nor_the_pause(
     assert run.code == 4 and run.target["pull_request"]
     assert f"was not written to {in_the_way.parent}: {in_the_way}: Is a" in run.target["error"]
 
-    resolve(me.pause(me.clash()) / "notes.txt")
+    resolve(me.pause(me.conflicting_change()) / "notes.txt")
     assert me.resume("--report-dir", in_the_way.parent).code == 4
     in_the_way.rmdir()
     assert me.resume().code == 0 and me.is_tidy()

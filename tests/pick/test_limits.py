@@ -17,7 +17,7 @@ def test_a_series_past_the_limit_is_refused_before_any_pick(me):
         assert "diff-tree" not in run.err
 
 
-def test_a_file_too_large_to_diff_is_carried_as_one_hunk(me):
+def test_a_file_too_large_to_diff_is_picked_as_one_hunk(me):
     line = b"x = '" + b"y" * 1000 + b"'\n"
     text = line * (limits.LARGEST_DIFFED // len(line) + 1)
     me.fork({"data.py": text})

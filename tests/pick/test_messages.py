@@ -79,7 +79,7 @@ def test_a_message_that_cannot_be_recoded_keeps_its_bytes(me):
     ("message", "kept"),
     [(b"", b""), (b"No newline", b"No newline\n\n"), (b"A\r\n\r\nB\r\n", b"A\r\n\r\nB\n\n")],
 )
-def test_odd_messages_and_authors_are_carried(me, message, kept):
+def test_odd_messages_and_authors_are_kept(me, message, kept):
     sha = raw_commit(me, message, author=b"<nameless@example.invalid>")
     assert me.message(me.pick(sha).target["head"]) == kept + trailer(sha)
 

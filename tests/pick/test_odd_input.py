@@ -37,7 +37,7 @@ def test_odd_paths_are_picked_and_resolved(me):
 
 
 @pytest.mark.parametrize("path", ODD_PATHS[1:4])
-def test_a_binary_conflict_is_settled_by_the_printed_command(me, path):
+def test_a_binary_conflict_is_resolved_by_the_printed_command(me, path):
     me.fork({path: b"\0base"})
     me.commit("Theirs", {path: b"\0theirs"}, on="2.x")
     me.pause(me.commit("Ours", {path: b"\0ours", "new.txt": "new\n"}))
@@ -51,7 +51,7 @@ def test_a_binary_conflict_is_settled_by_the_printed_command(me, path):
 @pytest.mark.parametrize("branch", ["-2.x", "r$(touch${IFS}pwned)`x`|'&;é"])
 def test_odd_branches_and_folders_stay_text(home, tmp_path, branch):
     me = Maintainer.start(Project.create(tmp_path / "it's a $(folder) é"))
-    sha = me.clash()
+    sha = me.conflicting_change()
     me.git("push", "-q", "origin", f"2.x:refs/heads/{branch}")
     dry = me.run("pick", sha, "-b", branch, "--dry-run")
     paused = me.paste(printed(dry.out, "backport pick") + " --no-build")
@@ -78,7 +78,7 @@ def test_a_revision_is_never_taken_for_an_option(me):
 )
 def test_line_endings_stay_as_they_are_stored(me, stored, autocrlf):
     me.fork({"notes.txt": lines().replace("\n", stored)})
-    shas = me.change(3, "three"), me.clash()
+    shas = me.change(3, "three"), me.conflicting_change()
     me.git("config", "core.autocrlf", autocrlf)
     resolve(me.pause(*shas) / "notes.txt", "both")
     content = me.read(me.resume().target["head"], "notes.txt") + "\n"
@@ -87,7 +87,7 @@ def test_line_endings_stay_as_they_are_stored(me, stored, autocrlf):
 
 def test_a_file_that_git_always_shows_as_modified_does_not_block_continuing(me):
     me.fork({"old.bat": "echo\r\n"})
-    sha = me.clash()
+    sha = me.conflicting_change()
     (me.root / ".git/info").mkdir(exist_ok=True)
     (me.root / ".git/info/attributes").write_text("*.bat text\n")
     worktree = me.pause(sha)
@@ -98,7 +98,7 @@ def test_a_file_that_git_always_shows_as_modified_does_not_block_continuing(me):
 
 
 def test_the_users_language_and_tastes_change_nothing(me):
-    shas = me.change(3, "three"), me.clash()
+    shas = me.change(3, "three"), me.conflicting_change()
     expected = me.pick(*shas, "--dry-run").target["hunks"]
     me.git("sparse-checkout", "set", "--no-cone", "/sub")
     for setting in TASTES:
@@ -120,5 +120,5 @@ def test_the_users_language_and_tastes_change_nothing(me):
 def test_a_sha256_repository_works(home, tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
     me = Maintainer.start(Project.create(tmp_path))
-    resolve(me.pause(me.change(3, "three"), me.clash()) / "notes.txt")
+    resolve(me.pause(me.change(3, "three"), me.conflicting_change()) / "notes.txt")
     assert len(me.resume().target["head"]) == 64

@@ -49,7 +49,7 @@ def test_several_commits_and_ranges_land_in_history_order(me):
 
 
 @pytest.mark.parametrize("revision", ["{sha}", "master..master", "master..2.x~0"])
-def test_nothing_to_carry_is_a_success_without_a_pull_request(me, revision):
+def test_nothing_to_backport_is_a_success_without_a_pull_request(me, revision):
     sha = me.change(3, "three")
     if revision == "{sha}":
         me.change(3, "three", on="2.x", message="Ported by hand")
@@ -70,7 +70,7 @@ def test_what_is_present_or_empty_makes_no_commit(me):
 
 def test_every_target_is_tried_and_the_highest_code_wins(me):
     me.fork(branch="1.x")
-    sha = me.clash(on="1.x")
+    sha = me.conflicting_change(on="1.x")
     run = me.pick(sha, "-b", "3.x", "-b", "1.x", "-b", "2.x")
     assert [t["status"] for t in run.json["targets"]] == ["failed", "conflict", "ready"]
     assert "no branch '3.x'" in run.target["error"]
@@ -108,7 +108,7 @@ def test_a_branch_in_the_way_stops_only_a_pick_that_needs_the_local_branch(me):
 @pytest.mark.parametrize("options", [None, ["--bare"], ["--single-branch"]], ids=str)
 def test_a_dry_run_changes_no_ref_file_or_config(me, home, options):
     clone = me if options is None else me.clone("second", *options)
-    clean, conflicting = me.change(3, "three"), me.clash()
+    clean, conflicting = me.change(3, "three"), me.conflicting_change()
     before = [snapshot(folder) for folder in (clone.root, me.remote, home)]
     run = clone.pick(clean, "--dry-run")
     assert (run.code, run.target["stages"]) == (0, ["plan", "apply", "check"])
@@ -126,7 +126,7 @@ def test_a_dry_run_on_commit_ids_needs_no_remote_and_no_identity(me, home):
 
 
 def test_a_dirty_checkout_is_left_as_it_is(me):
-    clean, conflicting = me.change(3, "three"), me.clash()
+    clean, conflicting = me.change(3, "three"), me.conflicting_change()
     me.git("switch", "-q", "2.x")
     me.write({"other.txt": "stashed\n"})
     me.git("stash", "-q")

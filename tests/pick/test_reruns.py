@@ -115,7 +115,7 @@ def test_a_checked_out_backport_branch_is_not_moved(me):
 @pytest.mark.parametrize("flags", [[], ["--squash"]], ids=str)
 @pytest.mark.parametrize("side", ["--ours", "--theirs"])
 def test_a_conflict_is_resolved_once(me, side, flags):
-    shas = me.change(3, "three"), me.clash(), me.change(3, "more", path="other.txt")
+    shas = me.change(3, "three"), me.conflicting_change(), me.change(3, "more", path="other.txt")
     me.git("checkout", "-q", side, "notes.txt", cwd=me.pause(*shas, *flags))
     first = me.resume().target
     me.change(20, "twenty", on="2.x")
@@ -137,7 +137,7 @@ def test_a_refused_push_keeps_the_commits_for_the_retry(me):
 
 @pytest.mark.parametrize("retry", ["continue", "pick"])
 def test_a_refused_push_keeps_a_resolution(me, retry):
-    sha = me.clash()
+    sha = me.conflicting_change()
     resolve(me.pause(sha) / "notes.txt")
     hook = me.refuse_pushes()
     refused = me.resume()
@@ -149,7 +149,7 @@ def test_a_refused_push_keeps_a_resolution(me, retry):
 
 
 def test_when_a_colleague_finishes_first_my_work_is_kept(me):
-    sha = me.clash()
+    sha = me.conflicting_change()
     mine = me.pause(sha) / "notes.txt"
     resolve(mine, "my way")
     colleague = me.clone("colleague")
@@ -186,7 +186,7 @@ def test_a_rerun_with_another_mainline_picks_again(me):
 
 
 def test_a_resolved_branch_is_reported_with_the_commits_that_it_was_made_of(me):
-    sha = me.clash()
+    sha = me.conflicting_change()
     fix = me.change(10, "a better wording", message="Fix the wording")
     me.git("checkout", "-q", "--theirs", "notes.txt", cwd=me.pause(sha, "--with-fixes"))
     first = me.resume().target
