@@ -1,5 +1,6 @@
 """The same command again, with a branch that is already there."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,26 @@ def test_a_rerun_can_squash_what_it_made(me):
     me.pick(*shas)
     head = me.pick(*shas, "--squash").target["head"]
     assert (len(me.log(head)), list(me.pushed().values())) == (1, [head])
+
+
+def test_a_signed_tip_keeps_its_record_and_is_replaced_by_a_rerun(me, tmp_path):
+    shas = me.change(3, "three"), me.change(13, "thirteen")
+    key, signers = tmp_path / "key", tmp_path / "signers"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    signers.write_text("maintainer@example.invalid " + key.with_suffix(".pub").read_text())
+    me.git("config", "commit.gpgSign", "true")
+    me.git("config", "gpg.format", "ssh")
+    me.git("config", "user.signingKey", key)
+    me.git("config", "gpg.ssh.allowedSignersFile", signers)
+
+    # A tip that was taken for a person's work would be kept, with its number of commits.
+    for flags, commits in ([], 2), (["--squash", "--signoff"], 1), ([], 2):
+        target = me.pick(*shas, *flags).target
+        head = target["head"]
+        assert me.log(head, "%G?") == ["G"] * commits
+        headers = me.git("cat-file", "commit", head).partition("\n\n")[0]
+        assert headers.count("\nbackport {") == 1
+        assert me.pushed() == {target["head_branch"]: head}
 
 
 def test_a_rerun_after_the_merge_has_nothing_to_do(me):
