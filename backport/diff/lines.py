@@ -11,7 +11,13 @@ _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 _WORD = re.compile(rb"[\w\x80-\xff]+")
 # Space within a string is not layout, so a string is one token.
 _TOKEN = re.compile(rb""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w\x80-\xff]+|\S""")
-_LAYOUT = re.compile(rb"\\$|,(?=\s*[)\]}])|\s+", re.MULTILINE)
+_STRING_OR_LAYOUT = re.compile(
+    rb"""(?P<string>"(?:\\.|[^"\\\n])*"|(?<!\w\w)'(?:\\.|[^'\\\n])*')|\\$|\s+""", re.MULTILINE
+)
+# The comma of `(x,)` makes a tuple. Any other comma before a closing bracket is layout.
+_TUPLE_OR_LAST_COMMA = re.compile(
+    rb"(?P<tuple>(?:(?<![\w)\]])|(?<=return)|(?<=\bin))\((?:[^,()]|\([^()]*\))+,\))|,(?=[)\]}])"
+)
 _LONGEST_QUOTE = 80
 
 
@@ -41,7 +47,8 @@ def with_words(lines: Iterable[bytes]) -> list[bytes]:
 
 def without_layout(lines: Iterable[bytes]) -> bytes:
     """Remove what formatters change: space, trailing commas and the kind of quote."""
-    return _LAYOUT.sub(b"", b"\n".join(lines)).replace(b"'", b'"').removesuffix(b",")
+    text = _STRING_OR_LAYOUT.sub(rb"\g<string>", b"\n".join(lines)).replace(b"'", b'"')
+    return _TUPLE_OR_LAST_COMMA.sub(rb"\g<tuple>", text).removesuffix(b",")
 
 
 def without_space(text: bytes) -> bytes:

@@ -174,3 +174,18 @@ def test_the_checks_run(history):
         "failed",
         ["undefined-name"],
     )
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('" ".join(x)', '"".join(x)'), ("(x)", "(x,)"), ("run((x))", "run((x,))")]
+)
+def test_a_space_in_a_string_and_the_comma_of_a_tuple_are_not_layout(project, old, new):
+    with project.open() as repo:
+        history = History(repo, {"op.py": op(call=old)})
+        source = history.master({"op.py": op(call=new), "new.py": "b = 1\n"})
+        assert fates(audited(history, [source], {"new.py": "b = 1\n"})) == ["landed", "lost"]
+
+
+def test_a_tuple_that_loses_its_comma_needs_review(history):
+    source = history.master({"op.py": op(call="(x,)")})
+    assert audited(history, [source], {"op.py": op(call="(x)")}).status != "ready"
