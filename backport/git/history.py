@@ -53,6 +53,7 @@ def changes(
 ) -> Iterator[tuple[str, list[FileDiff]]]:
     """Each commit with the files that it changes. A merge has none, and renames are not found."""
     flags = ["--stdin", "--always", "--root", "-r", "-z", "--raw", "--no-renames"]
+    flags.append("--ignore-submodules=none")
     if hunks:
         flags += PATCH_FLAGS
     wanted = set(paths)

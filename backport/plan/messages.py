@@ -46,9 +46,9 @@ def title(subject: str) -> str:
     return " ".join(re.findall(r"\w+", _DECORATION.sub(" ", subject).casefold()))
 
 
-def listed_titles(message: str) -> set[str]:
+def listed_titles(message: str) -> list[str]:
     """The subjects that the body of a squash commit may list."""
-    return set(filter(None, map(title, _LISTED.findall(message))))
+    return list(dict.fromkeys(filter(None, map(title, _LISTED.findall(message)))))
 
 
 def is_revert(commit: Logged) -> bool:

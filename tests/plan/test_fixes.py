@@ -158,3 +158,16 @@ def test_the_search_says_when_it_hits_its_bound(project, plan, sha, monkeypatch)
 )
 def test_what_a_subject_says(subject, intent):
     assert intent_of(subject) == intent
+
+
+def test_a_revert_of_an_ignored_submodule_needs_review(project):
+    def pin(digit):
+        (project.root / "lib").mkdir(exist_ok=True)
+        project.git("update-index", "--add", "--cacheinfo", f"160000,{digit * 40},lib")
+        return project.commit("Update the library")
+
+    project.commit("Add", {".gitmodules": '[submodule "lib"]\npath = lib\nignore = all\n'})
+    pin("1")
+    project.fork()
+    sha, _ = pin("2"), pin("1")
+    assert project.backport("pick", sha, "--dry-run", "--json").target["codes"] == ["reverted"]
