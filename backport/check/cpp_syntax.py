@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal, get_args
 
-from backport.check.problem import File, Problem, error_if
+from backport.check.problem import File, Problem, error_if, not_checked
 from backport.source import cpp
 from backport.source.cpp import Branches, CppFile, Directive, blank
 from backport.source.graph import included_files
@@ -44,6 +44,8 @@ def problems(file: File) -> Iterator[Problem]:
             message = f"`{chr(text[offset])}` has no matching bracket."
             severity = error_if(not _may_pair_otherwise(source))
             yield Problem("syntax", severity, source.line_of(offset), message, "bracket")
+            if _hides_new_code(file):
+                yield not_checked(file, "its brackets did not pair up before the pick either")
             return
     rejected = list(_rejected(source, texts))
     if rejected:
@@ -56,6 +58,14 @@ def problems(file: File) -> Iterator[Problem]:
         known = {p.key for other in theirs if other for p in _rejected(other, _variants(other))}
         rejected = [p for p in rejected if p.severity == "error" or p.key not in known]
     yield from rejected
+
+
+def _hides_new_code(file: File) -> bool:
+    """Whether the code changed, and an unpaired bracket stopped the check before the pick too."""
+    old = file.earlier
+    if not old or cpp.parse(old.content).code.split() == cpp.parse(file.content).code.split():
+        return False
+    return any(problem.key == "bracket" for problem in problems(old))
 
 
 def _unpaired_condition(source: CppFile) -> Directive | None:

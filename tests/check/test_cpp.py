@@ -191,3 +191,9 @@ def test_a_python_call_needs_its_registration(trees, head, entry, call):
 def test_an_import_from_a_module_named_like_a_compiled_function_is_no_call(trees):
     has, lacks = {"bind.cpp": bind('m.def("f", &f);')}, {"bind.cpp": bind()}
     assert trees.summary(lacks, {"op.py": "from other_lib.f import g\n"}, source=has) == []
+
+
+def test_brackets_that_never_paired_up_do_not_hide_that_the_rest_is_unchecked(trees):
+    old = "#define OPEN {\nvoid f() OPEN\n}\n"
+    found = trees.summary({"a.cu": old}, {"a.cu": old + "int g() {\n  int a = ;\n"})
+    assert found == ["warning unchecked a.cu:None"]
