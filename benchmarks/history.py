@@ -50,9 +50,9 @@ def mine(repo: Repo, source: str, branch: str) -> Iterator[Case]:
     fork = repo.merge_base(tip, source_tip)
     if fork is None:
         raise UsageError(f"{branch} and {source} share no history.", "Check -b and --from.")
-    carried = find_originals(repo, fork, tip, lambda: source_tip).carried
-    uses = Counter(sha for sources in carried.values() for sha in sources)
-    for human, sources in reversed(carried.items()):
+    by_commit = find_originals(repo, fork, tip, lambda: source_tip).sources
+    uses = Counter(sha for sources in by_commit.values() for sha in sources)
+    for human, sources in reversed(by_commit.items()):
         if len(sources) == 1 == uses[sources[0]]:
             yield Case(sources[0], repo.commit(human).parents[0], human)
 

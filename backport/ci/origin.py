@@ -21,7 +21,7 @@ class Origin(Struct, frozen=True):
     """What pip installs. If both are None, a repository variable names the package."""
 
 
-def told(action: str | None, package: str | None) -> Origin:
+def choose_origin(action: str | None, package: str | None) -> Origin:
     """Return the origin that the flags name, or else the one that pip recorded."""
     if action and not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+", action):
         raise UsageError(f"{action!r} is not an action.", "Write it as owner/name@commit.")

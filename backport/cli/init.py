@@ -30,11 +30,11 @@ def command(action: str | None, package: str | None, runners: tuple[str, ...], f
       backport init
       backport init --runner cuda=self-hosted,gpu --runner npu=self-hosted,ascend
     """
-    from backport.ci.origin import told
+    from backport.ci.origin import choose_origin
     from backport.ci.setup import initialize
     from backport.pipeline.workspace import Workspace
 
-    origin = told(action, package)
+    origin = choose_origin(action, package)
     labels = dict(map(_runner, runners))
     with Workspace.open(Path.cwd(), read_only=True) as workspace:
         files = initialize(workspace, origin, labels, force)

@@ -61,7 +61,7 @@ def stored_results(body: str | None) -> Results | None:
 
 
 def _pack(results: Results) -> str:
-    """Encode the longest copy that fits, or nothing if even the list of commits is too long."""
+    """Encode the longest copy that fits, or nothing if even the shortest is too long."""
     for candidate in _longest_to_shortest(results):
         document = to_json(folder.redacted(to_report([candidate])))
         packed = base64.b64encode(zlib.compress(document, 9)).decode()
@@ -74,7 +74,8 @@ def _longest_to_shortest(results: Results) -> Iterator[Results]:
     yield _shortened(results, markdown.DIFF_LINES)
     yield (results := _shortened(results, 4))
     yield replace(results, runs=list(map(_without_passed_tests, results.runs)))
-    yield _only_problems(results)
+    yield (results := _only_problems(results))
+    yield replace(results, commits=[])
 
 
 def _shortened(results: Results, lines: int) -> Results:

@@ -56,7 +56,7 @@ def existing_backport(
         gaps=[Gap("unknown-source-commit", unknown.format(text)) for text in originals.unknown],
         notes=originals.notes,
     )
-    made = {sha: commit for commit, shas in originals.carried.items() for sha in shas}
+    made = {sha: commit for commit, shas in originals.sources.items() for sha in shas}
     return ledger_of(repo, target, base, head, originals.picks, made)
 
 

@@ -23,7 +23,7 @@ from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace
 from backport.report import folder
-from backport.report.merge import Received, expecting, merge_reports, with_earlier
+from backport.report.merge import Received, merge_reports, require_devices, with_earlier
 from backport.report.view import to_report, to_results
 from backport.results import Results
 from backport.source.readers import evidence_needed
@@ -138,7 +138,7 @@ def _merge(
     results = with_earlier(merge_reports(main, others), pull.report if pull else None)
     if base and head:  # No folder is trusted to say that a change needs no evidence.
         results = replace(results, needs=evidence_needed(*map(workspace.repo.tree, (base, head))))
-    results = expecting(results, request.expected, config.parity.require_devices)
+    results = require_devices(results, request.expected, config.parity.require_devices)
     return replace(results, branch=branch, head_branch=pull.head_branch if pull else None), pull
 
 
@@ -150,7 +150,7 @@ def _import_commits(workspace: Workspace, report: Received, name: str) -> None:
             f"and no open pull request is at {short(str(results.head))}.",
             "If the pull request has new commits, the evidence is stale: verify its new head.",
         )
-    folder.bring_commits(workspace.repo, Path(report.origin), to_report([results]))
+    folder.import_commits(workspace.repo, Path(report.origin), to_report([results]))
     if not workspace.repo.is_ancestor(str(results.base), branch.tip):
         raise UsageError(
             f"{report.origin} is based on {short(str(results.base))}, which is not on {name}.",

@@ -25,7 +25,7 @@ MAX_BLAMES = 60
 _SMALL_CHANGE = 10
 _VERBS: dict[Intent, str] = {"fix": "fixes", "unknown": "makes a small change to"}
 
-_Edit = tuple[tuple[bytes, ...], tuple[bytes, ...]]
+_LineChange = tuple[tuple[bytes, ...], tuple[bytes, ...]]
 """The added and the removed lines of a hunk."""
 
 
@@ -56,7 +56,7 @@ class _FixSearch:
         """The picked lines, and what reformatting and fixes have made of them."""
         self.origins: dict[str, str] = {sha: sha for sha in self.picked}
         """The pick that a commit's lines come from."""
-        self.edits: dict[str, dict[_Edit, str]] = defaultdict(dict)
+        self.edits: dict[str, dict[_LineChange, str]] = defaultdict(dict)
         self.found: dict[str, tuple[Logged, RelatedCommit]] = {}
         self.restoring: set[str] = set()
         """The commits that revert a revert."""
@@ -266,7 +266,7 @@ class _FixSearch:
         self.unfinished[limit] = f"The search for later fixes {limit}, so there may be more."
 
 
-def _edit(added: Sequence[bytes], removed: Sequence[bytes]) -> _Edit:
+def _edit(added: Sequence[bytes], removed: Sequence[bytes]) -> _LineChange:
     return tuple(with_words(added)), tuple(with_words(removed))
 
 

@@ -26,7 +26,7 @@ _SourceIndex = dict[int | str, list[CommitId]]
 class Originals(Struct):
     picks: list[Pick] = []
     """In history order."""
-    carried: dict[CommitId, list[str]] = {}
+    sources: dict[CommitId, list[str]] = {}
     """The source commits of each commit of the backport."""
     notes: list[str] = []
     unknown: list[str] = []
@@ -64,8 +64,8 @@ def find_originals(
                 if named
                 else f"{short(commit.sha)} names no source commit."
             )
-        found.carried[commit.sha] = list(dict.fromkeys(named))
-    unique = list(dict.fromkeys(sha for shas in found.carried.values() for sha in shas))
+        found.sources[commit.sha] = list(dict.fromkeys(named))
+    unique = list(dict.fromkeys(sha for shas in found.sources.values() for sha in shas))
     picks = [pick_of(repo, sha) for sha in HistoryOrder(repo, unique, base).sort(unique)]
     # A pick of a pick has two trailers, which name one change.
     repeats = tuple(text for pick in picks for text in messages.picked_from(pick.commit.text))

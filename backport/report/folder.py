@@ -76,7 +76,7 @@ def _copy_logs(report: Report, folder: Path) -> None:
 def read(repo: Repo, folder: Path) -> Report:
     """Load a folder that anyone may have written, and import its commits into the repository."""
     report = load(folder)
-    bring_commits(repo, folder, report)
+    import_commits(repo, folder, report)
     return report
 
 
@@ -109,7 +109,7 @@ def without_logs(value: _WithLogs) -> _WithLogs:
     return replace(value, logs=[], builds=[replace(build, log=None) for build in value.builds])
 
 
-def bring_commits(repo: Repo, folder: Path, report: Report) -> None:
+def import_commits(repo: Repo, folder: Path, report: Report) -> None:
     """Unpack the bundle, and check that each head is what the report says it is."""
     with_head = [target for target in report.targets if target.head]
     for target in with_head:

@@ -45,6 +45,8 @@ def with_earlier(results: Results, earlier: Results | None) -> Results:
     """Add the pull request's results for the same commits, except those that were run again."""
     if not earlier or earlier.head != results.head:
         return results
+    # A very long list of commits is not stored.
+    earlier = replace(earlier, commits=earlier.commits or results.commits)
     _require_same_backport(
         Received(results, "the new report"), Received(earlier, "the pull request")
     )
@@ -56,7 +58,7 @@ def with_earlier(results: Results, earlier: Results | None) -> Results:
     return replace(results, runs=[*results.runs, *runs], gaps=unique([*results.gaps, *gaps]))
 
 
-def expecting(results: Results, expected: Sequence[str], required: Sequence[str]) -> Results:
+def require_devices(results: Results, expected: Sequence[str], required: Sequence[str]) -> Results:
     """Ask for a run on each of these devices. `expected` replaces those of an earlier publish."""
     if not results.has_commits or results.needs != "parity":
         return results

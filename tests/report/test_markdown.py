@@ -1,16 +1,21 @@
 """The pull request's body, as a Markdown parser reads it."""
 
+import hashlib
 import re
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from backport import model
 from backport.forge import body
+from backport.model import OpResult, PickedCommit
 from backport.report import escape, markdown
+from backport.report.merge import with_earlier
 from backport.report.view import to_results
+from backport.verdict import decide
 from tests.report.samples import SOURCE, saying, stored, target
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -112,3 +117,13 @@ def test_damaged_stored_data_counts_as_none(data):
     assert (
         stored(re.sub(r"data:1 \S*", f"data:1 {data}", body.compose(to_results(target())))) is None
     )
+
+
+def test_a_failure_is_stored_even_if_the_list_of_commits_is_too_long():
+    shas = [hashlib.sha1(b"%d" % number).hexdigest() for number in range(1000)]
+    passing = replace(to_results(target()), commits=[PickedCommit(sha, "picked") for sha in shas])
+    [run] = passing.runs
+    failed = replace(run, devices=["cuda"], ops=[OpResult("nms", "cuda", "failed")])
+    earlier = body.stored_results(body.compose(replace(passing, runs=[failed])))
+    rerun = replace(passing, runs=[replace(run, devices=["cpu"])])
+    assert decide(with_earlier(rerun, earlier)).status == "failed"
