@@ -14,7 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 from backport.ci import outcomes, runner
-from backport.cli.ci import command
+from backport.cli import main
 from backport.model import Finding
 from backport.report.schema import Report
 from tests.ci.actions_runner import job_environment, read_outputs, shallow_checkout
@@ -37,7 +37,7 @@ def ci(github, project, tmp_path, monkeypatch):
         monkeypatch.chdir(folder / "workspace")
         with mock.patch.dict(os.environ, env):
             done = CliRunner().invoke(
-                command, [*args, f"--reports={reports}"], catch_exceptions=False
+                main, ["ci", *args, f"--reports={reports}"], catch_exceptions=False
             )
         outputs = read_outputs(folder / "output")
         summary = (folder / "summary").read_text()
