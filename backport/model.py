@@ -70,6 +70,35 @@ class Finding(Struct, frozen=True):
     """The name, module or header that is missing, if one is."""
 
 
+class Difference(Struct, frozen=True, kw_only=True):
+    """A definition that the change depends on, and that differs between source and backport."""
+
+    name: str
+    path: str
+    line: int | None = None
+    used_by: list[str] = []
+    """The chain of uses, from a changed definition on. Empty if the pick changes this one."""
+    diff: str = ""
+    """The backport's lines have `-`, and the source's have `+`."""
+    commits: list[CommitId] = []
+    """Those that made it differ: first the `unpicked`, then the release branch's own."""
+    unpicked: list[CommitId] = []
+
+
+class DeviceComparison(Struct, frozen=True):
+    """Whether the touched ops run the same code on a device as they do on the source."""
+
+    device: str
+    identical: bool
+    reason: str = ""
+    """Why it is not identical, or else why it is not acceptable."""
+    for_all_ops: bool = False
+    """It also holds for every file of each op in the parity table."""
+    acceptable: bool = False
+    """`parity.accept-identical` would excuse this device from running."""
+    accepted: bool = False
+
+
 class RelatedCommit(Struct, frozen=True):
     """A prerequisite of the pick, or a later fix of it."""
 
@@ -140,6 +169,10 @@ class OpResult(Struct, frozen=True):
     """Reproduces a failure, or runs on its device what could not run here."""
     any_device: bool = False
     """It is `required` only until the op has passed on some device."""
+    same_as: str = ""
+    """In a report: it did not run, but its code is the same as on this source branch."""
+    accepted: bool = False
+    """In a report: `parity.accept-identical` lets it do without a run."""
 
 
 class TestResult(Struct, frozen=True):

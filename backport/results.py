@@ -8,6 +8,8 @@ from backport.model import (
     Build,
     CommitId,
     Conflict,
+    DeviceComparison,
+    Difference,
     ExtraChange,
     FileCoverage,
     Finding,
@@ -39,6 +41,7 @@ GapCode = Literal[
     "device-not-run",
     "fix-search-incomplete",
     "prerequisite-search-incomplete",
+    "comparison-incomplete",
     "unknown-source-commit",
     "fork-not-approved",
     "earlier-report",
@@ -120,6 +123,8 @@ class Error(Struct, frozen=True):
 
 class Results(Candidate, frozen=True, kw_only=True):
     findings: list[Finding] = []
+    differences: list[Difference] = []
+    comparisons: list[DeviceComparison] = []
     needs: Needs = "parity"
     runs: list[Run] = []
     pull_request: str | None = None

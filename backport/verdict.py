@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from backport.model import UNBUILT, UNCHECKED, Status
+from backport.model import UNBUILT, UNCHECKED, OpResult, Status
 from backport.phrases import short, some
 from backport.results import GapCode, Results, Run
 from backport.runs import merge_runs
@@ -27,12 +27,41 @@ Code = Literal[
     "hunk-needs-review",
     "no-build-rule",
     "not-checked",
+    "wrong-place",
+    "already-there",
+    "too-new",
+    "version-changed",
+    "shipped-notes",
+    "interface-broken",
+    "code-differs",
     "reverted",
     "drift",
     "op-not-compared",
     "flaky-test",
     "nothing-compared",
 ]
+
+
+_WARNINGS_TO_REVIEW: dict[str, tuple[Code, str]] = {
+    UNBUILT: ("no-build-rule", "No build rule of {branch} covers {paths}."),
+    UNCHECKED: ("not-checked", "The checks could not finish for {paths}."),
+    "wrong-place": (
+        "wrong-place",
+        "A change to {paths} is not in the function that it was made for.",
+    ),
+    "already-there": ("already-there", "{branch} may already have the change to {paths}."),
+    "too-new": (
+        "too-new",
+        "The change to {paths} needs newer tools or packages than {branch} declares.",
+    ),
+    "version-changed": ("version-changed", "The project's version changes in {paths}."),
+    "shipped-notes": ("shipped-notes", "The notes of a released version change in {paths}."),
+    "interface-broken": (
+        "interface-broken",
+        "The change to {paths} breaks the public interface of {branch}.",
+    ),
+}
+"""The kinds of finding that need review, although they are no errors."""
 
 
 class Reason(Struct, frozen=True):
@@ -68,12 +97,18 @@ def decide(results: Results) -> Verdict:
     return Verdict("ready", [], results.has_commits, mergeable)
 
 
+def is_accepted(results: Results, row: OpResult) -> bool:
+    """Whether `parity.accept-identical` stands in for a required run that did not happen."""
+    is_missing = row.required and row.result not in ("passed", "failed")
+    return is_missing and any(c.accepted and c.device == row.device for c in results.comparisons)
+
+
 def _has_evidence(results: Results) -> bool:
     """Whether one run did all that this kind of change needs."""
 
     def is_enough(run: Run) -> bool:
         built = any(build.side == "backport" and build.result != "failed" for build in run.builds)
-        compared = any(row.result == "passed" for row in run.ops)
+        compared = any(row.result == "passed" or is_accepted(results, row) for row in run.ops)
         return {"nothing": True, "build": built, "parity": built and compared}[results.needs]
 
     return any(run.tested and is_enough(run) for run in results.runs)
@@ -109,10 +144,12 @@ def _commits_to_review(results: Results) -> Iterator[Reason]:
         yield Reason("extra-changes", f"Some changes to {some(paths)} are in no source commit.")
     if paths := [hunk.path for hunk in results.hunks if hunk.review]:
         yield Reason("hunk-needs-review", f"Check how the changes to {some(paths)} were applied.")
-    if paths := [finding.path for finding in results.findings if finding.kind == UNBUILT]:
-        yield Reason("no-build-rule", f"No build rule of {results.branch} covers {some(paths)}.")
-    if paths := [finding.path for finding in results.findings if finding.kind == UNCHECKED]:
-        yield Reason("not-checked", f"The checks could not finish for {some(paths)}.")
+    for kind, (code, text) in _WARNINGS_TO_REVIEW.items():
+        if paths := [finding.path for finding in results.findings if finding.kind == kind]:
+            yield Reason(code, text.format(branch=results.branch, paths=some(paths)))
+    if names := [f"`{difference.name}`" for difference in results.differences]:
+        text = f"The change depends on code that differs from the source's: {some(names)}."
+        yield Reason("code-differs", text)
     for fix in results.fixes:
         if fix.reverts:
             text = f"{short(fix.sha)} later reverted part of this change on the source branch."
@@ -125,9 +162,14 @@ def _missing_evidence(results: Results, merged: Run) -> list[Reason]:
         text = f"The branches already differed before the pick in {some(cells)}."
         reasons.append(Reason("drift", text))
     waiting = [row for row in merged.ops if row.required and row.result not in ("passed", "failed")]
-    for device in sorted({row.device for row in waiting}):
+    for device in sorted({row.device for row in waiting if not is_accepted(results, row)}):
         ops = some(row.op for row in waiting if row.device == device)
-        reasons.append(Reason("op-not-compared", f"Parity did not run on {device} for {ops}."))
+        text = f"Parity did not run on {device} for {ops}."
+        if any(each.acceptable and each.device == device for each in results.comparisons):
+            text += (
+                " Its code is the same as the source's, so `parity.accept-identical` would help."
+            )
+        reasons.append(Reason("op-not-compared", text))
     if tests := [test.id for test in merged.tests if test.outcome == "flaky"]:
         text = f"{some(tests)} failed once and passed when run again."
         reasons.append(Reason("flaky-test", text))

@@ -99,6 +99,10 @@ def annotations(report: Report) -> Iterator[str]:
                 file=finding.path,
                 line=finding.line,
             )
+        for each in target.differences:
+            text = f"{each.name} differs from the source; {wording.use_chain(each)}.\n{each.diff}"
+            title = f"Code differs on {target.branch}"
+            yield annotation("warning", text, title=title, file=each.path, line=each.line)
         for hunk in filter(wording.needs_review, target.hunks):
             level = wording.hunk_severity(hunk)
             title = f"Hunk {hunk.fate} on {target.branch}"

@@ -30,6 +30,8 @@ class ParityConfig(Section, frozen=True):
     """For one test or one call."""
     tolerance: dict[str, Tolerance] = {}
     require_devices: list[str] = []
+    accept_identical: bool = False
+    """A device need not run if its code, and the op's Python, are the same as the source's."""
     references: dict[str, str] = {}
     """For an op's name, the `module:function` that computes the same on the CPU."""
     coverage_floor: Annotated[float, Meta(ge=0, le=100)] | None = None

@@ -84,6 +84,7 @@ def _shortened(results: Results, lines: int) -> Results:
     return replace(
         results,
         hunks=[replace(h, original=cut(h.original), result=cut(h.result)) for h in results.hunks],
+        differences=[replace(each, diff=cut(each.diff)) for each in results.differences],
         extra_changes=[replace(extra, diff=cut(extra.diff)) for extra in results.extra_changes],
         runs=[
             replace(run, tests=[replace(test, detail=cut(test.detail)) for test in run.tests])

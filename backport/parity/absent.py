@@ -52,7 +52,7 @@ def compile_for_absent_devices(
 
 
 def _affected_units(scope: Scope, device: str) -> list[str]:
-    changed = scope.native
+    changed = scope.native - scope.only_comments
     has_headers = not all(map(is_unit, changed))
     return [
         path

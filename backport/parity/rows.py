@@ -74,14 +74,14 @@ class OpTable:
         self._crashes = dict(self._crashed_cells())
 
     def rows(self) -> list[OpResult]:
-        touched = self._scope.touched
+        scope, touched = self._scope, self._scope.required
         required = {(op, device) for op, devices in touched.ops.items() for device in devices}
         placed = {device for _, device in required}
         required |= {(SHARED, device) for device in touched.devices - placed}
-        if not touched.ops and not required and self._scope.native:
+        if not touched.ops and not required and scope.native - scope.only_comments:
             required.add((SHARED, "cpu"))
         for device in self._runner.config.require_devices:
-            if touched.ops or self._scope.code:
+            if touched.ops or set(scope.code) - scope.only_comments:
                 required |= {(op, device) for op in touched.ops or [SHARED]}
         required |= {*self._compiled}
         cells = required | {*self._cases, *self._crashes}

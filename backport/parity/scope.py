@@ -2,12 +2,14 @@
 
 import fnmatch
 import re
+from collections.abc import Collection
 from functools import cache, cached_property
 
 from backport.build.recipe import import_roots
 from backport.config import Config
 from backport.git import Repo
 from backport.git.diff import diff
+from backport.source.definitions.changed import changes_only_comments
 from backport.source.file_types import CODE_SUFFIXES
 from backport.source.graph import python_dependencies
 from backport.source.ops.changes import Touched, touched
@@ -51,9 +53,23 @@ class Scope:
 
     @cached_property
     def touched(self) -> Touched:
+        return self._touched_without(())
+
+    @cached_property
+    def only_comments(self) -> set[str]:
+        """The changed files whose code stays the same. They are tested, but need no device."""
+        code = {f.path for f in self._files if not changes_only_comments(self.tree.repo, f)}
+        return set(self.changed) - code
+
+    @cached_property
+    def required(self) -> Touched:
+        """The ops and devices that need evidence."""
+        return self._touched_without(self.only_comments) if self.only_comments else self.touched
+
+    def _touched_without(self, paths: Collection[str]) -> Touched:
         merged = Touched()
         for old, new in self._changes:
-            part = touched(self.tree.repo, old, new, self._config.layout)
+            part = touched(self.tree.repo, old, new, self._config.layout, paths)
             merged.devices |= part.devices
             for op, devices in part.ops.items():
                 merged.ops.setdefault(op, set()).update(devices)
@@ -107,6 +123,7 @@ class Scope:
             file.path: [h.new_start + n for h in file.hunks for n in range(len(h.added))]
             for file in self._files
             if file.new and file.new.is_file and file.path in self.code
+            if file.path not in self.only_comments
         }
 
     @cached_property

@@ -96,7 +96,10 @@ def _cached_or_new_run(
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             sides = (commits, scope, source_scope)
             session = Session(builder, runner, config, *sides, Path(scratch), testing.fresh)
-            run = session.run(compare=needs == "parity")
+            # A tool may read comments, so a change to them is tested as far as it can be.
+            run = session.run(compare=needs == "parity" or bool(scope.only_comments))
+        if needs == "build":
+            run = replace(run, gaps=[gap for gap in run.gaps if gap.code != "parity-not-run"])
         listed = {build.log for build in run.builds}
         run = replace(run, logs=sorted(set(map(str, logs.glob("*.log"))).difference(listed)))
         if session.is_repeatable:

@@ -4,17 +4,26 @@ from msgspec.structs import replace
 
 from backport.apply import Pick
 from backport.check import check
+from backport.compare.run import compare
+from backport.config import Config
 from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
 from backport.pipeline.request import Testing
 from backport.pipeline.workspace import Workspace
+from backport.plan.differences import picked, prerequisites_of
 from backport.plan.selection import pick_of
 from backport.results import Candidate, Results
 from backport.source.readers import evidence_needed
 from backport.verdict import decide
 
 
-def evaluate(workspace: Workspace, candidate: Candidate, testing: Testing | None = None) -> Results:
-    """Check the candidate and, with `testing`, build it and run parity."""
+def evaluate(
+    workspace: Workspace,
+    candidate: Candidate,
+    testing: Testing | None = None,
+    *,
+    dry_run: bool = False,
+) -> Results:
+    """Check and compare the candidate and, with `testing`, build it and run parity."""
     results = Results.of(candidate)
     if candidate.conflict or not (candidate.base and candidate.head):
         return results
@@ -27,6 +36,9 @@ def evaluate(workspace: Workspace, candidate: Candidate, testing: Testing | None
             findings=check(before, after, [workspace.repo.tree(p.commit.tree) for p in picks[-1:]]),
             needs=evidence_needed(before, after),
         )
+        if results.has_commits:
+            config = testing.config if testing else workspace.config.for_branch(candidate.branch)
+            results = _compared(workspace, results, picks, None if dry_run else config)
         if (
             testing
             and results.has_commits
@@ -38,6 +50,26 @@ def evaluate(workspace: Workspace, candidate: Candidate, testing: Testing | None
     except EXPECTED_ERRORS as error:
         return stopped_by(error, results)
     return results
+
+
+def _compared(
+    workspace: Workspace, results: Results, picks: list[Pick], config: Config | None
+) -> Results:
+    """Add the differences from the source, and their unpicked commits as prerequisites."""
+    assert results.base and results.tree
+    repo = workspace.repo
+    skipped = {c.source for c in results.commits if c.outcome in ("already-present", "dropped")}
+    applied = [pick for pick in picks if pick.commit.sha not in skipped]
+    found = compare(repo, picked(repo, applied), results.base, results.tree, config)
+    known = {commit.sha for commit in (*results.prerequisites, *results.fixes)} | skipped
+    needed = [each for each in prerequisites_of(repo, found.differences) if each.sha not in known]
+    return replace(
+        results,
+        differences=found.differences,
+        comparisons=found.devices,
+        prerequisites=[*results.prerequisites, *needed],
+        gaps=[*results.gaps, *found.gaps],
+    )
 
 
 def picks_of(workspace: Workspace, candidate: Candidate) -> list[Pick]:

@@ -138,6 +138,12 @@ def _merge(
     results = with_earlier(merge_reports(main, others), pull.report if pull else None)
     if base and head:  # No folder is trusted to say that a change needs no evidence.
         results = replace(results, needs=evidence_needed(*map(workspace.repo.tree, (base, head))))
+    # The folders may come from a run that did not know the branch, and so not its config.
+    accepts = config.parity.accept_identical
+    comparisons = [
+        replace(each, accepted=each.acceptable and accepts) for each in results.comparisons
+    ]
+    results = replace(results, comparisons=comparisons)
     results = require_devices(results, request.expected, config.parity.require_devices)
     return replace(results, branch=branch, head_branch=pull.head_branch if pull else None), pull
 

@@ -13,7 +13,7 @@ def run_backport(job: PickJob) -> Results:
     series = job.apply(plan)
     candidate = job.commit(plan, series)
     if request.dry_run:
-        return evaluate(workspace, candidate)
+        return evaluate(workspace, candidate, dry_run=True)
 
     # Imported here, so that a dry run does not wait for them to load.
     from backport.pipeline import pausing

@@ -53,6 +53,8 @@ def make_plan(trials: Trials, selection: Selection, source: str, config: Config)
     notes += planner.leave_out_ported(named=selection.revisions)
     for _ in range(MAX_ROUNDS):
         planner.find_prerequisites(add=selection.with_prerequisites)
+        if selection.with_prerequisites:
+            planner.add_causes_of_differences()
         if not planner.find_fixes(add=selection.with_fixes):
             break
     else:
@@ -120,6 +122,29 @@ class _Planner:
             search.notes.append(f"The search for prerequisites could not finish: {error.cause}")
         self.unfinished_prerequisites += search.notes
         self.prerequisites += self._add(found) if add else found
+
+    def add_causes_of_differences(self) -> None:
+        """Pick the commits that changed code which the picks use, and then what those need."""
+        from backport.compare.run import find_differences
+        from backport.plan.differences import picked, prerequisites_of
+        from backport.plan.prerequisites import MAX_PREREQUISITES
+
+        repo, base = self.repo, self.trials.base
+        while not (series := self.trials.series(self.picks)).stop:
+            try:
+                differences = find_differences(repo, picked(repo, self.picks), base, series.tree)
+            except GitError:  # The comparison of the finished backport reports it.
+                return
+            found = prerequisites_of(repo, differences)
+            if not found or len(self.prerequisites) + len(found) > MAX_PREREQUISITES:
+                return
+            earlier = self.picks, self.prerequisites
+            self.prerequisites = self.prerequisites + self._add(found)
+            self.find_prerequisites(add=True)
+            if self.trials.series(self.picks).stop:
+                # A clean pick with a known difference is more useful than a conflict.
+                self.picks, self.prerequisites = earlier
+                return
 
     def find_fixes(self, add: bool) -> bool:
         """Look for later fixes, and return whether any were added to the picks."""

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from backport.model import Hunk, OpResult, RelatedCommit
+from backport.model import Difference, Hunk, OpResult, RelatedCommit
 from backport.phrases import count, place, short, some
 from backport.report import wording
 from backport.report.escape import code, fence, folded, prose, table, text
@@ -73,6 +73,7 @@ class _Page(Struct, frozen=True):
         yield from self.verdict()
         yield from self.conflict()
         yield from self.commits()
+        yield from self.differences()
         yield from self.builds()
         yield from self.parity()
         yield from self.hunks()
@@ -177,6 +178,31 @@ class _Page(Struct, frozen=True):
         elif rows:
             yield "**Commits**"
             yield self.bullets(rows)
+
+    def differences(self) -> Iterator[str]:
+        differences = self.target.differences
+        if differences:
+            yield "### Code that differs from the source"
+            yield "In each diff, `-` is this backport and `+` is the source."
+        for each in self.kept(differences[:_OPEN_ROWS]):
+            yield self.difference(each)
+        if rest := differences[_OPEN_ROWS:]:
+            shown = "\n\n".join(map(self.difference, self.kept(rest)))
+            yield folded(f"{len(rest)} more", shown + self.left_out(rest))
+        if rows := [prose(self.clip(words)) for _, words in wording.device_code(self.target)]:
+            yield "**Code of the touched ops**"
+            yield self.bullets(rows)
+
+    def difference(self, each: Difference) -> str:
+        where = code(place(each.path, each.line))
+        title = f"{ICONS['warning']} **{code(self.clip(each.name))}** in {where}"
+        causes = wording.causes(self.target, each)
+        blocks = (
+            f"{title}: {prose(self.clip(wording.use_chain(each)))}",
+            self.bullets([f"{_commit(sha)} {text(self.clip(where))}" for sha, where in causes]),
+            self.diff(self.clip(each.diff), fold=False),
+        )
+        return "\n\n".join(filter(None, blocks))
 
     def builds(self) -> Iterator[str]:
         results, problems = [], []
@@ -337,4 +363,4 @@ def _cell(row: OpResult) -> str:
     tone, words = wording.op_cell(row)
     if row.result == "passed" and row.calls:
         words += f" ({count(row.calls, 'call')})"
-    return f"{ICONS[tone]} {words}"
+    return f"{ICONS[tone]} {text(words) if row.same_as else words}"

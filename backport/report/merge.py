@@ -75,6 +75,7 @@ def _combined(main: Results, other: Results) -> Results:
         main,
         runs=unique([*main.runs, *other.runs]),
         findings=unique([*main.findings, *other.findings]),
+        differences=unique([*main.differences, *other.differences], lambda d: (d.name, d.path)),
         gaps=unique([*main.gaps, *other.gaps]),
         notes=unique([*main.notes, *other.notes]),
     )

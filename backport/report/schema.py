@@ -52,6 +52,9 @@ class Target(Struct):
     reached: list[str] = []
     runs: list[Run] = []
     """Each machine's own results, where the fields above merge those of several."""
+    differences: list[model.Difference] = []
+    identical: dict[str, bool] = {}
+    comparisons: list[model.DeviceComparison] = []
 
     @property
     def exit_code(self) -> int:

@@ -16,6 +16,7 @@ from backport.runs import unique
 _CODES = {"bold": "1", "neutral": "2", "error": "31", "good": "32", "warning": "33", "cyan": "36"}
 _STYLE_CODE = re.compile(r"\x1b\[[\d;]+m")
 _MOST_ROWS = 15
+_MOST_DIFFERENCES = 5
 
 
 def as_text(report: Report, colour: bool = False) -> str:
@@ -49,6 +50,9 @@ def _target(target: Target) -> Iterator[str]:
     yield from _section("Commits", "", _commits(target))
     yield from _section("Hunks", wording.hunk_counts(target), _hunks(target))
     yield from _section("Findings", "", _findings(target))
+    yield from _differences(target)
+    rows = (f"  {_styled(one_line(words), tone)}" for tone, words in wording.device_code(target))
+    yield from _section("Code of the touched ops", "", rows)
     yield from _related("Prerequisites", target.prerequisites, "--with-prerequisites")
     yield from _related("Later fixes", target.fixes, "--with-fixes")
     yield from _section("Builds", "", _builds(target))
@@ -111,6 +115,26 @@ def _findings(target: Target) -> Iterator[str]:
         where = one_line(place(finding.path, finding.line))
         kind = _dim(f" [{one_line(finding.kind)}]")
         yield f"  {severity} {where}: {_indented(finding.message, 10)}{kind}"
+
+
+def _differences(target: Target) -> Iterator[str]:
+    rows = []
+    for each in target.differences:
+        lines = [
+            f"{_styled(one_line(each.name), 'warning')} in {one_line(place(each.path, each.line))}",
+            one_line(wording.use_chain(each)),
+            *(
+                f"{_styled(short(sha), 'cyan')} {one_line(where)}"
+                for sha, where in wording.causes(target, each)
+            ),
+            *(
+                _styled(line, {"-": "error", "+": "good"}.get(line[:1], "neutral"))
+                for line in printable(wording.first_lines(each.diff, _MOST_ROWS)).split("\n")
+            ),
+        ]
+        rows.append("  " + "\n    ".join(lines))
+    legend = "- is this backport, + is the source" if rows else ""
+    return _section("Code that differs", legend, rows, most=_MOST_DIFFERENCES)
 
 
 def _related(title: str, commits: list[RelatedCommit], option: str) -> Iterator[str]:

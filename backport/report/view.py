@@ -10,11 +10,17 @@ from backport.report.migration import migrated
 from backport.report.schema import Report, Target
 from backport.results import Candidate, Error, Results, Run, RunGapCode
 from backport.runs import merge_runs, unique
-from backport.verdict import decide
+from backport.verdict import decide, is_accepted
 
 _NO_REPORT = "No report came from a machine with this device."
 _RUN_FIELDS = ("builds", "ops", "tests", "coverage", "coverage_floor", "reached", "logs")
-_COPIED_FIELDS = (*Candidate.__struct_fields__, "findings", "pull_request")
+_COPIED_FIELDS = (
+    *Candidate.__struct_fields__,
+    "findings",
+    "differences",
+    "comparisons",
+    "pull_request",
+)
 
 
 def to_report(results: Iterable[Results]) -> Report:
@@ -32,11 +38,12 @@ def to_target(results: Results) -> Target:
         "parity": merged.tested,
         "publish": results.pull_request,
     }
+    rows = merged.ops + _rows_of_devices_not_run(merged)
     fields = {name: getattr(results, name) for name in _COPIED_FIELDS}
     fields |= {name: getattr(merged, name) for name in _RUN_FIELDS}
     fields |= {
         "stages": [*results.stages, *(stage for stage, ran in later_stages.items() if ran)],
-        "ops": merged.ops + _rows_of_devices_not_run(merged),
+        "ops": [_with_comparison(results, row) for row in rows],
         "gaps": merged.gaps,
         "notes": unique([*merged.notes, *results.notes]),
     }
@@ -51,10 +58,18 @@ def to_target(results: Results) -> Target:
         concerns=[gap.text for gap in merged.gaps],
         evidence=unique(evidence, lambda each: (each.devices, each.environment)),
         needs=results.needs,
+        identical={each.device: each.identical for each in results.comparisons},
         runs=[] if fits_flat_fields else results.runs,
         error=results.error.text if results.error else None,
         error_code=results.error.exit_code if results.error else 0,
     )
+
+
+def _with_comparison(results: Results, row: OpResult) -> OpResult:
+    is_same = any(each.for_all_ops and each.device == row.device for each in results.comparisons)
+    is_shown = is_same and row.required and row.result not in ("passed", "failed")
+    same_as = (results.source_branch or "the source") if is_shown else ""
+    return replace(row, same_as=same_as, accepted=is_accepted(results, row))
 
 
 def _rows_of_devices_not_run(merged: Run) -> list[OpResult]:

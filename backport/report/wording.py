@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from backport.model import Build, Hunk, OpResult, TestResult
+from backport.model import Build, Difference, Hunk, OpResult, TestResult
 from backport.phrases import count
 from backport.report.schema import Target
 from backport.runs import unique
@@ -50,6 +50,7 @@ TEST_OUTCOMES = {
     "no-op-called": "passed without calling an op",
     "skipped": "skipped",
 }
+_LONGEST_CHAIN = 6
 FAILING_OUTCOMES = ("failed", "flaky", "failed-before")
 
 
@@ -101,13 +102,16 @@ def op_result(row: OpResult) -> tuple[Tone, str]:
         return "good", "passed"
     if row.result == "failed":
         return ("warning", "differs, as before the pick") if row.drift else ("error", "failed")
-    return "warning" if row.required else "neutral", _OP_NOT_COMPARED[row.result]
+    tone: Tone = "warning" if row.required and not row.accepted else "neutral"
+    if row.same_as:
+        return tone, f"same code as {one_line(short_name(row.same_as))}; not run here"
+    return tone, _OP_NOT_COMPARED[row.result]
 
 
 def op_cell(row: OpResult) -> tuple[Tone, str]:
     """Like `op_result`, for a table, which also marks a required result that is missing."""
     tone, words = op_result(row)
-    is_missing = row.required and row.result in _OP_NOT_COMPARED
+    is_missing = row.required and not row.accepted and row.result in _OP_NOT_COMPARED
     return tone, f"{words} (required)" if is_missing else words
 
 
@@ -117,11 +121,53 @@ def suggested_commands(target: Target) -> list[tuple[str, str]]:
     for row in target.ops:
         if row.command and row.result == "failed":
             found[row.command] = f"To reproduce it on {row.device}"
-        elif row.command and row.result != "passed" and target.status != "failed":
+        elif (
+            row.command
+            and row.result != "passed"
+            and not row.accepted
+            and target.status != "failed"
+        ):
             folder = shlex.quote(f"on-{row.device}")
             script = f"{row.command} --report-dir {folder}\nbackport publish {folder}"
             found[script] = f"To add a result from a machine with {row.device}"
     return [(purpose, script) for script, purpose in found.items()]
+
+
+def use_chain(difference: Difference) -> str:
+    """Say how the change reaches a difference. A long chain keeps its two ends."""
+    chain = [f"`{name}`" for name in (*difference.used_by, difference.name)]
+    if len(chain) > _LONGEST_CHAIN:
+        chain[2:-3] = [f"{len(chain) - 5} more"]
+    return f"used by {' -> '.join(chain)}" if difference.used_by else "the pick changes it too"
+
+
+def causes(target: Target, difference: Difference) -> list[tuple[str, str]]:
+    """Return each commit behind a difference, with where it is."""
+    subjects = {commit.sha: f": {commit.subject}" for commit in target.prerequisites}
+    return [
+        (
+            sha,
+            f"not picked{subjects.get(sha, '')}"
+            if sha in difference.unpicked
+            else f"only on {target.branch}",
+        )
+        for sha in difference.commits
+    ]
+
+
+def device_code(target: Target) -> list[tuple[Tone, str]]:
+    """Say for each touched device whether its code is the same as the source's."""
+    source = short_name(target.source_branch or "the source")
+    return [
+        (
+            "good",
+            f"{each.device}: same code as {source}"
+            + (f", but {each.reason}" if each.reason else ""),
+        )
+        if each.identical
+        else ("neutral", f"{each.device}: not the same as {source}; {each.reason}")
+        for each in target.comparisons
+    ]
 
 
 def build_result(build: Build) -> tuple[Tone, str, str]:

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from tree_sitter import Language, Node, Parser
 
-DefinitionKind = Literal["function", "type", "variable", "alias"]
+EntryKind = Literal["function", "type", "variable", "alias"]
 
 _CUDA = re.compile(rb"<<<|\b__(?:global|device|host|shared|constant)__\b")
 # The grammar would take the macro in `class LIB_API Name` for the name.
@@ -21,8 +21,8 @@ _CONTAINERS = (
 )
 
 
-class Definition(Struct, frozen=True):
-    kind: DefinitionKind
+class OutlineEntry(Struct, frozen=True):
+    kind: EntryKind
     name: str
     scope: tuple[str, ...]
     """The namespaces and classes around it."""
@@ -38,7 +38,7 @@ class Definition(Struct, frozen=True):
 
 
 class Outline(Struct, frozen=True):
-    definitions: list[Definition]
+    definitions: list[OutlineEntry]
     prototypes: frozenset[str]
     """The free functions that it declares without a body."""
 
@@ -94,7 +94,7 @@ class _Context(Struct, frozen=True):
     certain: bool = True
 
 
-def _definitions(root: Node, prototypes: set[str]) -> Iterator[Definition]:
+def _definitions(root: Node, prototypes: set[str]) -> Iterator[OutlineEntry]:
     pending = [(root, _Context())]
     while pending:
         node, at = pending.pop()
@@ -138,7 +138,7 @@ def _definitions(root: Node, prototypes: set[str]) -> Iterator[Definition]:
         pending += [(child, at) for child in reversed(inside)]
 
 
-def _function(node: Node, at: _Context) -> Iterator[Definition]:
+def _function(node: Node, at: _Context) -> Iterator[OutlineEntry]:
     declarator = node.child_by_field_name("declarator")
     body = node.child_by_field_name("body")
     while declarator and declarator.type != "function_declarator":
@@ -163,12 +163,10 @@ def _function(node: Node, at: _Context) -> Iterator[Definition]:
     yield _define("function", re.sub(r"<.*>", "", name), signature, node, head)
 
 
-def _define(
-    kind: DefinitionKind, name: str, signature: str, node: Node, at: _Context
-) -> Definition:
+def _define(kind: EntryKind, name: str, signature: str, node: Node, at: _Context) -> OutlineEntry:
     specifiers = {_text(child) for child in node.children if child.end_byte - child.start_byte < 16}
     local = {"static", "inline", "constexpr", "__forceinline__", "__inline__", "__device__"}
-    return Definition(
+    return OutlineEntry(
         kind=kind,
         name=name.rpartition("::")[2],
         scope=at.scope,

@@ -65,6 +65,9 @@ class Place(Struct, frozen=True):
     top_level: bool = True
 
 
+_TOP_LEVEL = Place()
+
+
 class Module:
     """One parsed file. Each property is computed on first use."""
 
@@ -114,7 +117,7 @@ class Module:
 
     @cached_property
     def imports(self) -> list[Import]:
-        return [found for node, place in self.statements for found in _imports(node, place)]
+        return [found for node, place in self.statements for found in imports_of(node, place)]
 
     @cached_property
     def defined(self) -> dict[str, int]:
@@ -135,7 +138,7 @@ class Module:
         """The imports that bind each of the module's names. Star imports are under `*`."""
         names: dict[str, list[Import]] = {}
         for node, place in self.top_statements:
-            for found in _imports(node, place):
+            for found in imports_of(node, place):
                 names.setdefault(found.bound, []).append(found)
         return names
 
@@ -254,7 +257,7 @@ def bound_names(node: ast.stmt) -> Iterator[str]:
             pending += ast.iter_child_nodes(child)
 
 
-def _imports(node: ast.stmt, place: Place) -> list[Import]:
+def imports_of(node: ast.stmt, place: Place = _TOP_LEVEL) -> list[Import]:
     where = (place.guard, place.top_level)
     if isinstance(node, ast.Import):
         return [Import(a.name, 0, None, a.asname, a.lineno, *where) for a in node.names]

@@ -9,6 +9,7 @@ from backport.git import Tree
 from backport.git.diff import changed_files
 from backport.results import Needs
 from backport.source import cpp, python
+from backport.source.definitions.changed import changes_only_comments
 from backport.source.file_types import CODE_SUFFIXES, file_type, is_native, suffixes
 from backport.source.files import folders_above, stem
 from backport.source.ops.paths import BUILD_NAMES, facts_of
@@ -25,11 +26,17 @@ _URL = re.compile(r"\w+://\S+")
 
 def evidence_needed(before: Tree, after: Tree) -> Needs:
     """Say what a change needs. It may skip the build only if nothing reads what it changes."""
-    paths = [file.path for file in changed_files(after.repo, before.id, after.id)]
-    if not all(is_documentation(tree, path) for path in paths for tree in (before, after)):
-        return "parity"
+    needs: set[Needs] = set()
     try:
-        needs = {needs_of_document(after, path) for path in paths}
+        files = changed_files(after.repo, before.id, after.id)
+        # Code comes first, since it usually decides with no search for readers.
+        for file in sorted(files, key=lambda file: is_documentation(after, file.path)):
+            if all(is_documentation(tree, file.path) for tree in (before, after)):
+                needs.add(needs_of_document(after, file.path))
+            elif changes_only_comments(after.repo, file):
+                needs.add("build")
+            else:
+                return "parity"
     except GitError:
         return "parity"
     return "parity" if "parity" in needs else "build" if "build" in needs else "nothing"

@@ -22,7 +22,7 @@ _MOST_NOISE = 0.05
 
 
 @dataclass
-class Difference:
+class Mismatch:
     where: str
     text: str
     error: torch.Tensor | None = None
@@ -71,9 +71,9 @@ class Comparer:
 
     def differences(
         self, expected: dict[str, Any], got: dict[str, Any], *, results_only: bool = False
-    ) -> list[Difference]:
+    ) -> list[Mismatch]:
         if expected["error"] != got["error"]:
-            return [Difference("call", f"{_ending(got)}, expected: {_ending(expected)}")]
+            return [Mismatch("call", f"{_ending(got)}, expected: {_ending(expected)}")]
         found = []
         paths = {**expected["leaves"], **got["leaves"]}
         for path in paths:
@@ -90,13 +90,13 @@ class Comparer:
             for kernel in sorted(set(expected["kernels"]) - set(got["kernels"])):
                 name, _, device = kernel.rpartition("@")
                 text = f"does not reach the {device} kernel {name}, which the source uses"
-                found.append(Difference(f"kernel {kernel}", text))
+                found.append(Mismatch(f"kernel {kernel}", text))
         return found
 
-    def _leaf(self, path: str, expected: dict[str, Any], got: dict[str, Any]) -> Difference | None:
+    def _leaf(self, path: str, expected: dict[str, Any], got: dict[str, Any]) -> Mismatch | None:
         want, have = expected["leaves"].get(path), got["leaves"].get(path)
         if _form(want) != _form(have):
-            return Difference(path, f"{path} is {_form(have)}, expected {_form(want)}")
+            return Mismatch(path, f"{path} is {_form(have)}, expected {_form(want)}")
         if not isinstance(want, torch.Tensor) or torch.equal(want, have):
             return None
         if path in expected.get("unordered", ()):
@@ -120,7 +120,7 @@ class Comparer:
             f"{path}{place or ''} is {at[0]:.9g}, expected {at[1]:.9g}: off by {at[2]:.3g} "
             f"where {at[3]:.3g} is allowed; {int(wrong.sum())} of {want.numel()} elements differ"
         )
-        return Difference(path, text, error, allowed)
+        return Mismatch(path, text, error, allowed)
 
     def _allowed(self, want: torch.Tensor, noise: float) -> torch.Tensor:
         rtol, atol = self._tolerances.get(_dtype(want), (0, 0))
@@ -140,7 +140,7 @@ def has_values(expected: dict[str, Any]) -> bool:
     )
 
 
-def adds_nothing(before: list[Difference], after: list[Difference]) -> bool:
+def adds_nothing(before: list[Mismatch], after: list[Mismatch]) -> bool:
     """Whether every difference after the pick was there before it, and is no larger."""
     earlier = {difference.where: difference for difference in before}
     for now in after:

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from .compare import Comparer, Difference, adds_nothing, has_values
+from .compare import Comparer, Mismatch, adds_nothing, has_values
 from .execute import Executor
 from .imports import foreign_code
 from .job import ProbeJob
@@ -114,13 +114,13 @@ class _Replayer:
         return {"outcome": "differs", "detail": found[0].text, "peer": peer}
 
     def drift(self, case: dict[str, Any]) -> dict[str, Any]:
-        after = [Difference(**fields) for fields in load(self._path("differences", case))]
+        after = [Mismatch(**fields) for fields in load(self._path("differences", case))]
         before, _ = self._differences(case, load(self._path("expected", case)))
         return {"outcome": "drift" if adds_nothing(before, after) else "differs"}
 
     def _differences(
         self, case: dict[str, Any], expected: dict[str, Any]
-    ) -> tuple[list[Difference], str]:
+    ) -> tuple[list[Mismatch], str]:
         """Return the differences from the source and from a peer, and the name of that peer."""
         run = functools.partial(self._executor.run, case, gradients=expected["gradients"])
         got = run(fill=_FILL)

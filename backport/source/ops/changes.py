@@ -1,7 +1,7 @@
 """Which ops and devices a change touches, by its content."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
 from msgspec import Struct
@@ -30,9 +30,11 @@ class Touched(Struct):
     """Those, and the devices of changed code that belongs to no op, such as compiler flags."""
 
 
-def touched(repo: Repo, old: str, new: str, config: LayoutConfig) -> Touched:
+def touched(
+    repo: Repo, old: str, new: str, config: LayoutConfig, without: Collection[str] = ()
+) -> Touched:
     """What the change from `old` to `new` can affect. Tests and docs count only if included."""
-    files = diff(repo, old, new)
+    files = [file for file in diff(repo, old, new) if file.path not in without]
     result = Touched()
     before, after = (ChangeReader(Layout(repo.tree(side), config)) for side in (old, new))
     for file in files:

@@ -13,7 +13,7 @@ from backport.source.ops.names import devices_in, op_name
 
 PathKind = Literal["source", "header", "python", "test", "docs", "build", "other"]
 
-_TEMPLATE = re.compile(r"\.(in|j2|jinja2?|src|tpl)$")
+TEMPLATE_SUFFIX = re.compile(r"\.(in|j2|jinja2?|src|tpl)$")
 BUILD_NAMES = {"setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "MANIFEST.in"}
 BUILD_NAMES |= {"Makefile", "meson.build", "BUILD", "BUILD.bazel", "build.py", "build.sh"}
 _TEST_FOLDERS = {"test", "tests"}
@@ -50,7 +50,7 @@ class PathFacts(Struct, frozen=True, dict=True):
 @lru_cache(maxsize=65536)
 def facts_of(path: str) -> PathFacts:
     *folders, file = path.split("/")
-    type_ = file_type(_TEMPLATE.sub("", file))
+    type_ = file_type(TEMPLATE_SUFFIX.sub("", file))
     kind = _kind(folders, file, type_)
     among_ops = any(folder == "ops" or folder.endswith("_ops") for folder in folders)
     among_kernels = among_ops or not _KERNEL_FOLDERS.isdisjoint(folders)

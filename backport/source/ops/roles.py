@@ -200,7 +200,7 @@ class Layout:
         for name, paths in self._sources.items():
             for path in paths:
                 if not self._facts[path].device and len(paths) > 1:
-                    for function in symbols.native_definitions(self.text(path)):
+                    for function in symbols.defined_functions(self.text(path)):
                         dispatchers[function].add(name)
         if not dispatchers:
             return {}
@@ -252,7 +252,7 @@ class Layout:
                 if entry.kind in ("pybind", "schema", "kernel")
             ]
             exported |= {name: function for name, function in reversed(registered) if function}
-            for name in symbols.native_definitions(text) | dict(registered).keys():
+            for name in symbols.defined_functions(text) | dict(registered).keys():
                 owners[name] |= ops
         sole = {name: min(ops) for name, ops in owners.items() if len(ops) == 1}
         for name, function in exported.items():

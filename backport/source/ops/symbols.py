@@ -15,7 +15,7 @@ _COMPUTES = re.compile(rb"data_ptr|accessor\s*<|AT_DISPATCH_|LIBRARY_IMPL\(\s*\w
 IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 
 
-def native_definitions(text: str) -> set[str]:
+def defined_functions(text: str) -> set[str]:
     """The functions that a C++ file defines without indentation."""
     return {name for name in _DEFINITION.findall(text) if not name.isupper()}
 

@@ -1,0 +1,99 @@
+"""Describes each difference for a reviewer: its diff, its users and its commits."""
+
+import difflib
+import textwrap
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from backport.compare.causes import History
+from backport.compare.flags import FlagDifference, flags_in
+from backport.compare.walk import Pair
+from backport.git import Entry, Repo
+from backport.git.diff import FileDiff
+from backport.model import CommitId, Difference
+from backport.source.definitions.definition import Located
+from backport.source.definitions.graph import definitions_named, is_c_like, is_python
+
+FLAGS = "compiler flags"
+_LONGEST_DIFF = 40
+
+
+def of_definition(repo: Repo, pair: Pair, history: History | None) -> Difference:
+    source, backport = _text(pair.source), _text(pair.backport)
+    shown = min(pair.backport, key=lambda each: each.path != pair.first.path, default=pair.first)
+    unpicked: list[CommitId] = []
+    own: list[CommitId] = []
+    if history:
+        paths = [each.path for each in (*pair.source, *pair.backport)]
+        read = partial(
+            _tokens, repo, {each.definition.name for each in (*pair.source, *pair.backport)}
+        )
+        unpicked, own = history.causes(paths, f"{source}\n{backport}", read)
+    return Difference(
+        name=pair.name,
+        path=shown.path,
+        line=shown.definition.line,
+        used_by=list(pair.used_by),
+        diff=_diff(source, backport),
+        commits=[*unpicked, *own],
+        unpicked=unpicked,
+    )
+
+
+def of_flags(repo: Repo, found: FlagDifference, user: str, history: History) -> Difference:
+    flags = {*found.source, *found.backport}
+
+    def read(path: str, entry: Entry | None) -> list[str]:
+        content = repo.blob(entry.id) if entry and entry.is_file else b""
+        return sorted(map(str, flags & flags_in(path, content)))
+
+    unpicked, own = history.causes([found.path], None, read)
+    source, backport = ("\n".join(map(str, side)) for side in (found.source, found.backport))
+    return Difference(
+        name=FLAGS,
+        path=found.path,
+        used_by=[user],
+        diff=_diff(source, backport),
+        commits=[*unpicked, *own],
+        unpicked=unpicked,
+    )
+
+
+def of_whole_file(file: FileDiff, user: str, history: History) -> Difference:
+    """Describe a submodule, or a file that is too large to parse, by its object ids."""
+    unpicked, own = history.causes([file.path], None, lambda _, entry: [entry.id] if entry else [])
+    source, backport = (
+        f"{entry.kind} {entry.id}" if entry else "" for entry in (file.old, file.new)
+    )
+    return Difference(
+        name=file.path,
+        path=file.path,
+        used_by=[user],
+        diff=_diff(source, backport),
+        commits=[*unpicked, *own],
+        unpicked=unpicked,
+    )
+
+
+def _tokens(repo: Repo, names: set[str], path: str, entry: Entry | None) -> Iterator[str]:
+    if not (is_python(path) or is_c_like(path)) or any(path.endswith(f"/{n}") for n in names):
+        yield from repo.blob(entry.id).decode(errors="replace").split() if entry else ()
+        return
+    content = repo.blob(entry.id) if entry and entry.is_file else b""
+    found = (each for name in names for each in definitions_named(path, content, name))
+    for tokens in sorted(each.tokens for each in found):
+        yield from tokens
+
+
+def _text(found: Iterable[Located]) -> str:
+    texts = sorted({textwrap.dedent(each.definition.shown) for each in found})
+    return "\n".join(texts).encode(errors="replace").decode()
+
+
+def _diff(source: str, backport: str) -> str:
+    """Show the backport's lines with `-`, and the source's with `+`."""
+    lines = list(difflib.unified_diff(backport.splitlines(), source.splitlines(), n=2, lineterm=""))
+    lines = ["@@" if line.startswith("@@") else line for line in lines[3:]]
+    if len(lines) > _LONGEST_DIFF:
+        lines[_LONGEST_DIFF:] = [f"@@ {len(lines) - _LONGEST_DIFF} more lines"]
+    return "\n".join(lines)

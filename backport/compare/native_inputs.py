@@ -1,0 +1,75 @@
+"""What else a compiler reads for some native code: flags, submodules and very large files."""
+
+import posixpath
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from backport.compare.flags import FlagDifference, flag_differences
+from backport.compare.sides import BothSides
+from backport.compare.walk import Pair
+from backport.limits import LARGEST_PARSED
+from backport.source import cpp
+from backport.source.definitions.native import NativeDefinition
+from backport.source.definitions.native_graph import Compilation
+from backport.source.ops.paths import facts_of
+
+
+class NativeInputs:
+    def __init__(
+        self, sides: BothSides, reached: Sequence[Pair], devices: Collection[str] = ()
+    ) -> None:
+        """Without `devices`, they are those of the reached files."""
+        self._sides = sides
+        every = (each for pair in reached for each in pair.source)
+        self.reached = [each for each in every if isinstance(each.definition, NativeDefinition)]
+        self._paths = {each.path for each in self.reached}
+        self._devices = devices or {facts_of(path).device or "cpu" for path in self._paths}
+
+    def flags(self) -> list[FlagDifference]:
+        if not self.reached:
+            return []
+        return flag_differences(self._sides, self._paths, self._words, self._devices)
+
+    def unread(self, *, strict: bool = False) -> list[str]:
+        """List the differing submodules and large files that it includes or, `strict`, may."""
+        graph, repo = self._sides.source.native, self._sides.repo
+        outside = {
+            include.name
+            for path in self._visible
+            for include, found in graph.includes(path)
+            if not found and "." in include.name
+        }
+        first_parts = {name.partition("/")[0].partition(".")[0].lower() for name in outside}
+        found = []
+        for path, file in self._sides.differing.items():
+            entries = [entry for entry in (file.old, file.new) if entry]
+            if any(entry.kind == "commit" for entry in entries):
+                is_named = posixpath.basename(path).lower() in first_parts or any(
+                    f"/{posixpath.basename(path)}/" in f"/{name}" for name in outside
+                )
+                if is_named or (strict and outside):
+                    found.append(path)
+            elif path in self._visible and any(repo.size(e.id) > LARGEST_PARSED for e in entries):
+                found.append(path)
+        return found
+
+    def computed_includes(self) -> list[str]:
+        files = ((path, cpp.load(self._sides.source.tree, path)) for path in sorted(self._visible))
+        return [
+            path
+            for path, file in files
+            if file and any(d.name == "include" and d.text[:1] not in '"<' for d in file.directives)
+        ]
+
+    @cached_property
+    def _visible(self) -> set[str]:
+        contexts = {each.context for each in self.reached if isinstance(each.context, Compilation)}
+        roots = {root for context in contexts for root in context.roots}
+        return {path for root in roots for path in self._sides.source.native.included(root)}
+
+    @cached_property
+    def _words(self) -> set[str]:
+        definitions = {each.definition for each in self.reached}
+        return {
+            word for each in definitions if isinstance(each, NativeDefinition) for word in each.used
+        }

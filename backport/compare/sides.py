@@ -1,0 +1,126 @@
+"""The source commit and the backport, and the definitions that the picks change in them."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from msgspec import Struct
+
+from backport.compare.walk import TOP_LEVEL, Pair
+from backport.git import Repo
+from backport.git.diff import FileDiff, changed_files, diff
+from backport.model import CommitId, TreeId
+from backport.source.definitions.changed import changed_names
+from backport.source.definitions.definition import Located
+from backport.source.definitions.graph import Graph, is_c_like, is_python, is_readable
+from backport.source.ops.paths import facts_of
+
+
+class Picked(Struct, frozen=True):
+    commit: CommitId
+    parent_tree: TreeId
+
+
+class BothSides:
+    def __init__(self, repo: Repo, picks: Sequence[Picked], base: CommitId, tree: TreeId) -> None:
+        self.repo, self._picks = repo, picks
+        self.source_commit = picks[0].commit
+        for pick in picks[1:]:  # Commits may be named out of order.
+            if not repo.is_ancestor(pick.commit, self.source_commit):
+                self.source_commit = pick.commit
+        self.base = repo.tree(base)
+        self.source, self.backport = Graph(repo.tree(self.source_commit)), Graph(repo.tree(tree))
+
+    @cached_property
+    def differing(self) -> dict[str, FileDiff]:
+        """The files that differ, each with the source's version as the old one."""
+        files = changed_files(self.repo, self.source.tree.id, self.backport.tree.id)
+        return {file.path: file for file in files}
+
+    @cached_property
+    def unparsed(self) -> list[str]:
+        """The changed files of code whose definitions are unknown."""
+        return [
+            file.path
+            for file in self.files
+            if file.new and file.new.is_file and file.path in self.changed
+            if not is_readable(file.path, self.repo.blob(file.new.id))
+        ]
+
+    @cached_property
+    def files(self) -> list[FileDiff]:
+        """The source commits' changes to the project's own code and build files."""
+        trees = ((pick.parent_tree, self.repo.commit(pick.commit).tree) for pick in self._picks)
+        every = (file for old, new in trees for file in diff(self.repo, old, new, renames=True))
+        return [file for file in every if facts_of(file.path).kind not in ("test", "docs")]
+
+    @cached_property
+    def changed(self) -> dict[str, set[str]]:
+        """The names of the definitions that the source commits change, by path."""
+        names: dict[str, set[str]] = {}
+        for file in self.files:
+            if facts_of(file.path).kind in ("python", "source", "header"):
+                names.setdefault(file.path, set()).update(
+                    changed_names(self.repo, file) - {"__all__"}
+                )
+        return names
+
+    def seeds(self, device: str | None = None) -> Iterator[Pair]:
+        """Pair each changed definition with the one that the backport has for it."""
+        for path, names in self.changed.items():
+            for pair in self.pairs_of(path, device) if names else ():
+                if pair.first.definition.name in names and (
+                    pair.backport or self.backport_path(path) in self.backport.tree
+                ):
+                    yield pair if pair.name != TOP_LEVEL else _only_shared(pair)
+
+    def pairs_of(self, path: str, device: str | None = None, *, both: bool = False) -> list[Pair]:
+        """Pair a file's definitions by name. `both` adds those that only the backport has."""
+        theirs = _by_name(self.source.definitions(path, device))
+        ours = _by_name(self.backport.definitions(self.backport_path(path), device))
+        names = theirs | ours if both else theirs
+        for other in self._changed_by_backport if theirs.keys() - ours.keys() else ():
+            if is_python(other) == is_python(path) and other not in self.changed:
+                ours = _by_name(self.backport.definitions(other, device)) | ours
+        return [Pair(theirs.get(name, ()), ours.get(name, ())) for name in names]
+
+    def backport_path(self, path: str) -> str:
+        """Return where the backport keeps a file of the source."""
+        if path in self.backport.tree or path not in self.source.tree:
+            return path
+        return self.renames.get(path, path)
+
+    @cached_property
+    def renames(self) -> dict[str, str]:
+        source, backport = self.source.tree, self.backport.tree
+        files = changed_files(self.repo, source.id, backport.id, renames=True)
+        renames = {file.old_path: file.path for file in files if file.old and file.new}
+        added = [file.path for file in files if not file.old]
+        for gone in (file.old_path for file in files if not file.new):
+            name = posixpath.basename(gone)
+            if len(alike := [path for path in added if posixpath.basename(path) == name]) == 1:
+                renames[gone] = alike[0]
+        return renames
+
+    @cached_property
+    def _changed_by_backport(self) -> list[str]:
+        files = changed_files(self.repo, self.base.id, self.backport.tree.id)
+        return [file.path for file in files if is_python(file.path) or is_c_like(file.path)]
+
+
+def _by_name(definitions: Sequence[Located]) -> dict[str, list[Located]]:
+    named: dict[str, list[Located]] = {}
+    for each in definitions:
+        named.setdefault(each.definition.name, []).append(each)
+    return named
+
+
+def _only_shared(pair: Pair) -> Pair:
+    """Keep the statements outside definitions that both sides have. The others are unrelated."""
+    source, backport = (
+        {each.definition.tokens for each in side} for side in (pair.source, pair.backport)
+    )
+    return Pair(
+        [each for each in pair.source if each.definition.tokens in backport],
+        [each for each in pair.backport if each.definition.tokens in source],
+    )

@@ -1,0 +1,112 @@
+"""Follows the same uses in two trees, and finds where they lead to different code."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from msgspec import Struct
+
+from backport.source.definitions.definition import GUESSED, Located, Uses, have_same_code
+from backport.source.definitions.graph import Graph, is_python
+
+MOST_PAIRS = 30_000
+TOP_LEVEL = "(top level)"
+
+
+class Pair(Struct, frozen=True, dict=True):
+    """What one name means in the source commit and in the backport."""
+
+    source: Sequence[Located]
+    backport: Sequence[Located]
+    used_by: tuple[str, ...] = ()
+    """The chain of uses that reaches it, from where the walk began."""
+
+    @property
+    def first(self) -> Located:
+        """The definition that names the pair. A body is preferred to its prototype."""
+        every = (*self.source, *self.backport)
+        return min(every, key=lambda each: each.definition.kind in ("declaration", "registration"))
+
+    @property
+    def name(self) -> str:
+        return self.first.definition.name or TOP_LEVEL
+
+    @cached_property
+    def differs(self) -> bool:
+        ours, theirs = ([each.definition for each in side] for side in (self.source, self.backport))
+        return not have_same_code(ours, theirs)
+
+
+class Walk(Struct):
+    reached: list[Pair] = []
+    different: list[Pair] = []
+    """Nearest first, and each name of a file once."""
+    is_complete: bool = True
+
+
+def walk(source: Graph, backport: Graph, roots: Iterable[Pair], *, strict: bool = False) -> Walk:
+    """Compare the roots and all that they use.
+
+    `strict` also compares what could affect them, and stops at the nearest differences.
+    """
+    result = Walk()
+    seen: set[object] = set()
+    wave = [pair for pair in roots if pair.source or pair.backport]
+    while wave:
+        new = {_key(pair, strict): pair for pair in reversed(wave)}
+        wave = [pair for key, pair in reversed(new.items()) if key not in seen]
+        seen.update(new)
+        if len(seen) > MOST_PAIRS:
+            result.is_complete = False
+            break
+        result.reached += wave
+        result.different += [pair for pair in wave if pair.differs]
+        if strict and _without_unused_methods(result):
+            break
+        wave = _next_wave(source, backport, wave, strict)
+    result.different = _without_unused_methods(result)
+    return result
+
+
+def _key(pair: Pair, strict: bool) -> object:
+    """Identify a pair. Only `strict` reads a header's code again for each unit that includes it."""
+    return tuple(
+        frozenset(each if strict or is_python(each.path) else each.definition for each in side)
+        for side in (pair.source, pair.backport)
+    )
+
+
+def _next_wave(source: Graph, backport: Graph, wave: Sequence[Pair], strict: bool) -> list[Pair]:
+    wave = [pair for pair in wave if pair.source and pair.backport]
+    source_uses = source.uses([each for pair in wave for each in pair.source], strict=strict)
+    backport_uses = backport.uses([each for pair in wave for each in pair.backport], strict=strict)
+    following = []
+    for pair in wave:
+        theirs = _merged(source_uses[each] for each in pair.source)
+        ours = _merged(backport_uses[each] for each in pair.backport)
+        chain = pair.used_by if pair.used_by[-1:] == (pair.name,) else (*pair.used_by, pair.name)
+        for key in theirs | ours:
+            # Where the code differs, a use on one side is part of that difference.
+            if (key in theirs and key in ours) or not (pair.differs or key.startswith(GUESSED)):
+                following.append(Pair(theirs.get(key, ()), ours.get(key, ()), chain))
+    return following
+
+
+def _merged(all_uses: Iterable[Uses]) -> Uses:
+    merged: Uses = {}
+    for uses in all_uses:
+        for key, found in uses.items():
+            merged[key] = list(dict.fromkeys([*merged.get(key, ()), *found]))
+    return merged
+
+
+def _without_unused_methods(result: Walk) -> list[Pair]:
+    """Drop repeats, and each C++ method that matched by name though nothing uses its class."""
+    first = [pair.first.definition for pair in result.reached]
+    classes = {each.own_name for each in first if each.kind == "type"}
+    classes.update(pair.first.definition.owner for pair in result.reached if not pair.used_by)
+    kept: dict[tuple[str, str], Pair] = {}
+    for pair in result.different:
+        found = pair.first
+        if not found.definition.may_be_unrelated or found.definition.owner in classes:
+            kept.setdefault((found.path, pair.name), pair)
+    return list(kept.values())

@@ -1,0 +1,1 @@
+"""The definitions of Python and C-like code, and which of them use which."""
