@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 
-from backport.diff.lines import non_blank
+from backport.diff.lines import with_words
 from backport.git import Entry, Repo
 from backport.git.diff import FileDiff
 from backport.git.history import changes, log
@@ -32,7 +32,7 @@ class History:
         `text` is the code of both sides. A commit that has none of its lines is not parsed.
         """
         files = tuple(sorted(set(paths)))
-        lines = set(non_blank(text.encode().splitlines())) if text else None
+        lines = set(with_words(text.encode().splitlines())) if text else None
         unpicked = _edits(self._patches(self._source, self._base, files), lines, read)
         own = _edits(self._patches(self._base, self._source, files), lines, read)
         return (
@@ -56,8 +56,8 @@ def _edits(
     edits: dict[CommitId, Edit] = {}
     for sha, files in patches:
         hunks = [hunk for file in files for hunk in file.hunks]
-        changed = [line for hunk in hunks for line in non_blank(hunk.added + hunk.removed)]
-        if hunks and lines and not _shares_a_line(changed, lines):
+        changed = [line for hunk in hunks for line in with_words(hunk.added + hunk.removed)]
+        if changed and lines and not _shares_a_line(changed, lines):
             continue
         old = _neighbours(read(file.old_path, file.old) for file in files)
         new = _neighbours(read(file.path, file.new) for file in files)
@@ -81,6 +81,8 @@ def _neighbours(versions: Iterable[Iterable[str]]) -> Counter[str]:
 
 def _shares_a_line(changed: Sequence[bytes], lines: set[bytes]) -> bool:
     """Conditions and imports always count, since a definition shows them in other words."""
-    return not lines.isdisjoint(changed) or any(
-        line.startswith((b"#", b"if ", b"from ", b"import ")) for line in changed
-    )
+    if any(line.startswith((b"#", b"if ", b"from ", b"import ")) for line in changed):
+        return True
+    # The shown lines have no comments at their ends, and may be only part of a line.
+    text = b"\n".join(changed)
+    return any(line in text for line in lines)

@@ -1,6 +1,7 @@
 """Describes each difference for a reviewer: its diff, its users and its commits."""
 
 import difflib
+import posixpath
 import textwrap
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -12,7 +13,7 @@ from backport.git import Entry, Repo
 from backport.git.diff import FileDiff
 from backport.model import CommitId, Difference
 from backport.source.definitions.definition import Located
-from backport.source.definitions.graph import definitions_named, is_c_like, is_python
+from backport.source.definitions.graph import definitions_named, is_readable
 
 FLAGS = "compiler flags"
 _LONGEST_DIFF = 40
@@ -76,10 +77,10 @@ def of_whole_file(file: FileDiff, user: str, history: History) -> Difference:
 
 
 def _tokens(repo: Repo, names: set[str], path: str, entry: Entry | None) -> Iterator[str]:
-    if not (is_python(path) or is_c_like(path)) or any(path.endswith(f"/{n}") for n in names):
-        yield from repo.blob(entry.id).decode(errors="replace").split() if entry else ()
-        return
     content = repo.blob(entry.id) if entry and entry.is_file else b""
+    if not is_readable(path, content) or posixpath.basename(path) in names:
+        yield from content.decode(errors="replace").split()
+        return
     found = (each for name in names for each in definitions_named(path, content, name))
     for tokens in sorted(each.tokens for each in found):
         yield from tokens

@@ -65,14 +65,25 @@ class BothSides:
                 )
         return names
 
-    def seeds(self, device: str | None = None) -> Iterator[Pair]:
+    def seeds(self) -> Iterator[Pair]:
         """Pair each changed definition with the one that the backport has for it."""
         for path, names in self.changed.items():
-            for pair in self.pairs_of(path, device) if names else ():
-                if pair.first.definition.name in names and (
-                    pair.backport or self.backport_path(path) in self.backport.tree
-                ):
-                    yield pair if pair.name != TOP_LEVEL else _only_shared(pair)
+            if not names:
+                continue
+            for pair in self.pairs_of(path):
+                is_dropped = (
+                    not pair.backport and self.backport_path(path) not in self.backport.tree
+                )
+                if pair.first.definition.name in names and not is_dropped:
+                    yield self._in_context(pair if pair.name != TOP_LEVEL else _only_shared(pair))
+
+    def _in_context(self, pair: Pair) -> Pair:
+        if not pair.source or is_python(pair.first.path):
+            return pair
+        return Pair(
+            list(map(self.source.native.with_includers, pair.source)),
+            list(map(self.backport.native.with_includers, pair.backport)),
+        )
 
     def pairs_of(self, path: str, device: str | None = None, *, both: bool = False) -> list[Pair]:
         """Pair a file's definitions by name. `both` adds those that only the backport has."""

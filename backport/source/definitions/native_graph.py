@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import product
+from itertools import islice, product
 
 from msgspec import Struct
 
@@ -30,6 +30,7 @@ _BUILT_IN = re.compile(
     r"void|bool|char|short|int|long|float|double|half|unsigned|const|true|false|u?int\d+_t"
     r"|size_t|std|at|c10|torch"
 )
+_MOST_INCLUDERS = 8
 _TEMPLATE_SUFFIXES = (".in", ".src")
 
 
@@ -86,6 +87,16 @@ class NativeGraph:
     def locate(self, definition: NativeDefinition, path: str, device: str | None = None) -> Located:
         """Place a definition in a compilation of its own file."""
         return Located(definition, path, Compilation((path,), device or facts_of(path).device))
+
+    def with_includers(self, found: Located) -> Located:
+        """Let a header's definition also see what the units that include it define."""
+        assert isinstance(found.context, Compilation)
+        if is_unit(found.path):
+            return found
+        named = self.holders(posixpath.basename(found.path))
+        units = (path for path in named if is_unit(path) and found.path in self.included(path))
+        context = Compilation((found.path, *islice(units, _MOST_INCLUDERS)), found.context.device)
+        return Located(found.definition, found.path, context)
 
     def uses(self, users: Sequence[Located]) -> list[Uses]:
         """Find what each of them uses. Asking about many at once saves searches."""

@@ -92,9 +92,19 @@ class ExternalName(Definition):
         self.tokens = (origin,)
 
 
+class UnparsedModule(Definition):
+    """A file that does not parse. Any name may be in it, and only its text can be compared."""
+
+    def __init__(self, module: Module) -> None:
+        super().__init__("variable", "(a file that does not parse)", "", [range(1, 2)])
+        self.text = module.content.decode(errors="replace")
+        self.tokens = (self.text,)
+
+
 class PythonFile:
     def __init__(self, module: Module) -> None:
         self.module = module
+        self.unparsed = None if module.syntax else UnparsedModule(module)
         self.by_name: dict[str, list[PythonDefinition]] = defaultdict(list)
         """What binds or alters each name of the module. `""` has the other statements."""
         for each in self._split(module.syntax.body if module.syntax else [], (), ""):

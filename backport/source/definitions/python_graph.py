@@ -11,6 +11,7 @@ from msgspec import Struct
 from backport.git import Tree
 from backport.source import python
 from backport.source.definitions.definition import GUESSED, Located, Uses
+from backport.source.definitions.native import NativeDefinition
 from backport.source.definitions.native_graph import native_graph
 from backport.source.definitions.python import (
     ExternalName,
@@ -186,6 +187,8 @@ class PythonGraph:
             return []
         seen |= {(path, name)}
         file = self.file(path)
+        if file.unparsed:
+            return [Located(file.unparsed, path, CallContext())]
         found = []
         for each in file.by_name.get(name, ()):
             if each.imported:
@@ -265,7 +268,7 @@ def _key(chain: Names, found: Located) -> str:
     """Spell a use. An import and a definition of one name must get the same key."""
     if isinstance(found.definition, ExternalName) and chain[0] == "torch":
         return "torch"  # What `torch.ops` leads to in the project is another use.
-    is_native = not isinstance(found.definition, PythonDefinition | ExternalName)
+    is_native = isinstance(found.definition, NativeDefinition)
     return found.definition.name if is_native else ".".join(chain)
 
 
