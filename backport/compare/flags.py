@@ -24,6 +24,7 @@ _WITHOUT_EFFECT = re.compile(
     r"-f(no-)?(diagnostics|color|pic|visibility|gnu-unique|stack-prot|\w+-prefix)"
 )
 _STANDARD = re.compile(r"(?:std[=:_]|_STANDARD )\D*(\d\w)")
+_MAY_HOLD_FLAG = re.compile(rb"""["'](?:.*[\s=])?[-/]|["'][A-Z_][A-Z\d_]+["'] *,|std|STANDARD""")
 _DEFINITIONS = re.compile(r"(?i)compile_definitions\s*\(([^)]*)\)")
 # The code of libraries reads these, so the project's own code need not name them.
 _READ_BY_LIBRARIES = re.compile(r"_|NDEBUG|(AT|C10|CUB|CUTLASS|THRUST|EIGEN)_|CMAKE_BUILD_TYPE")
@@ -112,7 +113,9 @@ def _may_build(build_file: str, paths: Collection[str]) -> bool:
 def flags_in(path: str, content: bytes) -> frozenset[Flag]:
     """Find the flags in a build file that can change what compiled code computes."""
     syntax = python.parse(content).syntax if path.endswith(".py") else None
-    found = _in_python(syntax, "", frozenset()) if syntax else _in_text(content)
+    numbered = enumerate(content.splitlines(), 1)
+    lines = [number for number, line in numbered if _MAY_HOLD_FLAG.search(line)]
+    found = _in_python(syntax, lines, "", frozenset()) if syntax else _in_text(content)
     return frozenset(flag for flag in found if not _WITHOUT_EFFECT.match(flag.text.lower()))
 
 
@@ -120,7 +123,12 @@ def _flags(texts: Sequence[str], condition: str, devices: frozenset[str]) -> Ite
     return (Flag(text, condition, devices or devices_in(text)) for text in texts)
 
 
-def _in_python(node: ast.AST, condition: str, devices: frozenset[str]) -> Iterator[Flag]:
+def _in_python(
+    node: ast.AST, lines: list[int], condition: str, devices: frozenset[str]
+) -> Iterator[Flag]:
+    """Read the statements that have one of these lines."""
+    if isinstance(node, ast.stmt) and not any(map(python.line_range(node).__contains__, lines)):
+        return
     if isinstance(node, ast.Constant | ast.JoinedStr):
         text = node.value if isinstance(node, ast.Constant) else ast.unparse(node)
         if isinstance(text, str) and "\n" not in text:
@@ -131,18 +139,20 @@ def _in_python(node: ast.AST, condition: str, devices: frozenset[str]) -> Iterat
         test = ast.unparse(node.test)
         named = devices_in(test)
         for child in node.body:
-            yield from _in_python(child, condition if named else f"if {test}", named or devices)
+            yield from _in_python(
+                child, lines, condition if named else f"if {test}", named or devices
+            )
         for child in node.orelse:
             is_own = named or isinstance(child, ast.If)
-            yield from _in_python(child, condition if is_own else f"unless {test}", devices)
+            yield from _in_python(child, lines, condition if is_own else f"unless {test}", devices)
     elif isinstance(node, ast.Dict):
         for key, value in zip(node.keys, node.values, strict=True):
-            yield from _in_python(value, condition, _named_by(key) or devices)
+            yield from _in_python(value, lines, condition, _named_by(key) or devices)
     else:
         for target in getattr(node, "targets", None) or [getattr(node, "target", None)]:
             devices = _named_by(target) or devices
         for inner in ast.iter_child_nodes(node):
-            yield from _in_python(inner, condition, devices)
+            yield from _in_python(inner, lines, condition, devices)
 
 
 def _named_by(node: ast.AST | None) -> frozenset[str]:

@@ -14,14 +14,17 @@ class Batch:
         self._start = start
         self._process: subprocess.Popen[bytes] | None = None
 
-    def ask(self, request: bytes) -> bytes:
-        """Send a request and return the first line of the answer, or nothing if git has died."""
+    def send(self, request: bytes) -> None:
         process = self._process = self._process or self._start()
-        assert process.stdin and process.stdout
+        assert process.stdin
         with suppress(BrokenPipeError):
             process.stdin.write(request)
             process.stdin.flush()
-        return process.stdout.readline()
+
+    def read_line(self) -> bytes:
+        """Return the next line of an answer, or nothing if git has died."""
+        assert self._process and self._process.stdout
+        return self._process.stdout.readline()
 
     def read(self, size: int) -> bytes:
         assert self._process and self._process.stdout

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -31,6 +31,8 @@ WITHOUT_HOOKS = (
     *("-c", "core.fsmonitor=false", "-c", "maintenance.auto=false"),
 )
 _CACHED_OUTPUTS = 64
+# They must fit in a pipe, or git and we would each wait for the other to read.
+_REQUESTS_AT_ONCE = 50
 _LIST_TREE = ("ls-tree", "-r", "-z", "--full-tree")
 _OBJECT_HEADER = re.compile(rb"([0-9a-f]+) \w+ (\d+)\n")
 # git sets these for hooks and aliases. They would point our worktrees at the user's index.
@@ -171,7 +173,8 @@ class Repo:
         """The commit that a revision names, if any. Safe for users' text."""
         if "\0" in revision or "\n" in revision:
             return None
-        answer = self._reader.ask(os.fsencode(f"info {revision}^{{commit}}\n"))
+        self._reader.send(os.fsencode(f"info {revision}^{{commit}}\n"))
+        answer = self._reader.read_line()
         if not answer:  # Some revisions, such as an `@{upstream}` that is not set, make git exit.
             self._reader.stop()
         found = _OBJECT_HEADER.fullmatch(answer)
@@ -199,6 +202,13 @@ class Repo:
 
     def blob(self, object_id: str) -> bytes:
         return self._object(object_id)[1]
+
+    def blobs(self, object_ids: Sequence[str]) -> Iterator[bytes]:
+        """Read many blobs. git works on the next ones while we read the first."""
+        for first in range(0, len(object_ids), _REQUESTS_AT_ONCE):
+            batch = object_ids[first : first + _REQUESTS_AT_ONCE]
+            self._reader.send(input_lines(f"contents {each}" for each in batch))
+            yield from [self._content(each, self._parse_header(each)[1]) for each in batch]
 
     def commit(self, sha: str) -> Commit:
         """Read a commit as it is stored, so that its parents are known in a shallow clone."""
@@ -245,20 +255,28 @@ class Repo:
         return self._write_tree(listing) if listing else None
 
     def _write_tree(self, listing: str) -> str:
-        if tree_id := self._tree_writer.ask(os.fsencode(f"{listing}\0")):
+        self._tree_writer.send(os.fsencode(f"{listing}\0"))
+        if tree_id := self._tree_writer.read_line():
             return tree_id.decode().strip()
         raise GitError(f"`git mktree` failed: {self._tree_writer.stop()}")
 
     def _object(self, name: str) -> tuple[str, bytes]:
         # GitPython's own reader refuses the ids of a SHA-256 repository.
         object_id, size = self._header("contents", name)
+        return object_id, self._content(name, size)
+
+    def _content(self, name: str, size: int) -> bytes:
         content = self._reader.read(size)
         if self._reader.read(1) != b"\n":
             raise GitError(f"git stopped while it read {name}: {self._reader.stop()}")
-        return object_id, content
+        return content
 
     def _header(self, command: str, name: str) -> tuple[str, int]:
-        found = _OBJECT_HEADER.fullmatch(self._reader.ask(os.fsencode(f"{command} {name}\n")))
+        self._reader.send(os.fsencode(f"{command} {name}\n"))
+        return self._parse_header(name)
+
+    def _parse_header(self, name: str) -> tuple[str, int]:
+        found = _OBJECT_HEADER.fullmatch(self._reader.read_line())
         if not found:
             self.forget()  # A reader that could not fetch the object has died.
             raise GitError(

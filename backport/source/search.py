@@ -8,12 +8,16 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from backport.errors import GitError
-from backport.git import Tree
+from backport.git import Repo, Tree
 from backport.limits import MIB
+from backport.source.file_types import CPP_LIKE_SUFFIXES
 from backport.source.files import per_tree
 
 # git reads every file again for each search, and one file of ours can ask about hundreds of names.
 _SEARCHES_BY_GIT = 6
+# To load this many files costs about as much as one search by git.
+_FEW_FILES = 1000
+_FEW_TEXTS = 12
 _MOST_BYTES_LOADED = 32 * MIB
 _BINARY_WITHIN = 8000
 
@@ -58,35 +62,58 @@ class _Searcher:
 
     def _find(self, texts: tuple[bytes, ...], endings: Endings, whole_words: bool) -> list[str]:
         self._searches[endings] += 1
-        if self._searches[endings] == _SEARCHES_BY_GIT + 1:
+        is_due = self._searches[endings] == _SEARCHES_BY_GIT + 1
+        if endings not in self._loaded and (is_due or self._has_few_native_files(endings)):
             self._load(endings)
         # git is quicker with many texts at once.
-        if endings not in self._loaded or len(texts) > _SEARCHES_BY_GIT:
+        if endings not in self._loaded or len(texts) > _FEW_TEXTS:
             return self._run_grep(texts, endings, whole_words)
-        # The text comes first in a pattern, so that `re` skips to it.
-        edges = rb"(?!\w)(?<!\w%s)" if whole_words else b"(?<=%s)"
-        patterns = [re.compile(text + edges % text) for text in map(re.escape, texts)]
-        return [
-            path
-            for path, content in self._loaded[endings].items()
-            if any(pattern.search(content) for pattern in patterns)
-        ]
+        holders: set[str] = set()
+        for text in texts:
+            found = {path: body for path, body in self._loaded[endings].items() if text in body}
+            if whole_words and found:
+                # The text comes first in the pattern, so that `re` skips to it.
+                word = re.compile(rb"%s(?!\w)(?<!\w%s)" % (re.escape(text), re.escape(text)))
+                found = {path: body for path, body in found.items() if word.search(body)}
+            holders.update(found)
+        return [path for path in self._loaded[endings] if path in holders]
+
+    def _has_few_native_files(self, endings: Endings) -> bool:
+        """Whether to load them at once. Following C++ calls takes many searches."""
+        is_first = endings == CPP_LIKE_SUFFIXES and self._searches[endings] == 1
+        return is_first and len(self._blob_ids(endings)) <= _FEW_FILES
+
+    def _blob_ids(self, endings: Endings) -> dict[str, str]:
+        patterns = [f"*{ending}" for ending in endings if "*" in ending]
+        return {
+            path: entry.id
+            for path, entry in self._tree.files.items()
+            if path.endswith(endings) or (patterns and any(fnmatchcase(path, p) for p in patterns))
+            if entry.is_file
+        }
 
     def _load(self, endings: Endings) -> None:
-        repo, contents, size = self._tree.repo, {}, 0
-        for path, entry in self._tree.files.items():
-            if entry.is_file and any(fnmatchcase(path, f"*{ending}") for ending in endings):
-                if (size := size + repo.size(entry.id)) > _MOST_BYTES_LOADED:
-                    return
-                content = repo.blob(entry.id)
-                if b"\0" not in content[:_BINARY_WITHIN]:
-                    contents[path] = content
-        self._loaded[endings] = contents
+        repo, ids = self._tree.repo, self._blob_ids(endings)
+        known = _contents_of(repo)
+        new = sorted(set(ids.values()) - known.keys())
+        size = sum(map(len, known.values()))
+        for blob_id, content in zip(new, repo.blobs(new), strict=True):
+            if (size := size + len(content)) > _MOST_BYTES_LOADED:
+                known.clear()
+                return
+            known[blob_id] = b"" if b"\0" in content[:_BINARY_WITHIN] else content
+        self._loaded[endings] = {path: known[blob_id] for path, blob_id in ids.items()}
 
     def _run_grep(self, texts: tuple[bytes, ...], endings: Endings, whole_words: bool) -> list[str]:
         flags = ["-l", "-F", "-f", "-", *(["-w"] if whole_words else [])]
         found = _grep(self._tree, flags, endings, input=b"\n".join(texts))
         return [row.partition(":")[2] for row in found.split("\0")[:-1]]
+
+
+@lru_cache(maxsize=1)
+def _contents_of(_: Repo) -> dict[str, bytes]:
+    """Return the loaded files by their ids. Most are the same in all trees."""
+    return {}
 
 
 _searcher_of = per_tree(_Searcher, most=3)

@@ -182,7 +182,7 @@ def test_dialects(compared, path, device, code):
 def test_a_header_sees_what_its_includer_defines(compared):
     files = {
         "csrc/cuda/pad.cuh": "__global__ void pad(int* x) { x[BLOCK] = PICK; }\n",
-        "csrc/cuda/pad.cu": '#define BLOCK 64\n#include "pad.cuh"\nvoid pad_cuda() { pad<<<1, 1>>>(0); }\n',
+        "csrc/cuda/pad.cu": '#define BLOCK 64\n#include "pad.cuh"\nvoid run() { pad(0); }\n',
     }
     found = compared(files, ("64", "32"))
     assert ([each.name for each in found.differences], identical(found)) == (

@@ -165,7 +165,7 @@ def test_a_commit_of_the_release_branch_is_named_but_is_no_prerequisite(compared
 )
 def test_a_call_into_compiled_code_is_followed(compared, call, binding):
     files = {
-        "lib/__init__.py": f"import torch\nfrom lib import _C\n\ndef f():\n    return {call}('PICK')\n",
+        "lib/__init__.py": f"import torch\nfrom lib import _C\n\ndef f(): {call}('PICK')\n",
         "csrc/bind.cpp": f"int scale_impl(int);\n{binding}",
         "csrc/scale.cpp": "int scale_impl(int x) { return 2 * x; }\n",
     }
@@ -176,7 +176,7 @@ def test_a_call_into_compiled_code_is_followed(compared, call, binding):
 def test_an_op_that_is_registered_in_python_is_followed(compared):
     files = {
         "lib/a.py": "import torch\n\ndef f():\n    return torch.ops.lib.pad('PICK')\n",
-        "lib/b.py": "import torch\n\n@torch.library.custom_op('lib::pad')\ndef g(x):\n    return 2\n",
+        "lib/b.py": "import torch\n\n@torch.library.custom_op('lib::pad')\ndef g(x): return 2\n",
     }
     assert [each.name for each in compared(files, ("return 2", "return 3")).differences] == ["g"]
 
