@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from backport.compare.causes import History
-from backport.compare.flags import FlagDifference, flags_in
+from backport.compare.flags import FlagDifference
 from backport.compare.walk import Pair
 from backport.git import Entry, Repo
 from backport.git.diff import FileDiff
 from backport.model import CommitId, Difference
+from backport.source.build_flags import flags_in
 from backport.source.definitions.definition import Located
 from backport.source.definitions.graph import definitions_named, is_readable
 

@@ -1,5 +1,6 @@
 """The source commit and the backport, and the definitions that the picks change in them."""
 
+import copy
 import posixpath
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -30,6 +31,12 @@ class BothSides:
                 self.source_commit = pick.commit
         self.base = repo.tree(base)
         self.source, self.backport = Graph(repo.tree(self.source_commit)), Graph(repo.tree(tree))
+
+    def without(self, macros: frozenset[str]) -> "BothSides":
+        """Return the sides as a build sees them in which these macros are not defined."""
+        sides = copy.copy(self)
+        sides.source, sides.backport = (Graph(g.tree, macros) for g in (self.source, self.backport))
+        return sides
 
     @cached_property
     def differing(self) -> dict[str, FileDiff]:

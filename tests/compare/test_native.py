@@ -245,3 +245,12 @@ def test_an_identical_device_is_accepted_only_if_asked_for_and_its_python_is_the
 ):
     [cuda] = compared(FILES, edit, config=Config(parity=parity)).devices
     assert (cuda.identical, cuda.accepted) == (True, accepted)
+
+
+def test_a_branch_that_only_another_devices_build_compiles_does_not_count(compared):
+    setup = 'if has_mlu():\n    macros = [("WITH_MLU", None)]\nelif has_cuda():\n    pass\n'
+    dispatcher = "void pad_cuda();\nvoid pad() {\n#ifdef WITH_MLU\na(1);\n#endif\npad_cuda();\n}\n"
+    files = {"csrc/pad.cpp": dispatcher, "csrc/cuda/pad.cu": "void pad_cuda() { PICK; }\n"}
+    assert identical(compared(files | {"setup.py": setup}, ("a(1)", "a(2)"))) == {"cuda": True}
+    both = setup.replace("elif", "if")
+    assert identical(compared(files | {"setup.py": both}, ("a(1)", "a(2)"))) == {"cuda": False}

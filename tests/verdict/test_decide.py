@@ -177,3 +177,23 @@ def test_a_reason_goes_away_only_if_another_machine_has_answered_it(first, secon
 def test_the_manual_explains_every_code():
     manual = (Path(__file__).parents[2] / "docs/verdict.md").read_text()
     assert [code for code in get_args(Code) if f"`{code}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("accepted", "result", "builds", "mergeable"),
+    [
+        (True, "compiled", [BUILT], True),
+        (False, "compiled", [BUILT], False),
+        (True, "failed", [BUILT], False),
+        (True, "compiled", [], False),
+    ],
+)
+def test_identical_code_stands_in_only_for_a_missing_run(accepted, result, builds, mergeable):
+    same = model.DeviceComparison("cuda", True, "", True, True, accepted)
+    row = model.OpResult("nms", "cuda", result, required=True)
+    run = Run(tree=TREE, devices=["cpu"], tested=True, builds=builds, ops=[row])
+    results = replace(BACKPORT, comparisons=[same], runs=[run])
+    assert decide(results).mergeable == mergeable
+    assert decide(to_results(to_target(results))) == decide(results)
+    differing = replace(results, differences=[model.Difference(name="pad", path="a.h")])
+    assert not decide(differing).mergeable

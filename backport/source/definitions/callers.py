@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from backport.source.definitions.definition import Definition, Located
 from backport.source.definitions.native import NativeDefinition
 from backport.source.definitions.native_graph import NativeGraph, is_for_device, nearest_copies
+from backport.source.definitions.visible import may_call
 from backport.source.file_types import is_unit
 
 
@@ -42,14 +43,19 @@ def _callers(graph: NativeGraph, used: Located, device: str | None) -> Iterator[
         paths = [used.path] if _stays_in_file(used) else graph.holders(word)
         for path in nearest_copies([p for p in paths if is_for_device(p, device)], used.path):
             if _can_see(graph, path, used, word):
-                for each in graph.definitions_with(path, word):
-                    if each.kind != "declaration" and (
-                        each.own_name != word
-                        or path == used.path
-                        or used.definition.kind == "registration"
-                        or each.kind == "registration"
-                    ):
-                        yield graph.locate(each, path, device)
+                found = graph.definitions_with(path, word)
+                yield from (
+                    graph.locate(c, path, device) for c in found if _calls(c, path, word, used)
+                )
+
+
+def _calls(caller: NativeDefinition, path: str, word: str, used: Located) -> bool:
+    callee = used.definition
+    assert isinstance(callee, NativeDefinition)
+    if "registration" in (caller.kind, callee.kind):
+        return caller.kind != "declaration"
+    is_namesake = caller.own_name == word and path != used.path
+    return caller.kind != "declaration" and not is_namesake and may_call(caller, word, callee)
 
 
 def _can_see(graph: NativeGraph, path: str, used: Located, word: str) -> bool:

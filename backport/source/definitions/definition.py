@@ -29,6 +29,11 @@ class Definition:
         return f"{self.owner}.{self.own_name}" if self.owner else self.own_name
 
     @property
+    def key(self) -> str:
+        """What tells a use of it from the other uses of some code."""
+        return self.name
+
+    @property
     def line(self) -> int:
         return self.lines[0].start
 

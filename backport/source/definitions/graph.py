@@ -7,9 +7,9 @@ from backport.limits import LARGEST_PARSED
 from backport.source import cpp, python
 from backport.source.definitions.definition import Definition, Located, Uses
 from backport.source.definitions.native import NativeDefinition, native_definitions
-from backport.source.definitions.native_graph import native_graph
+from backport.source.definitions.native_graph import NativeGraph
 from backport.source.definitions.python import PythonDefinition, python_file
-from backport.source.definitions.python_graph import python_graph
+from backport.source.definitions.python_graph import PythonGraph, python_graph
 from backport.source.file_types import file_type
 from backport.source.ops.paths import TEMPLATE_SUFFIX
 
@@ -43,10 +43,11 @@ def definitions_named(path: str, content: bytes, name: str) -> Sequence[Definiti
 
 
 class Graph:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, undefined: frozenset[str] = frozenset()) -> None:
+        """Code that needs one of the `undefined` macros is left out."""
         self.tree = tree
-        self.native = native_graph(tree)
-        self.python = python_graph(tree)
+        self.python = PythonGraph(NativeGraph(tree, undefined)) if undefined else python_graph(tree)
+        self.native = self.python.native
 
     def definitions(self, path: str, device: str | None = None) -> list[Located]:
         """List a file's definitions, as code that runs on `device`."""

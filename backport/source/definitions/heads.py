@@ -75,6 +75,8 @@ def _function(head: str, flat: str, has_body: bool) -> Head | None:
     kind: DefinitionKind = "function" if has_body else "declaration"
     calls = [(owner, "".join(name.split())) for owner, name in _CALLED.findall(flat)]
     arguments = [_WORD.findall(inner) for inner in _MACRO_CALL.findall(head)]
+    if re.match(r"[A-Z][A-Z\d_]+\s*@\s*\.", flat) and arguments and arguments[0]:
+        return Head("registration", arguments[0][:1])  # As in `REGISTER(op).Input("x");`.
     if operator := _OPERATOR.search(head):
         owner = next((owner for owner, name in calls if name == "operator"), "")
         return Head(kind, ["".join(operator[1].split()) or "()"], owner, is_operator=True)

@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from backport.source.cpp import CppFile, Directive, blank
 from backport.source.definitions import heads
 from backport.source.definitions.definition import Definition, DefinitionKind
+from backport.source.ops.names import devices_in
 
 Span = tuple[int, int]
 
@@ -51,11 +52,19 @@ class NativeDefinition(Definition):
         self.heading = ""
         """For a registration, the head of its block, which may name a library and a device."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         name = f"operator {self.own_name}" if self.is_operator else self.own_name
         name += '"' if name.startswith('"') else ""
         return f"{self.owner}::{name}" if self.owner else name
+
+    @cached_property
+    def key(self) -> str:
+        if self.kind != "registration":
+            return self.name
+        # Each device's registration is a use of its own.
+        devices = devices_in(self.heading.partition(",")[2] or self.head)
+        return f"{self.name} for {' '.join(sorted(devices))}"
 
     @cached_property
     def text(self) -> str:

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import islice, product
+from itertools import islice
 
 from msgspec import Struct
 
@@ -16,20 +16,16 @@ from backport.git import Tree
 from backport.source import cpp
 from backport.source.definitions.definition import GUESSED, Located, Uses
 from backport.source.definitions.native import NativeDefinition, native_definitions, whole_file
-from backport.source.devices import DEVICE_OF_WORD, torch_type
+from backport.source.definitions.unifdef import without_branches
+from backport.source.definitions.visible import VisibleCode
+from backport.source.devices import torch_type
 from backport.source.file_types import CPP_LIKE_SUFFIXES, is_unit
-from backport.source.files import per_tree
 from backport.source.headers import headers_of
 from backport.source.ops.names import devices_in
 from backport.source.ops.paths import facts_of
 from backport.source.search import files_with
 
 _FIRST_MACRO_ARGUMENT = re.compile(r"\b[A-Z\d_]*(?:DISPATCH|CALL)[A-Z\d_]*\s*\(\s*(\w+)\s*[,)]")
-_PASTED = re.compile(r"\w+(?:\s*##\s*\w+)+")
-_BUILT_IN = re.compile(
-    r"void|bool|char|short|int|long|float|double|half|unsigned|const|true|false|u?int\d+_t"
-    r"|size_t|std|at|c10|torch"
-)
 _MOST_INCLUDERS = 8
 _TEMPLATE_SUFFIXES = (".in", ".src")
 
@@ -41,48 +37,26 @@ class Compilation(Struct, frozen=True):
     device: str | None = None
 
 
-class VisibleCode:
-    """All that one compilation can name."""
-
-    def __init__(self, graph: "NativeGraph", roots: tuple[str, ...]) -> None:
-        self.files = dict.fromkeys(path for root in roots for path in graph.included(root))
-        self.matching = cache(lambda shape: list(filter(re.compile(shape).fullmatch, self.by_word)))
-        self.by_word: dict[str, list[tuple[NativeDefinition, str]]] = defaultdict(list)
-        self.unnamed: list[tuple[NativeDefinition, str]] = []
-        self.operators: list[tuple[NativeDefinition, str]] = []
-        for path in self.files:
-            for each in graph.definitions(path):
-                for word in each.words:
-                    self.by_word[word].append((each, path))
-                if each.is_implicit:
-                    self.by_word[f"{each.owner}::"].append((each, path))
-                elif each.is_operator:
-                    self.operators.append((each, path))
-                elif each.kind == "other":
-                    self.unnamed.append((each, path))
-
-
 class NativeGraph:
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
-        self.scope = cache(lambda roots: VisibleCode(self, roots))
+    def __init__(self, tree: Tree, undefined: frozenset[str] = frozenset()) -> None:
+        """The `#if` branches that need one of the `undefined` macros are left out."""
+        self.tree, self._undefined = tree, undefined
+        self.file = cache(self._file)
+        self.scope = cache(self._scope)
         self.includes = cache(self._includes)
         self.included = cache(self._included)
         self.whole_file = cache(self._whole_file)
+        self._bodies = cache(self._find_bodies)
         self._holders: dict[str, list[str]] = {}
 
     def definitions(self, path: str) -> list[NativeDefinition]:
-        file = cpp.load(self.tree, path)
-        return native_definitions(file) if file else []
+        return native_definitions(self.file(path))
 
     def definitions_with(self, path: str, word: str) -> list[NativeDefinition]:
         """List the definitions of a file whose code has a word."""
-        file = cpp.load(self.tree, path)
-        if not file or word.encode() not in file.content:
+        if word.encode() not in self.file(path).content:
             return []
-        return [
-            each for each in native_definitions(file) if word in each.code and word in each.used
-        ]
+        return [each for each in self.definitions(path) if word in each.code and word in each.used]
 
     def locate(self, definition: NativeDefinition, path: str, device: str | None = None) -> Located:
         """Place a definition in a compilation of its own file."""
@@ -107,9 +81,8 @@ class NativeGraph:
                 for each in self._linked(user, word, owners):
                     # Code for any device does not depend on how many devices have a kernel.
                     is_optional = each.definition.kind == "registration" and not _device_of(user)
-                    uses[(GUESSED if is_optional and _device_of(each) else "") + _key(each)].append(
-                        each
-                    )
+                    mark = GUESSED if is_optional and _device_of(each) else ""
+                    uses[mark + each.definition.key].append(each)
         return [{k: _without_prototypes(v) for k, v in uses.items() if v} for uses, _ in found]
 
     def surroundings(self, user: Located, uses: Uses) -> Uses:
@@ -145,13 +118,18 @@ class NativeGraph:
         if new := {word.lstrip('"') for word in words} - self._holders.keys():
             paths = files_with(self.tree, new, CPP_LIKE_SUFFIXES)
             code = [path for path in paths if facts_of(path).is_native]
-            files = {path: file for path in code if (file := cpp.load(self.tree, path))}
             for word in new:
-                self._holders[word] = [p for p in files if word.encode() in files[p].content]
+                self._holders[word] = [p for p in code if word.encode() in self.file(p).content]
+
+    def _file(self, path: str) -> cpp.CppFile:
+        return without_branches(cpp.load_or_empty(self.tree, path), self._undefined)
+
+    def _scope(self, roots: tuple[str, ...]) -> VisibleCode:
+        paths = (path for root in roots for path in self.included(root))
+        return VisibleCode({path: self.definitions(path) for path in paths})
 
     def _includes(self, path: str) -> list[tuple[cpp.Include, list[str]]]:
-        file = cpp.load(self.tree, path)
-        return [(each, self._resolve(path, each)) for each in (file.includes if file else ())]
+        return [(each, self._resolve(path, each)) for each in self.file(path).includes]
 
     def _included(self, root: str) -> list[str]:
         """List a file and all that it includes, directly or not."""
@@ -169,8 +147,7 @@ class NativeGraph:
         return found
 
     def _whole_file(self, path: str) -> NativeDefinition:
-        file = cpp.load(self.tree, path) or cpp.parse(b"")
-        return whole_file(file, posixpath.basename(path))
+        return whole_file(self.file(path), posixpath.basename(path))
 
     def _visible_uses(self, user: Located) -> tuple[Uses, dict[str, set[str]]]:
         """Return what its compilation defines, and the words to look for in other units."""
@@ -179,12 +156,11 @@ class NativeGraph:
         scope: VisibleCode = self.scope(context.roots)
         uses: Uses = defaultdict(list)
         elsewhere: dict[str, set[str]] = defaultdict(set)
-        for each, path in _named_by(definition, scope):
+        for each, path in scope.named_by(definition):
             if each is not definition:
-                located = Located(each, path, context)
-                uses[_key(located)].append(located)
-        for include, paths in self.includes(user.path) if definition.kind != "other" else ():
-            if definition.has_line(include.line):
+                uses[each.key].append(Located(each, path, context))
+        for include, paths in self.includes(user.path):
+            if definition.kind != "other" and definition.has_line(include.line):
                 uses[include.name] += [Located(self.whole_file(p), p, context) for p in paths]
         for found in uses.values():
             kinds = [each.definition.kind for each in found]
@@ -201,98 +177,32 @@ class NativeGraph:
     def _linked(self, user: Located, word: str, owners: Collection[str]) -> Iterator[Located]:
         """Find the bodies and registrations of a name in other units."""
         assert isinstance(user.context, Compilation)
-        device, visible = user.context.device, self.scope(user.context.roots).files
-        is_dispatcher = not facts_of(user.path).device
-        holders = self.holders(_searched(word, owners))
-        others = [path for path in holders if is_unit(path) and path not in visible]
-        for path in nearest_copies(others, user.path):
-            is_foreign = not is_for_device(path, device)
-            if is_foreign and (is_dispatcher or user.definition.kind == "registration"):
-                continue
-            for each in self.definitions(path):
-                if each.own_name != word or each.owner not in owners or each.is_local:
-                    continue
-                if each.kind == "registration" and (
-                    is_foreign or _names_other_device(each.heading, device)
-                ):
-                    continue
-                if each.kind != "declaration":
+        device, visible = user.context.device, self.scope(user.context.roots).paths
+        # A device's own code may call another's, as a fallback. A dispatcher only chooses one.
+        is_own_code = facts_of(user.path).device and user.definition.kind != "registration"
+        bodies = self._bodies(word, frozenset(owners))
+        for path in nearest_copies([path for path in bodies if path not in visible], user.path):
+            for each in bodies[path]:
+                is_foreign = not is_for_device(path, device) or _names_other_device(
+                    each.heading, device
+                )
+                if not is_foreign or (is_own_code and each.kind != "registration"):
                     yield self.locate(each, path, device)
 
-
-native_graph = per_tree(NativeGraph)
+    def _find_bodies(self, word: str, owners: frozenset[str]) -> dict[str, list[NativeDefinition]]:
+        bodies = defaultdict(list)
+        for path in filter(is_unit, self.holders(_searched(word, owners))):
+            for each in self.definitions(path):
+                is_match = each.own_name == word and each.owner in owners
+                if is_match and each.kind != "declaration" and not each.is_local:
+                    bodies[path].append(each)
+        return bodies
 
 
 def is_for_device(path: str, device: str | None) -> bool:
     """Whether a file may be part of a device's code."""
     own = facts_of(path).device
     return not (own and device) or own in (device, torch_type(device))
-
-
-def _named_by(user: NativeDefinition, scope: VisibleCode) -> Iterator[tuple[NativeDefinition, str]]:
-    words = user.used
-    for word in sorted(words.keys() & scope.by_word.keys()):
-        found = scope.by_word[word]
-        is_defined = any(each.kind != "registration" for each, _ in found)
-        for each, path in found:
-            if _may_mean(user, word, words[word], each, is_defined):
-                yield each, path
-            if each.kind == "macro" and "##" in each.code:
-                yield from (
-                    pair for name in _pasted(each, user, scope) for pair in scope.by_word[name]
-                )
-    if user.kind == "type":
-        yield from scope.by_word.get(f"{user.own_name}::", ())
-    if user.own_name.startswith('"'):
-        yield from scope.by_word.get(user.own_name, ())
-    for operator, path in scope.operators:
-        types = {
-            word
-            for word in operator.used
-            if word in operator.head
-            and any(d.kind == "type" for d, _ in scope.by_word.get(word, ()))
-        }
-        if user.own_name in types if types else operator.own_name in user.code:
-            yield operator, path
-    # A macro may make a name from its argument, as `DEFINE_KERNEL(add)` makes `add_kernel`.
-    for word in sorted(words.keys() - scope.by_word.keys()):
-        for part in {word.rpartition("_")[0], word.partition("_")[2]} & scope.by_word.keys():
-            if not _is_common(part):
-                yield from (pair for pair in scope.by_word[part] if pair[0].kind == "registration")
-
-
-def _may_mean(
-    user: NativeDefinition, word: str, marks: set[str], found: NativeDefinition, is_defined: bool
-) -> bool:
-    if found.kind == "macro":
-        return True
-    if found.is_operator:
-        return False
-    if found.kind == "registration":
-        is_its_name = word == found.own_name or not is_defined
-        return is_its_name and user.kind != "registration" and not _is_common(word)
-    if found.owner:
-        return bool(marks - {""} or user.owner or user.kind in ("type", "macro"))
-    return not marks <= {".", "->"}
-
-
-def _is_common(word: str) -> bool:
-    return bool(_BUILT_IN.fullmatch(word)) or word.lower() in DEVICE_OF_WORD
-
-
-def _pasted(macro: NativeDefinition, user: NativeDefinition, scope: VisibleCode) -> Iterator[str]:
-    """Yield the visible names that a macro can paste together for one of its callers."""
-    parameters = set(re.findall(r"\w+", macro.code.partition("define")[2].partition(")")[0]))
-    calls = re.findall(rf"\b{macro.own_name}\s*\(([^;{{}}]{{0,200}})", user.code)
-    arguments = set(re.findall(r"\w+", " ".join(calls)))
-    for joined in _PASTED.findall(macro.code):
-        parts = re.findall(r"\w+", joined)
-        if user.kind != "macro" and sum(part in parameters for part in parts) <= 2:
-            choices = (sorted(arguments) if part in parameters else [part] for part in parts)
-            yield from filter(scope.by_word.__contains__, map("".join, product(*choices)))
-        elif sum(len(part) for part in parts if part not in parameters) > 2:
-            # The arguments come from further up, so any name of this shape may be meant.
-            yield from scope.matching("".join(r"\w+" if p in parameters else p for p in parts))
 
 
 def _names_other_device(heading: str, device: str | None) -> bool:
@@ -325,16 +235,6 @@ def _without_prototypes(found: list[Located]) -> list[Located]:
 def _searched(name: str, owners: Collection[str]) -> str:
     """Return a word that a file must have to define this. An operator's name is no word."""
     return name if name.lstrip('"').isidentifier() else min(owners) or "operator"
-
-
-def _key(found: Located) -> str:
-    """Name a use. Each device's registration is a use of its own."""
-    definition = found.definition
-    assert isinstance(definition, NativeDefinition) and isinstance(found.context, Compilation)
-    if definition.kind != "registration":
-        return definition.name
-    devices = devices_in(definition.heading.partition(",")[2] or definition.head)
-    return f"{definition.name} for {' '.join(sorted(devices))}"
 
 
 def _device_of(found: Located) -> str | None:

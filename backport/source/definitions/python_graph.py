@@ -8,11 +8,10 @@ from functools import cache, lru_cache
 
 from msgspec import Struct
 
-from backport.git import Tree
 from backport.source import python
 from backport.source.definitions.definition import GUESSED, Located, Uses
 from backport.source.definitions.native import NativeDefinition
-from backport.source.definitions.native_graph import native_graph
+from backport.source.definitions.native_graph import NativeGraph
 from backport.source.definitions.python import (
     ExternalName,
     PythonDefinition,
@@ -54,9 +53,9 @@ class Mentions(Struct):
 
 
 class PythonGraph:
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
-        self._modules = modules_of(tree)
+    def __init__(self, native: NativeGraph) -> None:
+        self.tree, self.native = native.tree, native
+        self._modules = modules_of(self.tree)
         self._bases = cache(self._find_bases)
         self._external = cache(ExternalName)
 
@@ -238,11 +237,7 @@ class PythonGraph:
         self, names: set[str], device: str | None, chain: Sequence[str] = ()
     ) -> list[Located]:
         """Find the C++ or Python code that is registered under these names."""
-        found = [
-            each
-            for name in sorted(names)
-            for each in native_graph(self.tree).registered(name, device)
-        ]
+        found = [each for name in sorted(names) for each in self.native.registered(name, device)]
         if "ops" in chain[:2]:
             for name in sorted(names):
                 found += self._registered_in_python(name, device)
@@ -257,7 +252,7 @@ class PythonGraph:
                     yield self.locate(each, path, device)
 
 
-python_graph = per_tree(PythonGraph)
+python_graph = per_tree(lambda tree: PythonGraph(NativeGraph(tree)))
 
 
 def _plain(located: Located) -> Located:

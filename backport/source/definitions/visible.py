@@ -1,0 +1,112 @@
+"""Matches the words of C-like code with the definitions that its compilation can see."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from itertools import product
+
+from backport.source.definitions.native import NativeDefinition
+from backport.source.devices import DEVICE_OF_WORD
+
+InFile = tuple[NativeDefinition, str]
+
+_PASTED = re.compile(r"\w+(?:\s*##\s*\w+)+")
+_BUILT_IN = re.compile(
+    r"void|bool|char|short|int|long|float|double|half|unsigned|const|true|false|u?int\d+_t"
+    r"|size_t|std|at|c10|torch"
+)
+
+
+class VisibleCode:
+    def __init__(self, files: Mapping[str, Sequence[NativeDefinition]]) -> None:
+        self.paths = files.keys()
+        self.by_word: dict[str, list[InFile]] = defaultdict(list)
+        self.unnamed: list[InFile] = []
+        self._operators: list[InFile] = []
+        self._matching = cache(lambda shape: set(filter(re.compile(shape).fullmatch, self.by_word)))
+        for path, definitions in files.items():
+            for each in definitions:
+                for word in each.words:
+                    self.by_word[word].append((each, path))
+                if each.is_implicit:
+                    self.by_word[f"{each.owner}::"].append((each, path))
+                elif each.is_operator:
+                    self._operators.append((each, path))
+                elif each.kind == "other":
+                    self.unnamed.append((each, path))
+
+    def named_by(self, user: NativeDefinition) -> Iterator[InFile]:
+        """Yield what a definition may use: by name, by a pasted name, or with no name at all."""
+        pasted: set[str] = set()
+        for word in sorted(user.used.keys() & self.by_word.keys()):
+            found = self.by_word[word]
+            is_defined = any(each.kind != "registration" for each, _ in found)
+            for each, path in found:
+                if _may_mean(user, word, each, is_defined):
+                    yield each, path
+                if each.kind == "macro" and "##" in each.code:
+                    pasted.update(self._pasted(each, user))
+        for word in sorted(pasted):
+            yield from self.by_word[word]
+        if user.kind == "type":
+            yield from self.by_word.get(f"{user.own_name}::", ())
+        if user.own_name.startswith('"'):
+            yield from self.by_word.get(user.own_name, ())
+        for (operator, path), types in self._operand_types:
+            if (user.own_name in types) if types else (operator.own_name in user.code):
+                yield operator, path
+        yield from self._made_by_macros(user)
+
+    @cached_property
+    def _operand_types(self) -> list[tuple[InFile, set[str]]]:
+        """Each free operator, with the project's types in its head. They lead to it."""
+        types = (
+            {word for word, all_ in self.by_word.items() if any(d.kind == "type" for d, _ in all_)}
+            if self._operators
+            else set()
+        )
+        return [
+            (found, types.intersection(re.findall(r"\w+", found[0].head)))
+            for found in self._operators
+        ]
+
+    def _made_by_macros(self, user: NativeDefinition) -> Iterator[InFile]:
+        """A macro may make a name from its argument, as `DEFINE(add)` makes `add_kernel`."""
+        for word in sorted(user.used.keys() - self.by_word.keys()):
+            for part in {word.rpartition("_")[0], word.partition("_")[2]} & self.by_word.keys():
+                if not _is_common(part):
+                    yield from (f for f in self.by_word[part] if f[0].kind == "registration")
+
+    def _pasted(self, macro: NativeDefinition, user: NativeDefinition) -> Iterator[str]:
+        """Yield the visible names that a macro can paste together for one of its callers."""
+        parameters = set(re.findall(r"\w+", macro.code.partition("define")[2].partition(")")[0]))
+        calls = (after[:200].partition(";")[0] for after in user.code.split(macro.own_name)[1:])
+        arguments = sorted(set(re.findall(r"\w+", " ".join(calls))))
+        for joined in _PASTED.findall(macro.code):
+            parts = re.findall(r"\w+", joined)
+            if user.kind != "macro" and sum(part in parameters for part in parts) <= 2:
+                choices = (arguments if part in parameters else [part] for part in parts)
+                yield from filter(self.by_word.__contains__, map("".join, product(*choices)))
+            elif sum(len(part) for part in parts if part not in parameters) > 2:
+                # The arguments come from further up, so any name of this shape may be meant.
+                yield from self._matching("".join(r"\w+" if p in parameters else p for p in parts))
+
+
+def may_call(user: NativeDefinition, word: str, found: NativeDefinition) -> bool:
+    """Whether a word of some code may mean a definition, by the marks that stand before it."""
+    marks = user.used[word]
+    if found.owner and not found.is_implicit:
+        return bool(marks - {""} or user.owner or user.kind in ("type", "macro"))
+    return found.kind == "macro" or not marks <= {".", "->"}
+
+
+def _may_mean(user: NativeDefinition, word: str, found: NativeDefinition, is_defined: bool) -> bool:
+    if found.kind == "registration":
+        is_its_name = word == found.own_name or not is_defined
+        return is_its_name and user.kind != "registration" and not _is_common(word)
+    return not (found.is_operator or found.is_implicit) and may_call(user, word, found)
+
+
+def _is_common(word: str) -> bool:
+    return bool(_BUILT_IN.fullmatch(word)) or word.lower() in DEVICE_OF_WORD
