@@ -133,8 +133,8 @@ def _is_entry_point(found: Located) -> bool:
     definition = found.definition
     if not isinstance(definition, NativeDefinition) or definition.kind == "registration":
         return True
-    if definition.kind == "variable":
-        return "(" in definition.code  # It may register something as the library loads.
+    if definition.runs_at_load:
+        return True
     head = definition.head
     is_inline = ("inline" in head or head.startswith("template")) and "__global__" not in head
     return definition.kind == "function" and not (definition.is_local or is_inline)

@@ -20,11 +20,18 @@ class Pair(Struct, frozen=True, dict=True):
     used_by: tuple[str, ...] = ()
     """The chain of uses that reaches it, from where the walk began."""
 
-    @property
+    @cached_property
     def first(self) -> Located:
-        """The definition that names the pair. A body is preferred to its prototype."""
+        """The definition that names the pair: a body that differs, if there is one."""
         every = (*self.source, *self.backport)
-        return min(every, key=lambda each: each.definition.kind in ("declaration", "registration"))
+        texts = [each.definition.text for each in every] if len(every) > 2 else []
+        return min(
+            every,
+            key=lambda each: (
+                bool(texts) and texts.count(each.definition.text) > 1,
+                each.definition.kind in ("declaration", "registration"),
+            ),
+        )
 
     @property
     def name(self) -> str:

@@ -97,6 +97,8 @@ def _children(node: ast.AST, place: Flag) -> Iterator[tuple[ast.AST, Flag]]:
     else:
         for target in getattr(node, "targets", None) or [getattr(node, "target", None)]:
             place = replace(place, devices=_named_by(target) or place.devices)
+        if isinstance(node, ast.FunctionDef):
+            place = replace(place, devices=devices_in(node.name) or place.devices)
         yield from ((child, place) for child in ast.iter_child_nodes(node))
 
 

@@ -107,6 +107,14 @@ class NativeDefinition(Definition):
         return bool(is_static) or self.kind in ("type", "macro") or "(unnamed)" in self.namespace
 
     @property
+    def runs_at_load(self) -> bool:
+        """Whether it may run code, and so change other variables, as the library loads."""
+        if self.kind == "function":
+            return "constructor" in self.head
+        is_constant = re.search(r"\b(constexpr|typedef|using)\b", self.head)
+        return self.kind == "variable" and "(" in self.code.partition("=")[2] and not is_constant
+
+    @property
     def may_be_unrelated(self) -> bool:
         return bool(self.owner and re.search(rb"\b(class|struct)\b", self.file.statements))
 

@@ -6,7 +6,7 @@ It matches names and knows no types. So it may find too much, and should not fin
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from itertools import islice
 
@@ -174,20 +174,23 @@ class NativeGraph:
             elsewhere[definition.own_name].add("")
         return uses, elsewhere
 
-    def _linked(self, user: Located, word: str, owners: Collection[str]) -> Iterator[Located]:
+    def _linked(self, user: Located, word: str, owners: Collection[str]) -> list[Located]:
         """Find the bodies and registrations of a name in other units."""
         assert isinstance(user.context, Compilation)
         device, visible = user.context.device, self.scope(user.context.roots).paths
+        bodies = self._bodies(word, frozenset(owners))
+        paths = nearest_copies([path for path in bodies if path not in visible], user.path)
+        every = [(each, path) for path in paths for each in bodies[path]]
+        found = [
+            (each, path)
+            for each, path in every
+            if is_for_device(path, device) and not _names_other_device(each.heading, device)
+        ]
         # A device's own code may call another's, as a fallback. A dispatcher only chooses one.
         is_own_code = facts_of(user.path).device and user.definition.kind != "registration"
-        bodies = self._bodies(word, frozenset(owners))
-        for path in nearest_copies([path for path in bodies if path not in visible], user.path):
-            for each in bodies[path]:
-                is_foreign = not is_for_device(path, device) or _names_other_device(
-                    each.heading, device
-                )
-                if not is_foreign or (is_own_code and each.kind != "registration"):
-                    yield self.locate(each, path, device)
+        if is_own_code and all(each.kind == "registration" for each, _ in found):
+            found += [(each, path) for each, path in every if each.kind != "registration"]
+        return [self.locate(each, path, device) for each, path in found]
 
     def _find_bodies(self, word: str, owners: frozenset[str]) -> dict[str, list[NativeDefinition]]:
         bodies = defaultdict(list)

@@ -8,6 +8,7 @@ from itertools import product
 
 from backport.source.definitions.native import NativeDefinition
 from backport.source.devices import DEVICE_OF_WORD
+from backport.source.file_types import is_unit
 
 InFile = tuple[NativeDefinition, str]
 
@@ -23,6 +24,7 @@ class VisibleCode:
         self.paths = files.keys()
         self.by_word: dict[str, list[InFile]] = defaultdict(list)
         self.unnamed: list[InFile] = []
+        """What has an effect though no code names it."""
         self._operators: list[InFile] = []
         self._matching = cache(lambda shape: set(filter(re.compile(shape).fullmatch, self.by_word)))
         for path, definitions in files.items():
@@ -33,7 +35,7 @@ class VisibleCode:
                     self.by_word[f"{each.owner}::"].append((each, path))
                 elif each.is_operator:
                     self._operators.append((each, path))
-                elif each.kind == "other":
+                elif each.kind == "other" or (is_unit(path) and each.runs_at_load):
                     self.unnamed.append((each, path))
 
     def named_by(self, user: NativeDefinition) -> Iterator[InFile]:
