@@ -259,7 +259,7 @@ def test_a_branch_that_only_another_devices_build_compiles_does_not_count(compar
 def test_code_that_runs_as_a_linked_unit_loads_counts_for_identical(compared):
     edit = (
         "int linked(int n, int by) {",
-        "static int once = set_gain(2);\nint linked(int n, int by) {",
+        "int once = set(2);\nint linked(int n, int by) {",
     )
     assert identical(compared(FILES, edit)) == {"cuda": False}
 
@@ -267,7 +267,7 @@ def test_code_that_runs_as_a_linked_unit_loads_counts_for_identical(compared):
 def test_a_device_links_to_its_own_version_of_a_function(compared):
     files = {
         "csrc/npu/pad.cpp": "int width();\nint pad_npu() { return width() + PICK; }\n",
-        "csrc/npu/width.cpp": "int width() { return 1; }\n",
+        "csrc/npu/width.cpp": "int width();\nint width() { return 1; }\n",
         "csrc/cuda/width.cu": "int width() { return 2; }\n",
     }
     assert identical(compared(files, ("return 2", "return 3"))) == {"npu": True}

@@ -164,7 +164,12 @@ class NativeGraph:
                 uses[include.name] += [Located(self.whole_file(p), p, context) for p in paths]
         for found in uses.values():
             kinds = [each.definition.kind for each in found]
-            if 0 < kinds.count("declaration") >= len(kinds) - kinds.count("declaration"):
+            is_its_body = (
+                definition.kind == "function" and found[0].definition.key == definition.key
+            )
+            if not is_its_body and 0 < kinds.count("declaration") >= len(kinds) - kinds.count(
+                "declaration"
+            ):
                 elsewhere[found[0].definition.own_name].add(found[0].definition.owner)
         # A dispatcher names itself to a macro, and each device registers under that name.
         for word in _FIRST_MACRO_ARGUMENT.findall(definition.code):
