@@ -34,6 +34,11 @@ class Change:
         content = self.after.read(path) or b""
         return File(path, content, self.after, self.sources, earlier, self.before)
 
+    def old_files(self, suffixes: str | tuple[str, ...]) -> list[File]:
+        """Return the old versions of the files that were changed, renamed or deleted."""
+        paths = self.old_paths(suffixes)
+        return [File(path, self.before.read(path) or b"", self.before) for path in paths]
+
     def leave_out(self, paths: set[str]) -> None:
         """Treat these files as unchanged. Call it before `files` is first used."""
         self.diffs = [diff for diff in self.diffs if diff.path not in paths]

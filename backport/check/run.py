@@ -1,5 +1,6 @@
 """Chooses the checks for each changed file, and for the files that depend on them."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -11,7 +12,7 @@ from backport.check.problem import File, downgrade_in_samples, new_findings
 from backport.errors import GitError
 from backport.git import Repo, Tree
 from backport.limits import LARGEST_PARSED, MIB
-from backport.model import UNCHECKED, Finding, TreeId
+from backport.model import UNCHECKED, CommitId, Finding, TreeId
 from backport.source import python
 from backport.source.file_types import Language, file_type
 
@@ -25,20 +26,34 @@ _FILE_CHECKS: dict[Language | None, str] = {
 }
 """Their function `problems` reads one file."""
 _CHANGE_CHECKS: dict[Language | None, str] = {
-    "python": "python_removed python_registrations compiled_ops",
-    "cpp": "cpp_includes cpp_duplicates cpp_symbols compiled_ops",
-    "cpp-like": "cpp_includes cpp_duplicates cpp_symbols compiled_ops",
+    "python": "python_removed python_registrations compiled_ops python_too_new dependencies",
+    "cpp": "cpp_includes cpp_duplicates cpp_symbols compiled_ops cpp_too_new",
+    "cpp-like": "cpp_includes cpp_duplicates cpp_symbols compiled_ops cpp_too_new",
 }
 """Their function `findings` reads the whole change."""
+_FOR_EVERY_CHANGE = ("build_rules", "project_version", "raised_minimums")
+_NOTES = re.compile(r"(?i)change|release|relnotes|history|news|what_?-?s[-_]?new")
+"""Only a path with such a word can hold release notes."""
 
 
-def check(before: Tree, after: Tree, sources: Sequence[Tree] = ()) -> list[Finding]:
+def check(
+    before: Tree, after: Tree, sources: Sequence[Tree] = (), base: CommitId | None = None
+) -> list[Finding]:
     """Find the faults that `after` has and `before` does not, errors first.
 
     Pass the trees of the picked commits as `sources` (the last one is enough). They tell a
     header, module or op that the target lacks from one that is generated or installed.
+    `base` is the commit of `before`. The tags in its history tell which versions have shipped.
     """
-    return list(_check(after.repo, before.id, after.id, *(tree.id for tree in sources)))
+    findings = list(_check(after.repo, before.id, after.id, *(tree.id for tree in sources)))
+    change = Change(before, after, sources)
+    if notes := [path for path in change.paths if _NOTES.search(path)]:
+        from backport.check import shipped_notes
+
+        for path in notes:
+            with _report_git_error(findings, path):
+                findings += shipped_notes.findings(change.file(path), base)
+    return _in_order(findings)
 
 
 # The plan checks its last trial pick, which then is the backport.
@@ -56,13 +71,13 @@ def _check(repo: Repo, *trees: TreeId) -> list[Finding]:
         name: diff.path
         for diff in reversed(change.diffs)
         for path in (diff.old_path, diff.path)
-        for name in ("build_rules", *_CHANGE_CHECKS.get(file_type(path).language, "").split())
+        for name in (*_FOR_EVERY_CHANGE, *_CHANGE_CHECKS.get(file_type(path).language, "").split())
     }
     for name, path in checks.items():
         with _report_git_error(findings, path):
             found = import_module(f"{__package__}.{name}").findings(change)
             findings += map(downgrade_in_samples, found)
-    return _in_order(findings)
+    return findings
 
 
 def check_file(path: str, content: bytes, before: Tree) -> list[Finding]:
