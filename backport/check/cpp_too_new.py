@@ -22,7 +22,8 @@ _IN_STD = {
     "scoped_lock shared_mutex reduce transform_reduce exclusive_scan inclusive_scan from_chars "
     "to_chars launder aligned_alloc is_invocable tuple_size_v",
     20: "span bit_cast ranges views format numbers source_location jthread atomic_ref latch "
-    "barrier counting_semaphore midpoint lerp ssize erase_if to_array popcount countl_zero countr_zero "
+    "barrier counting_semaphore midpoint lerp ssize erase_if to_array popcount "
+    "countl_zero countr_zero "
     "bit_ceil bit_floor bit_width has_single_bit rotl rotr endian remove_cvref remove_cvref_t "
     "type_identity type_identity_t is_constant_evaluated same_as integral floating_point "
     "convertible_to derived_from invocable bind_front cmp_less cmp_equal cmp_greater in_range "

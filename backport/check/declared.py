@@ -73,6 +73,10 @@ def oldest_python(tree: Tree, path: str) -> Minimum | None:
 def python_required_in(path: str, content: bytes) -> Minimum | None:
     text = without_comments(content)
     for setting in re.finditer(_PYTHON_SETTING, text):
+        # Other tools than Poetry use a plain `python` for the one that developers run.
+        table = text[: setting.start()].rpartition("\n[")[2].lstrip("[")
+        if re.match(r"python\b", setting[0]) and not table.startswith("tool.poetry.dependencies"):
+            continue
         if bound := re.search(_PYTHON_BOUND, _with_variables(setting[1], text)):
             return Minimum((int(bound[1]), int(bound[2])), path, line_at(text, setting.start()))
     return None

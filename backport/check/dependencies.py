@@ -50,13 +50,17 @@ def findings(change: Change) -> Iterator[Finding]:
 
 def _undeclared(change: Change, file: File, package: str, line: int) -> Iterator[Finding]:
     """Report a package that the source has, and the release branch neither declares nor imports."""
-    if _imports(file.old_content, package):
+    # These files are read already, and usually spare a search of the tree.
+    is_library = _is_library(file.path)
+    near = (old for old in change.old_files(".py") if _is_library(old.path) or not is_library)
+    if any(_imports(old.content, package) for old in near):
         return
     source = change.sources[-1]
-    ours, theirs = (_declarations(tree, file, package) for tree in (change.after, source))
-    if ours or _is_imported(change.before, file, package, set()):
+    if _is_imported(change.before, file, package, set()):
         return
-    if theirs:
+    if _declarations(change.after, file, package):
+        return
+    if theirs := _declarations(source, file, package):
         cause = f"which only the source branch declares, in {theirs[0].path}"
     elif _is_imported(source, file, package, set(change.paths)):
         cause = "which only the source branch uses, and the release branch does not declare"
@@ -71,8 +75,7 @@ def _newer_names(
 ) -> Iterator[Finding]:
     """Report names that are new to the release branch, from a package whose minimum is lower."""
     trees = (change.after, change.sources[-1])
-    files = [{p: tree.entry(p) for p in declaring_files(tree, file.path)} for tree in trees]
-    if files[0] == files[1]:
+    if _bounding_lines(trees[1], file, package) <= _bounding_lines(trees[0], file, package):
         return
     ours, theirs = (_declarations(tree, file, package) for tree in trees)
     if not ours or not theirs or {r.versions for r in ours} == {r.versions for r in theirs}:
@@ -97,6 +100,18 @@ def _newer_names(
         yield Finding(declared.TOO_NEW, "warning", file.path, names[unused[0]], message, package)
 
 
+def _bounding_lines(tree: Tree, file: File, package: str) -> set[tuple[str, bytes]]:
+    """Return the lines that may give a package a version. It is far cheaper than parsing."""
+    name = _installed_name(package).replace("-", "[-_.]").encode()
+    bound = rb"(?i)%s[\w.-]*(?:\[.*\])?[ (]*[<>=~!].*\d.*" % name
+    files = declaring_files(tree, file.path)
+    return {(path, line) for path in files for line in re.findall(bound, tree.read(path) or b"")}
+
+
+def _installed_name(package: str) -> str:
+    return normalized(_INSTALLED_AS.get(package, package))
+
+
 def _binding(requirements: list[Requirement]) -> Requirement:
     """Return the requirement that decides the oldest version that users can have."""
     wanted = [each for each in requirements if not each.for_development] or requirements
@@ -107,7 +122,7 @@ def _binding(requirements: list[Requirement]) -> Requirement:
 
 def _declarations(tree: Tree, file: File, package: str) -> list[Requirement]:
     """List the requirements that install a package wherever this file runs."""
-    name = normalized(_INSTALLED_AS.get(package, package))
+    name = _installed_name(package)
     usable = [
         each
         for each in requirements_for(tree, file.path)

@@ -25,7 +25,7 @@ _NOT_YET = re.compile(
     r"(?i)unreleased|not (yet )?released|upcoming|in (development|progress)|under development"
     r"|\btb[ad]\b|\bxx\b|\?\?|^\W*(next( (release|version))?|main|master|dev)\W*$"
 )
-_TITLE = re.compile(rf"(?i)(?:{_DAY}\W+)?\W*(?:[a-z][\w'-]*\W+){{0,4}}?v?(?P<number>{_NUMBER})")
+_TITLE = re.compile(rf"(?i)(?:{_DAY}\W+)?\W*(?:[a-z]\w*\W+){{0,4}}?v?(?P<number>{_NUMBER})")
 _PLAIN_TITLE = re.compile(
     rf"(?i)(?:{_DAY}\W+)?(?:(?:version|release|changes in(?: version)?) |[\w-]+ \(|\*\*|\[)?"
     rf"v?{_NUMBER}(?:\W*$|\W+\d| *[(\[:,)]| +- |\*\*)|\W{{0,2}}unreleased\W*$"

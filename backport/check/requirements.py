@@ -91,7 +91,7 @@ def requirements_in(path: str, content: bytes) -> list[Requirement]:
     other = _in_native_build if is_cmake_or_meson(path) else _in_list
     found = []
     for text, group in readers.get(posixpath.basename(path), other)(content):
-        if parts := re.fullmatch(_REQUIREMENT, text):
+        if parts := re.fullmatch(_REQUIREMENT, " ".join(text.split())):
             for_development = bool(re.search(_FOR_DEVELOPMENT, f"{path} {group}"))
             versions = "".join((parts[2] or "").split())
             found.append(Requirement(normalized(parts[1]), versions, path, for_development))

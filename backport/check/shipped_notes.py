@@ -147,5 +147,5 @@ def _is_correction(old: list[str], new: list[str]) -> bool:
         return False
     texts = [" ".join(side) for side in (old, new)]
     # A short entry has too few words to compare.
-    units = texts if len(texts[0]) < 200 else [text.split() for text in texts]
+    units = texts if len(texts[0]) < 200 else [re.findall(r"\w+", text) for text in texts]
     return SequenceMatcher(None, units[0], units[1]).ratio() >= _LEAST_SIMILARITY

@@ -211,3 +211,8 @@ def test_tools_of_developers_may_be_raised(trees, path):
 @pytest.mark.parametrize("path", ["pyproject.toml", "setup.cfg", "setup.py", "requirements.txt"])
 def test_broken_declarations_say_nothing(trees, path):
     assert not too_new(trees, {path: b"\xff[(\0"}, {"lib/a.py": "import yaml"}, {path: "a = ["})
+
+
+def test_the_python_of_a_tool_is_no_declaration(trees):
+    base = {"pyproject.toml": '[tool.hatch.envs.docs]\npython = "3.8"'}
+    assert not too_new(trees, base, {"lib/a.py": "import zoneinfo"})
