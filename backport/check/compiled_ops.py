@@ -74,13 +74,13 @@ def _report(
         if namespace and (entry.kind != "schema" or (spelled_out and namespace != entry.owner)):
             continue
         probed = re.search(rb"""(hasattr|getattr)\(.*["']%s["']""" % name.encode(), content)
-        certain = not probed and not _may_be_registered(tree, name, bool(namespace))
+        certain = not probed and not may_be_registered(tree, name, bool(namespace))
         line = content.count(b"\n", 0, match.start(2)) + 1
         message = f"`{name}` is called here, but {cause}."
         yield Finding(kind, error_if(certain), path, line, message, name)
 
 
-def _may_be_registered(tree: Tree, name: str, is_torch_op: bool) -> bool:
+def may_be_registered(tree: Tree, name: str, is_torch_op: bool) -> bool:
     """Whether it is registered in some way that we do not read: by a macro, or from Python."""
     word = name.encode()
     spelled = re.compile(
