@@ -63,7 +63,7 @@ def _in_file(file: File, source: Tree) -> Iterator[Finding]:
             if arguments is not None and not words.isdisjoint(
                 _words_of_heads(source, differing, name)
             ):
-                here, there = _functions(file.tree, visible, name), _functions(source, theirs, name)
+                here, there = _named(file.tree, visible, name), _named(source, theirs, name)
                 yield from _wrong_count(file, here, there, use, len(arguments), line)
 
 
@@ -85,9 +85,7 @@ def _words_of_own_lines(source: Tree, tree: Tree, paths: list[str]) -> set[str]:
 
 
 def _words_of_heads(tree: Tree, paths: list[str], name: str) -> set[str]:
-    return {
-        word for each in _functions(tree, paths, name) for word in re.findall(r"\w+", each.head)
-    }
+    return {word for each in _named(tree, paths, name) for word in re.findall(r"\w+", each.head)}
 
 
 def _definitions(tree: Tree, paths: Iterable[str], word: str) -> Iterator[NativeDefinition]:
@@ -96,7 +94,7 @@ def _definitions(tree: Tree, paths: Iterable[str], word: str) -> Iterator[Native
             yield from native_definitions(file)
 
 
-def _functions(tree: Tree, paths: list[str], name: str) -> list[NativeDefinition]:
+def _named(tree: Tree, paths: list[str], name: str) -> list[NativeDefinition]:
     return [each for each in _definitions(tree, paths, name) if each.own_name == name]
 
 
@@ -121,16 +119,8 @@ def _missing_member(
         owner = member.own_name if member.kind == "type" else member.owner
         if not _declares(member, name) or name == owner:
             continue
-        if receiver in (None, "this"):
-            is_local = re.search(
-                rf"[\w>][\s*&]+{name}\s*[;,=)\[{{:]", user.code.replace("return", ";")
-            )
-            is_meant = user.owner == owner and not is_local
-        else:
-            declared = rf"\b{owner}\b(<[^;()]*>)?(\s|[*&>]|const\b)+{receiver}\b"
-            is_meant = receiver == owner or bool(re.search(declared, user.code))
-        types = [each for each in _functions(file.tree, visible, owner) if each.kind == "type"]
-        if not is_meant or not types:
+        types = [each for each in _named(file.tree, visible, owner) if each.kind == "type"]
+        if not types or not _is_of_type(use, user, owner):
             continue
         others = [
             each
@@ -140,19 +130,27 @@ def _missing_member(
         if receiver is not None:
             others = [each for each in others if owner in (each.owner, each.own_name)]
         if not others:
-            # A base class or a macro in the class may give the member too.
-            is_open = any(
-                re.search(r"(?<!:):(?!:)", each.head) for each in types if "enum" not in each.head
-            )
-            has_macro = any(
-                re.search(r"(?m)^\s*(#\s*include|[A-Z][A-Z\d_]+\s*(\(|;|$))", each.code)
-                for each in types
-                if "enum" not in each.head
-            )
             message = f"`{name}` is used here, but only the source branch's `{owner}` has it."
-            severity = error_if(not is_open and not has_macro)
+            severity = error_if(not any(map(_may_have_more_members, types)))
             yield Finding("undefined-name", severity, file.path, line, message, name)
         return
+
+
+def _is_of_type(use: re.Match[str], user: NativeDefinition, owner: str) -> bool:
+    """Whether the function's own code shows that the name is taken from this type."""
+    name, receiver = use["name"], use["receiver"]
+    if receiver in (None, "this"):
+        declared = rf"[\w>][\s*&]+{name}\s*[;,=)\[{{:]"
+        return user.owner == owner and not re.search(declared, user.code.replace("return", ";"))
+    declared = rf"\b{owner}\b(<[^;()]*>)?(\s|[*&>]|const\b)+{receiver}\b"
+    return receiver == owner or bool(re.search(declared, user.code))
+
+
+def _may_have_more_members(type_: NativeDefinition) -> bool:
+    """Whether it has a base class, or a macro or an include in its body."""
+    has_base = re.search(r"(?<!:):(?!:)", type_.head)
+    has_macro = re.search(r"(?m)^\s*(#\s*include|[A-Z][A-Z\d_]+\s*(\(|;|$))", type_.code)
+    return "enum" not in type_.head and bool(has_base or has_macro)
 
 
 def _wrong_count(

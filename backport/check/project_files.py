@@ -116,7 +116,9 @@ def _is_read(file: File, named: str, line: int) -> bool | None:
         )
     ]
     is_tried = any(isinstance(node, ast.Try) and node.handlers for node in around)
-    texts = [(file.text_at(line)).decode(errors="replace"), *map(ast.unparse, calls)]
+    lines = file.content.splitlines()
+    numbers = {line, *(number for call in calls for number in python.line_range(call))}
+    texts = [lines[number - 1].decode(errors="replace") for number in numbers]
     if is_tried or any(_MAY_NOT_READ.search(text.replace(named, "")) for text in texts):
         return False
     return any(_READS.search(python.last_name(call)) for call in calls)

@@ -76,8 +76,14 @@ def may_inherit(tree: Tree, owner: Located, name: str) -> bool:
         if not given or re.fullmatch(given[0], name):
             return True
     return name.startswith("__") or any(
-        _MAKES_MEMBERS.search(ast.unparse(statement_of(each))) for each in lineage
+        _MAKES_MEMBERS.search(_whole_text(each)) for each in lineage
     )
+
+
+def _whole_text(owner: Located) -> str:
+    assert isinstance(owner.definition, PythonDefinition)
+    lines = python.line_range(owner.definition.statement)
+    return "\n".join(owner.definition.file.source[lines.start - 1 : lines.stop - 1])
 
 
 def _outside_bases(lineage: list[Located]) -> Iterator[str]:

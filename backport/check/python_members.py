@@ -12,6 +12,7 @@ from backport.check.signatures import Misfit, Signature, count_positions, misfit
 from backport.git import Tree
 from backport.model import Finding
 from backport.phrases import count
+from backport.source import python
 from backport.source.definitions.definition import Located
 from backport.source.definitions.python_graph import python_graph
 from backport.source.search import files_with
@@ -118,7 +119,9 @@ def _decorators(function: Located) -> list[str]:
 
 
 def _is_on_super(reference: Reference) -> bool:
-    return ast.unparse(reference.node).startswith("super(")
+    node = reference.node
+    root, _ = python.split_attributes(node.func if isinstance(node, ast.Call) else node)
+    return python.dotted(root) == "super"
 
 
 def _is_quoted(reference: Reference, name: str) -> bool:
@@ -135,7 +138,10 @@ def _may_be_given_elsewhere(tree: Tree, owner: Located | None, name: str) -> boo
         rb"""(?<!\bself)\.%s\s*=(?!=)|(setattr|patch[\w.]*)\([^)]*["'.]%s["']""" % (word, word)
     )
     holders = files_with(tree, [name], [".py"])
-    if any(sets.search(tree.read(path) or b"") for path in holders):
+    # Code that sets `forward` on some model says nothing about a class that it never names.
+    owner_name = owner.definition.own_name.encode() if owner else b""
+    contents = (tree.read(path) or b"" for path in holders)
+    if any(owner_name in content and sets.search(content) for content in contents):
         return True
     graph = python_graph(tree)
     return owner is not None and any(

@@ -16,7 +16,7 @@ from backport.source.definitions.definition import Located
 from backport.source.definitions.python import PythonDefinition
 from backport.source.definitions.python_graph import python_graph
 
-_MOST_STEPS = 200
+_MOST_STEPS = 80
 """For one expression. Values may be defined by each other in a circle."""
 
 

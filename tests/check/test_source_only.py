@@ -181,3 +181,13 @@ def test_cpp(trees, ours, theirs, code, expected):
     unit = '#include "a.h"\nint f(const Box& b, Other other) {{\n  return {};\n}}\n'
     base = {"a.h": ours, "a.cpp": unit.format(0)}
     assert found(trees, base, {"a.cpp": unit.format(code)}, {"a.h": theirs}) == expected
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [b"\xef\xbb\xbfx = 1\r\n", b"# coding: latin-1\n# \xe9\n", b"a = b\nb = a\na.x()\n"],
+)
+def test_odd_file(trees, odd):
+    long_sum = "    def total(self):\n        return " + " + ".join(["1"] * 400) + "\n"
+    change = {"a.py": odd + b"from n import Node\nNode().backup()"}
+    assert "error backup" in found(trees, {"n.py": node(long_sum)}, change, {"n.py": node(BACKUP)})
