@@ -25,10 +25,15 @@ _FILE_CHECKS: dict[Language | None, str] = {
     "toml": "toml_syntax",
 }
 """Their function `problems` reads one file."""
+_CPP_CHANGE_CHECKS = (
+    "cpp_includes cpp_duplicates cpp_symbols compiled_ops cpp_too_new cpp_members interface"
+)
 _CHANGE_CHECKS: dict[Language | None, str] = {
-    "python": "python_removed python_registrations compiled_ops python_too_new dependencies",
-    "cpp": "cpp_includes cpp_duplicates cpp_symbols compiled_ops cpp_too_new",
-    "cpp-like": "cpp_includes cpp_duplicates cpp_symbols compiled_ops cpp_too_new",
+    "python": "python_removed python_registrations compiled_ops python_too_new dependencies"
+    " python_members project_files interface",
+    "cpp": _CPP_CHANGE_CHECKS,
+    "cpp-like": _CPP_CHANGE_CHECKS,
+    None: "project_files",
 }
 """Their function `findings` reads the whole change."""
 _FOR_EVERY_CHANGE = ("build_rules", "project_version", "raised_minimums")
