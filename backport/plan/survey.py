@@ -8,22 +8,22 @@ from msgspec import Struct, structs
 from backport.config.layout import LayoutConfig
 from backport.errors import UsageError
 from backport.git import Repo
-from backport.git.diff import FileDiff
-from backport.git.history import Logged, changes, log
+from backport.git.history import changes, log
 from backport.model import SCHEMA
 from backport.plan import messages
 from backport.plan.links import Clue
 from backport.plan.presence import Ports, PresenceState
 from backport.progress import SILENT, Progress
 from backport.source.devices import DEVICE_OF_WORD
-from backport.source.ops.changes import ChangeReader, Touched
-from backport.source.ops.paths import facts_of
+from backport.source.labels.commits import Labeller
+from backport.source.ops.changes import Touched
+from backport.source.ops.names import key
 from backport.source.ops.roles import Layout
 
-PARSED_BYTES = 10_000_000
-"""How much code is parsed to find the device branches that commits change."""
-DEVICE_FACTOR = 10
-"""Multiplies PARSED_BYTES when the devices decide which commits are chosen."""
+PARSED_BYTES = 20_000_000
+"""How much code is parsed to find the definitions and device branches that commits change."""
+CHOOSING_FACTOR = 5
+"""Multiplies PARSED_BYTES when the ops or devices decide which commits are chosen."""
 
 
 class SurveyRow(Struct):
@@ -60,18 +60,17 @@ def survey(
 ) -> Survey:
     """List the source's commits, or only those that change one of `ops` on one of `devices`."""
     layout = Layout(repo.tree(source), config)
-    wanted_ops = {_find_op(layout, name) for name in ops}
     wanted_devices = {_find_device(config, name) for name in devices}
     ports = Ports(repo, source, target)
     history = log(repo, source, f"^{target}")
     commits = [commit for commit in history if not commit.is_merge]
-    if ops:
-        commits = _may_change_ops(layout, commits, wanted_ops)
+    by_commit: dict[str, Touched] = {}
     notes: list[str] = []
-    most_bytes = PARSED_BYTES * (DEVICE_FACTOR if devices else 1)
-    by_commit = {}
-    if layout.ops or devices:
-        by_commit = _read_touched(layout, commits, most_bytes, notes, progress)
+    if layout.ops or ops or devices:
+        shas = [commit.sha for commit in commits]
+        by_commit, notes = label_commits(layout, shas, bool(ops or devices), progress)
+    seen = {op for touched in by_commit.values() for op in touched.ops}
+    wanted_ops = {_find_op(layout, name, seen) for name in ops}
     if ops or devices:
         commits = [c for c in commits if _matches(by_commit[c.sha], wanted_ops, wanted_devices)]
     with progress.step(f"Looking for {len(commits)} commits on the target"):
@@ -85,55 +84,25 @@ def survey(
     return Survey(commits=rows, notes=notes + ports.notes())
 
 
-def _read_touched(
-    layout: Layout, commits: list[Logged], most_bytes: int, notes: list[str], progress: Progress
-) -> dict[str, Touched]:
-    """The ops and devices of each commit. Reads the newest first, as parsing stops at a limit."""
-    reader = ChangeReader(layout)
+def label_commits(
+    layout: Layout, shas: Sequence[str], is_choosing: bool, progress: Progress = SILENT
+) -> tuple[dict[str, Touched], list[str]]:
+    """Return each commit's ops and devices, and notes. Reads the last first, up to a limit."""
+    most_bytes = PARSED_BYTES * (CHOOSING_FACTOR if is_choosing else 1)
+    labeller = Labeller(layout)
     by_commit = {}
     unparsed = 0
     with progress.step("Reading ops and devices") as update:
-        for sha, files in changes(layout.tree.repo, [commit.sha for commit in commits[::-1]]):
-            may_parse = reader.parsed_bytes < most_bytes
+        for sha, files in changes(layout.tree.repo, shas[::-1]):
+            may_parse = labeller.parsed_bytes < most_bytes
             unparsed += not may_parse
-            by_commit[sha] = _touched_by(reader, files, may_parse)
-            update(f"{len(by_commit)} of {len(commits)} commits")
-    if unparsed:
-        notes.append(
-            f"Device branches were read in {most_bytes // 10**6} MB of code. The devices of the "
-            f"oldest {unparsed} commits come only from their paths and changed lines."
-        )
-    return by_commit
-
-
-def _may_change_ops(layout: Layout, commits: list[Logged], ops: set[str]) -> list[Logged]:
-    """The commits that change a file of these ops, or a binding, which any op may be in."""
-    listings = changes(layout.tree.repo, [commit.sha for commit in commits], hunks=False)
-    roles = ([layout.role(file.path) for file in files] for _, files in listings)
-    return [
-        commit
-        for commit, changed in zip(commits, roles, strict=True)
-        if any(role.kind == "binding" or role.ops & ops for role in changed)
-    ]
-
-
-def _touched_by(reader: ChangeReader, files: list[FileDiff], may_parse: bool) -> Touched:
-    """A commit's ops and devices. Unlike in `touched`, a helper of all ops counts for none."""
-    touched = Touched()
-    code = [file for file in files if facts_of(file.path).kind not in ("test", "docs")]
-    for file in code:
-        role = reader.layout.role(file.path)
-        if not may_parse or (role.kind == "other" and not role.ops):
-            reader.add_mentions(touched, file)
-        else:
-            reader.add(touched, file)
-        if role.kind == "kernel" and role.ops and not role.device:
-            reader.add_users(touched, file)
-    if not touched.ops:  # Tests count only where the code names no op.
-        for file in files:
-            if facts_of(file.path).kind == "test" and reader.layout.role(file.path).ops:
-                reader.add_mentions(touched, file)
-    return touched
+            by_commit[sha] = labeller.label(sha, files) if may_parse else labeller.guess(files)
+            update(f"{len(by_commit)} of {len(shas)} commits")
+    note = (
+        f"Ops and devices were read in {most_bytes // 10**6} MB of code. Those of the "
+        f"oldest {unparsed} commits come only from their paths and changed lines."
+    )
+    return by_commit, [note] if unparsed else []
 
 
 def _matches(touched: Touched, ops: set[str], devices: set[str]) -> bool:
@@ -142,11 +111,14 @@ def _matches(touched: Touched, ops: set[str], devices: set[str]) -> bool:
     return any(op in touched.ops and (not devices or devices & touched.ops[op]) for op in ops)
 
 
-def _find_op(layout: Layout, name: str) -> str:
-    if op := layout.op_named(name) or layout.op_of_wrapper(name):
+def _find_op(layout: Layout, name: str, seen: set[str]) -> str:
+    """Find an op of the source, or one of `seen`, which may have been removed since."""
+    ops = sorted(layout.ops | seen)
+    same = (op for op in ops if key(op) == key(name))
+    if op := next(same, None) or layout.op_named(name) or layout.op_of_wrapper(name):
         return op
-    close = difflib.get_close_matches(name, sorted(layout.ops), n=3)
-    known = ", ".join(close or sorted(layout.ops))
+    close = difflib.get_close_matches(name, ops, n=3)
+    known = ", ".join(close or ops)
     hint = f"Did you mean {known}?" if close else f"It has: {known}."
     raise UsageError(
         f"The source has no op named {name!r}.",

@@ -13,18 +13,21 @@ class Device(Struct, frozen=True):
     """A pattern for the headers that only its code includes."""
     parts: str = ""
     """The names of folders that hold parts of one op, which is named by the folder above."""
+    hints: str = ""
+    """A pattern for the names of its chips and kernel languages, in lower case."""
     driver_tool: str | None = None
     needs: str = ""
     """What torch needs in order to use it."""
 
 
 _DEVICES = (
-    Device("cpu"),
+    Device("cpu", hints=r"x86|aarch64|arm64|avx\d*|sse\d|neon|sve|amx|vnni|mkldnn|kleidi(?:ai)?"),
     Device(
         "cuda",
         "cudacc cudabind cudnn cublas nvcc gpu",
         "cuda",
         headers=r"(?:ATen|c10)/cuda/|^cuda\w*\.h|^cu(?:blas|dnn|sparse)",
+        hints=r"sm_?\d{2,3}a?|sm_at_least|cute(?:dsl)?|cutile|cutlass|hopper|blackwell",
         driver_tool="nvidia-smi",
         needs="a CUDA build of torch",
     ),
@@ -34,6 +37,7 @@ _DEVICES = (
         "hip hipcc",
         "cuda",
         headers=r"(?:^|ATen/|c10/)hip/",
+        hints=r"mi\d{3}x?|gfx\d+|e\dm\dfnuz|flydsl",
         driver_tool="rocm-smi",
         needs="a ROCm build of torch",
     ),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from backport.source.devices import DEVICE_OF_WORD
+from backport.source.devices import DEVICE_OF_WORD, DEVICES
 
 ACCELERATOR = "*"
 """Stands for every device but the CPU, as in the `else` of `if x.is_cpu`."""
@@ -15,6 +15,7 @@ _PART_WORDS = frozenset(
     utils util helper helpers common function functions func parrots pytorch torch adpt
     ext extension api binding bindings pybind bind shader metal""".split()  # noqa: SIM905
 )
+_KERNEL_LANGUAGE = re.compile(r"(?i)triton|cutedsl|cutile|flydsl|helion|sm\d{2,3}")
 _NO_OP = frozenset(
     """init main info version vision module modules library lib register registry registration
     registrations dispatch dispatcher base core misc types macros config compat loader load
@@ -23,6 +24,8 @@ _NO_OP = frozenset(
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z][a-z\d]*|\d[a-z\d]*")
 _MAY_NAME_DEVICE = re.compile("|".join([*sorted(DEVICE_OF_WORD), "privateuse1"]))
+_HINTS = "|".join(f"(?P<{each.name}>{each.hints})" for each in DEVICES.values() if each.hints)
+_HINT = re.compile(rf"(?<![a-z\d])(?:{_HINTS})(?![a-z\d])")
 # These run on every device, or only move a result to the host.
 _NOT_A_DEVICE_PATH = re.compile(r"\.cpu\(\)|\bcuda\.amp\b")
 
@@ -43,9 +46,16 @@ def devices_in(text: str) -> frozenset[str]:
     return frozenset(filter(None, found))
 
 
-def opposite(devices: frozenset[str]) -> frozenset[str]:
-    """Return the devices that alone run the `else` of a test for these. None if the CPU can."""
-    return frozenset({ACCELERATOR}) if "cpu" in devices else frozenset()
+def hinted_devices(text: str) -> frozenset[str]:
+    """The devices whose chips or kernel languages some code names, as in `sm90` or `AVX512`."""
+    return frozenset(found.lastgroup or "" for found in _HINT.finditer(text.lower()))
+
+
+def branches_of(test: str, named: frozenset[str]) -> tuple[frozenset[str], frozenset[str]]:
+    """Return the devices that alone run the two sides of a test which names these devices."""
+    if named <= {"cpu"} and ("cpu" in hinted_devices(test) or "CPU_CAPABILITY" in test):
+        return frozenset({"cpu"}), frozenset({"cpu"})  # It asks which kind of CPU this is.
+    return named, frozenset({ACCELERATOR} if "cpu" in named else ())
 
 
 def op_name(stem: str) -> str | None:
@@ -56,19 +66,19 @@ def op_name(stem: str) -> str | None:
     while kept and _is_filler(kept[-1]):
         kept.pop()
     # `op_norm` and `grad_scale` begin with their own names.
-    while kept and (kept[0].lower() in ("test", "pytorch", "torch") or _is_device(kept[0])):
+    while kept and (kept[0].lower() in ("test", "pytorch", "torch") or _is_platform(kept[0])):
         kept.pop(0)
     if all(part.lower() in _NO_OP or _is_filler(part) for part in kept):
         return None
     return "_".join(kept)
 
 
-def _is_device(word: str) -> bool:
-    return word.lower() in DEVICE_OF_WORD
+def _is_platform(word: str) -> bool:
+    return word.lower() in DEVICE_OF_WORD or _KERNEL_LANGUAGE.fullmatch(word) is not None
 
 
 def _is_filler(word: str) -> bool:
-    return word.lower() in _PART_WORDS or _is_device(word)
+    return word.lower() in _PART_WORDS or _is_platform(word)
 
 
 @lru_cache(maxsize=65536)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from backport.source import cpp
 from backport.source.ops.lines import NONE, Devices, DevicesOfBranches, LineFacts
-from backport.source.ops.names import devices_in, opposite
+from backport.source.ops.names import branches_of, devices_in
 
 _DIRECTIVE = re.compile(r"\s*#\s*(\w+)(.*)")
 _NEGATED = re.compile(r"!=|!\s*\(?\s*\w|^\s*#?\s*ifndef")
@@ -108,7 +108,7 @@ class _CppReader:
 def _branches(test: str) -> DevicesOfBranches:
     holds = fails = NONE
     for part in re.split(r"&&|\|\||,", test):
-        named = devices_in(part)
-        sides = (opposite(named), named) if _NEGATED.search(part) else (named, opposite(named))
+        sides = branches_of(part, devices_in(part))
+        sides = sides[::-1] if _NEGATED.search(part) else sides
         holds, fails = holds | sides[0], fails | sides[1]
     return holds, fails

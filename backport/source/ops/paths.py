@@ -9,7 +9,7 @@ from msgspec import Struct
 from backport.source.devices import DEVICE_OF_PART, DEVICE_OF_WORD
 from backport.source.file_types import FileType, file_type
 from backport.source.files import stem
-from backport.source.ops.names import devices_in, op_name
+from backport.source.ops.names import devices_in, key, name_words, op_name
 
 PathKind = Literal["source", "header", "python", "test", "docs", "build", "other"]
 
@@ -40,7 +40,14 @@ class PathFacts(Struct, frozen=True, dict=True):
         name = op_name(stem(file))
         if not self.is_native:
             return name
+        if name and folders and _is_named_after(name, folders[-1]):
+            name = folders[-1]
         return _op_folder(folders) or name or _folder_name(folders, self.kind)
+
+    @property
+    def has_op_folder(self) -> bool:
+        """It is in a folder such as `op_kernel`, which holds a part of one op."""
+        return _op_folder(self.path.split("/")[:-1]) is not None
 
     @property
     def is_native(self) -> bool:
@@ -85,6 +92,11 @@ def _device(folders: list[str], name: str) -> str | None:
             return device
     named = devices_in(name)
     return min(named - {"cpu"}, default="cpu") if named else None
+
+
+def _is_named_after(name: str, folder: str) -> bool:
+    """Whether a file is a variant of its folder's op. One word, such as `moe`, names a family."""
+    return len(name_words(folder)) > 1 and op_name(folder) == folder and key(folder) in key(name)
 
 
 def _op_folder(folders: list[str]) -> str | None:

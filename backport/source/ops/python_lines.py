@@ -6,9 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from backport.source.ops.lines import NONE, Devices, DevicesOfBranches, LineFacts
-from backport.source.ops.names import ACCELERATOR, devices_in, opposite
+from backport.source.ops.names import ACCELERATOR, branches_of, devices_in
+from backport.source.ops.python_kernels import device_of_decorators, kernels_in
 from backport.source.ops.symbols import IDENTIFIER
-from backport.source.python import DEFINITIONS, FUNCTIONS, DefinitionNode, line_range, parse_quietly
+from backport.source.ops.wording import ANY_MENTION, Wording
+from backport.source.python import (
+    DEFINITIONS,
+    FUNCTIONS,
+    DefinitionNode,
+    dotted,
+    line_range,
+    parse,
+    parse_quietly,
+)
 
 DeviceFlags = dict[str, DevicesOfBranches]
 """Variables such as `fast = x.is_cuda`, which a later `if` may test."""
@@ -19,29 +29,31 @@ _COMMENT = re.compile(r"(^|\s)#.*")
 _ENTRY_POINT = re.compile(r"__|(forward|backward|symbolic|apply)$")
 
 
-def read_python(content: bytes) -> LineFacts:
+def read_python(content: bytes, wording: Wording = ANY_MENTION) -> LineFacts:
     text = content.decode("utf-8-sig", errors="replace")
     try:
-        module = parse_quietly(content)
-        reader = _PythonReader(text)
+        module = parse(content).syntax or parse_quietly(content)
+        reader = _PythonReader(text, wording)
         reader.mark_scopes(module.body)
-        if reader.named or "triton" in text:
+        if reader.named or "triton" in text or kernels_in(text):
             reader.mark_block(module.body, NONE, {})
             reader.mark_helpers(module)
     except (SyntaxError, ValueError, RecursionError):
         # Without structure, any line may belong to any device that the file names.
-        return LineFacts(mentions=dict.fromkeys(range(1, text.count("\n") + 2), devices_in(text)))
+        named = wording.in_test(text)
+        return LineFacts(mentions=dict.fromkeys(range(1, text.count("\n") + 2), named))
     return reader.lines
 
 
 class _PythonReader:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, wording: Wording) -> None:
+        self.wording = wording
         self.source = text.split("\n")
         self.lines = LineFacts()
         self.named = {
             number: named
             for number, line in enumerate(self.source, 1)
-            if devices_in(line) and (named := devices_in(_COMMENT.sub("", line)))
+            if wording.in_test(line) and (named := wording.in_test(_COMMENT.sub("", line)))
         }
         self.helpers: list[tuple[str, range]] = []
         self.docstrings: set[int] = set()
@@ -68,9 +80,12 @@ class _PythonReader:
         if isinstance(node, ast.If | ast.While):
             return self._branch(node, guard, flags)
         if isinstance(node, DEFINITIONS):
-            if not _ENTRY_POINT.match(node.name):
+            # Other files may call a method, so its uses here leave a doubt.
+            if not _ENTRY_POINT.match(node.name) and (
+                self.wording.counts_doubts or not node.col_offset
+            ):
                 self.helpers.append((node.name, line_range(node)))
-            guard = _narrow(guard, _declared_devices(node) | self._called_backends(node))
+            guard = _narrow(guard, self._declared_devices(node) | self._called_backends(node))
             _mark(self.lines.guards, line_range(node), guard)
             inner = dict(flags)
             self.mark_block(node.body, guard, inner)
@@ -87,6 +102,12 @@ class _PythonReader:
             return self._simple(node, flags)
         return NONE
 
+    def _declared_devices(self, node: DefinitionNode) -> Devices:
+        decorators = " ".join(map(ast.unparse, node.decorator_list))
+        kernel = device_of_decorators(decorators) or ("triton." in decorators and ACCELERATOR)
+        named = self.wording.in_definition(node.name if kernel else f"{node.name} {decorators}")
+        return named or frozenset([kernel] if kernel else [])
+
     def _called_backends(self, node: DefinitionNode) -> Devices:
         """Return the devices of calls such as `torch_npu.f()`, if the function has no branch."""
         if any(isinstance(inner, (ast.If, ast.Try, *FUNCTIONS)) for inner in node.body):
@@ -96,10 +117,13 @@ class _PythonReader:
 
     def _branch(self, node: ast.If | ast.While, guard: Devices, flags: DeviceFlags) -> Devices:
         is_relevant = self._may_test_device(line_range(node.test), flags)
-        holds, fails = _branches(node.test, flags) if is_relevant else (NONE, NONE)
+        holds, fails = self._sides(node.test, flags) if is_relevant else (NONE, NONE)
         _mark(self.lines.mentions, line_range(node.test), holds | fails)
         self.mark_block(node.body, _narrow(guard, holds), flags)
         self.mark_block(node.orelse, _narrow(guard, fails), flags)
+        # Code after a check of its arguments is seldom written for that device.
+        if isinstance(node.body[-1], ast.Raise) and not self.wording.counts_doubts:
+            return NONE
         if _leaves(node.body):
             return fails
         return holds if _leaves(node.orelse) else NONE
@@ -107,10 +131,11 @@ class _PythonReader:
     def _match(self, node: ast.Match, guard: Devices, flags: DeviceFlags) -> None:
         rest = NONE
         for case in node.cases:
-            named = devices_in(ast.unparse(case.pattern))
+            pattern = ast.unparse(case.pattern)
+            named = self.wording.in_test(pattern)
             _mark(self.lines.mentions, range(case.pattern.lineno, case.body[0].lineno), named)
             self.mark_block(case.body, _narrow(guard, named or rest), flags)
-            rest |= opposite(named)
+            rest |= branches_of(pattern, named)[1]
 
     def _simple(self, node: ast.stmt, flags: DeviceFlags) -> Devices:
         span = line_range(node)
@@ -122,21 +147,54 @@ class _PythonReader:
             return NONE
         if not self._may_test_device(span, flags):
             return NONE
-        tests = (inner.test for inner in ast.walk(node) if isinstance(inner, ast.IfExp))
-        sides = (side for test in tests for side in _branches(test, flags))
-        _mark(self.lines.mentions, span, self._named(span).union(*sides))
+        self._mark_mentions(node, flags)
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-            branches = _branches(node.value, flags)
-            if any(branches):
+            branches = self._sides(node.value, flags)
+            if any(branches) and (self.wording.counts_doubts or _is_condition(node.value)):
                 flags.update(dict.fromkeys(map(ast.unparse, _targets(node)), branches))
-        return _branches(node.test, flags)[0] if isinstance(node, ast.Assert) else NONE
+        if isinstance(node, ast.Assert) and self.wording.counts_doubts:
+            return self._sides(node.test, flags)[0]
+        return NONE
+
+    def _mark_mentions(self, node: ast.stmt, flags: DeviceFlags) -> None:
+        span, mentions = line_range(node), self.lines.mentions
+        parts = [(line, self._named(line)) for line in (range(n, n + 1) for n in span)]
+        for inner in ast.walk(node):
+            if isinstance(inner, ast.IfExp):
+                parts.append((line_range(inner), NONE.union(*self._sides(inner.test, flags))))
+            elif isinstance(inner, ast.Call):
+                parts.append((line_range(inner), self._named(line_range(inner.func))))
+        if self.wording.counts_doubts:
+            parts = [(span, NONE.union(*(devices for _, devices in parts)))]
+        for lines, devices in parts:
+            for number in lines if devices else ():
+                mentions[number] = mentions.get(number, NONE) | devices
 
     def _may_test_device(self, span: range, flags: DeviceFlags) -> bool:
         text = "".join(self.source[span.start - 1 : span.stop - 1]) if flags else ""
-        return bool(self._named(span)) or any(flag in text for flag in flags)
+        return any(number in self.named for number in span) or any(flag in text for flag in flags)
 
     def _named(self, span: range) -> Devices:
-        return NONE.union(*(self.named[number] for number in span if number in self.named))
+        lines = (self.source[number - 1] for number in span if number in self.named)
+        return NONE.union(*(self.wording.in_statement(_COMMENT.sub("", line)) for line in lines))
+
+    def _sides(self, test: ast.expr, flags: DeviceFlags) -> DevicesOfBranches:
+        if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            return self._sides(test.operand, flags)[::-1]
+        if isinstance(test, ast.BoolOp):
+            holds, fails = zip(*(self._sides(value, flags) for value in test.values), strict=True)
+            return NONE.union(*holds), NONE.union(*fails)
+        text = ast.unparse(test)
+        if text in flags:
+            return flags[text]
+        named = self.wording.in_test(text)
+        if isinstance(test, ast.Compare):
+            for operand in test.comparators:
+                named |= flags.get(ast.unparse(operand), (NONE, NONE))[0]
+            is_none = text.endswith((" is None", " is not None"))
+            if isinstance(test.ops[0], ast.NotEq | ast.NotIn | ast.IsNot) != is_none:
+                return branches_of(text, named)[::-1]
+        return branches_of(text, named)
 
     def mark_helpers(self, module: ast.Module) -> None:
         """Mark a function or constant as a device's code if only that device's lines use it."""
@@ -168,35 +226,10 @@ def _mark(table: dict[int, Devices], span: range, devices: Devices) -> None:
         table.update(dict.fromkeys(span, devices))
 
 
-def _branches(test: ast.expr, flags: DeviceFlags) -> DevicesOfBranches:
-    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        return _branches(test.operand, flags)[::-1]
-    if isinstance(test, ast.BoolOp):
-        holds, fails = zip(*(_branches(value, flags) for value in test.values), strict=True)
-        return NONE.union(*holds), NONE.union(*fails)
-    text = ast.unparse(test)
-    if text in flags:
-        return flags[text]
-    named = devices_in(text)
-    if isinstance(test, ast.Compare):
-        for operand in test.comparators:
-            named |= flags.get(ast.unparse(operand), (NONE, NONE))[0]
-        is_none = text.endswith((" is None", " is not None"))
-        if isinstance(test.ops[0], ast.NotEq | ast.NotIn | ast.IsNot) != is_none:
-            return opposite(named), named
-    return named, opposite(named)
-
-
 def _narrow(outer: Devices, inner: Devices) -> Devices:
     """The guard inside two tests. Naming too many devices is safe; too few is not."""
     both = outer | inner
     return both - {ACCELERATOR} if both - {ACCELERATOR, "cpu"} else both
-
-
-def _declared_devices(node: DefinitionNode) -> Devices:
-    decorators = " ".join(map(ast.unparse, node.decorator_list))
-    named = devices_in(f"{node.name} {decorators}")
-    return named or (frozenset({ACCELERATOR}) if "triton." in decorators else NONE)
 
 
 def _blocks(node: ast.stmt) -> Iterator[list[ast.stmt]]:
@@ -211,6 +244,13 @@ def _targets(node: ast.stmt) -> list[ast.expr]:
     if isinstance(node, ast.AnnAssign):
         return [node.target]
     return node.targets if isinstance(node, ast.Assign) else []
+
+
+def _is_condition(value: ast.expr) -> bool:
+    """Whether a value answers a question, unlike `torch.empty(1, device="cuda")`."""
+    if isinstance(value, ast.Compare | ast.BoolOp | ast.UnaryOp):
+        return True
+    return re.search(r"(?:\b|_)(?:is|has|use)_|available", dotted(value)) is not None
 
 
 def _leaves(body: Sequence[ast.stmt]) -> bool:

@@ -1,9 +1,11 @@
 """The ops of one tree, and the role that each file plays for them."""
 
+import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -13,14 +15,25 @@ from backport.git import Tree
 from backport.source import cpp
 from backport.source.cpp_registrations import registrations
 from backport.source.files import stem
-from backport.source.ops import symbols
-from backport.source.ops.names import by_key, contained_op, key, name_words, named_op
+from backport.source.ops import python_kernels, symbols
+from backport.source.ops.accelerator import accelerator_of, sole_accelerator
+from backport.source.ops.names import (
+    ACCELERATOR,
+    by_key,
+    contained_op,
+    hinted_devices,
+    key,
+    name_words,
+    named_op,
+)
 from backport.source.ops.paths import PathFacts, facts_of
 
 RoleKind = Literal["wrapper", "binding", "kernel", "test", "docs", "build", "other"]
 
 _BINDING_NAME = re.compile(r"bind|regist|^ops$|^vision$")
 _REGISTERS = re.compile(r"\.(def|impl)\(")
+_NO_OP_FOLDERS = frozenset({"scripts", "stub", "stubs", "benchmarks", "examples"})
+_FEW_MODULES = 3
 _BUILDS_FOR_TORCH = re.compile(r"cpp_extension|find_package\(\s*Torch")
 
 
@@ -38,6 +51,8 @@ class Layout:
         self.config = config
         self.role = cache(self._find_role)
         self.op_of = cache(self._find_op)
+        self.ops_named_in = lru_cache(maxsize=4096)(self._find_named_ops)
+        self.holds_ops = cache(self._holds_ops)
 
     @cached_property
     def ops(self) -> frozenset[str]:
@@ -49,7 +64,33 @@ class Layout:
     def devices(self, op: str) -> set[str]:
         """The devices that have a kernel file for the op."""
         roles = map(self.role, self.files(op))
-        return {role.device for role in roles if role.kind == "kernel" and role.device}
+        compiled = {role.device for role in roles if role.kind == "kernel" and role.device}
+        modules = (path for path, ops in self._kernel_modules.items() if key(op) in map(key, ops))
+        return compiled.union(*(self.kernel_devices(path, self.text(path)) for path in modules))
+
+    def kernel_devices(self, path: str, text: str) -> set[str]:
+        """The devices of the kernels in a Python module, such as Triton's."""
+        own = self.role(path).device
+        return {
+            own or (accelerator_of(self.tree) if device == ACCELERATOR else device)
+            for device in python_kernels.kernels_in(text).values()
+        }
+
+    def compiled_op(self, name: str) -> str | None:
+        """The op of a compiled function that Python calls."""
+        ops = self._native_ops
+        return named_op(name, ops) or self._owners.get(name) or contained_op(name, ops)
+
+    def configured_ops(self, path: str) -> frozenset[str]:
+        return _matching(self.config.ops, path)
+
+    def spelled(self, name: str) -> str:
+        """Spell an op's name as this tree does, if it has the op."""
+        return self._ops.get(key(name), name)
+
+    def ops_of_binding(self, scopes: Iterable[str]) -> frozenset[str]:
+        """The ops that the innermost code around a line names, of those that name any."""
+        return next(filter(None, map(self.ops_named_in, scopes)), frozenset())
 
     def op_named(self, name: str) -> str | None:
         """Like `op_of`, but without guessing from part of the name."""
@@ -71,6 +112,9 @@ class Layout:
                 return op
         return None
 
+    def _find_named_ops(self, code: str) -> frozenset[str]:
+        return frozenset(filter(None, map(self.op_named, set(symbols.IDENTIFIER.findall(code)))))
+
     def _find_role(self, path: str) -> Role:
         """Return the role of a file. If this tree has no such file, its path decides."""
         facts = facts_of(path)
@@ -84,6 +128,7 @@ class Layout:
         if facts.kind == "python":
             ops = chosen_ops or self._ops_of_python(path, facts)
             is_wrapper = ops or (facts.among_ops and self.ops)
+            device = device or min(hinted_devices(path), default=None)
             return Role("wrapper" if is_wrapper else "other", ops, device)
         if facts.is_native and (chosen_ops or chosen_device or self._is_kernel_code(facts)):
             return self._native_role(path, chosen_ops, device)
@@ -95,6 +140,7 @@ class Layout:
     def _native_role(self, path: str, ops: frozenset[str], device: str | None) -> Role:
         facts = facts_of(path)
         ops = ops or self._ops_of_native(facts)
+        device = device or sole_accelerator(self.tree)
         if not ops and _BINDING_NAME.search(stem(path)):
             return Role("binding", ops, device)
         if facts.kind == "header":
@@ -107,11 +153,16 @@ class Layout:
 
     def _ops_of_native(self, facts: PathFacts) -> frozenset[str]:
         if facts.foreign or not facts.name:
-            return frozenset()
+            return _as_set(self._op_of_folder(facts))
         if op := self._native_ops.get(key(facts.name)):
             return frozenset({op})
-        implemented = self._implemented_ops.get(key(facts.name))
-        return implemented or _as_set(contained_op(facts.name, self._native_ops))
+        if implemented := self._implemented_ops.get(key(facts.name)):
+            return implemented
+        return _as_set(self._op_of_folder(facts) or contained_op(facts.name, self._native_ops))
+
+    def _op_of_folder(self, facts: PathFacts) -> str | None:
+        folders = () if facts.foreign else reversed(facts.path.split("/")[1:-1])
+        return next(filter(None, (self._native_ops.get(key(name)) for name in folders)), None)
 
     def _ops_of_python(self, path: str, facts: PathFacts) -> frozenset[str]:
         if facts.foreign or not self._ops:
@@ -121,7 +172,8 @@ class Layout:
         # A model called `nms.py` in a far corner of a large project is not the op's wrapper.
         if own and not facts.among_kernels and key(own) in self._module_names:
             own = None
-        return _as_set(own) | self._called_ops(path)
+        kernels = map(self.spelled, self._kernel_modules.get(path, ()))
+        return _as_set(own).union(kernels, self._called_ops(path))
 
     def _ops_of_test(self, facts: PathFacts) -> frozenset[str]:
         if not facts.name or not self._ops:
@@ -135,13 +187,26 @@ class Layout:
 
     def _called_ops(self, path: str) -> frozenset[str]:
         calls = symbols.extension_calls(self.text(path)) if self._native_ops else ()
-        found = (
-            named_op(name, self._native_ops)
-            or self._owners.get(name)
-            or contained_op(name, self._native_ops)
-            for name in calls
+        return frozenset(filter(None, map(self.compiled_op, calls)))
+
+    def _holds_ops(self, folder: str) -> bool:
+        """Whether a folder has a module for each op, and not layers that call many kernels."""
+        if not facts_of(f"{folder}/x.py").among_ops:
+            return False
+        modules = [
+            (path, facts.name)
+            for path, facts in self._modules.items()
+            if facts.name and posixpath.dirname(path) == folder
+        ]
+        with_kernels = sum(
+            path in self._kernel_modules or key(name) in self._native_ops for path, name in modules
         )
-        return frozenset(filter(None, found))
+        others = len(modules) - with_kernels
+        is_all_python = not (self._native_ops or self._kernel_modules)
+        is_inner = not (folder == "ops" or folder.endswith(("/ops", "_ops")))
+        if is_inner:
+            return is_all_python
+        return is_all_python or others <= max(_FEW_MODULES, 2 * with_kernels)
 
     def _is_kernel_code(self, facts: PathFacts) -> bool:
         is_accelerator = facts.device not in (None, "cpu")
@@ -182,9 +247,31 @@ class Layout:
             files = in_ops
         sources = defaultdict(list)
         for facts in files:
-            if facts.name and not _matching(self.config.ops, facts.path):
+            is_library = _NO_OP_FOLDERS.isdisjoint(facts.path.split("/"))
+            if facts.name and is_library and not _matching(self.config.ops, facts.path):
                 sources[key(facts.name)].append(facts.path)
-        return dict(sources)
+        # Beside real kernels, a file without any is a helper, such as a logger.
+        with_ops = {name for name, paths in sources.items() if self._may_be_op(name, paths)}
+        return {name: paths for name, paths in sources.items() if name in with_ops or not with_ops}
+
+    def _may_be_op(self, name: str, paths: list[str]) -> bool:
+        files = [self._facts[path] for path in paths]
+        if name in self._module_names or any(facts.has_op_folder for facts in files):
+            return True
+        if len({facts.device for facts in files}) > 1:
+            return True
+        # A file without functions makes its code from a header or a macro.
+        return any(symbols.has_op(text) or "{" not in text for text in map(self.text, paths))
+
+    @cached_property
+    def _kernel_modules(self) -> dict[str, set[str]]:
+        """The Python files that have kernels, with the names of their ops."""
+        found = {
+            path: set(python_kernels.ops_of_kernels(path, self.text(path)).values())
+            for path in python_kernels.kernel_modules(self.tree)
+            if not _matching(self.config.ops, path)
+        }
+        return {path: ops for path, ops in found.items() if ops}
 
     @cached_property
     def _implemented_ops(self) -> dict[str, frozenset[str]]:
@@ -232,9 +319,12 @@ class Layout:
             for path, facts in self._modules.items()
             if facts.name and key(facts.name) not in self._native_ops
             if not path.rpartition("/")[2].startswith("_") and not facts.foreign
+            if self.holds_ops(posixpath.dirname(path))
+            or python_kernels.has_autograd_function(self.text(path))
             if not _matching(self.config.ops, path) and not self._called_ops(path)
         ]
-        return by_key(pure) | self._native_ops
+        with_kernels = sorted(name for names in self._kernel_modules.values() for name in names)
+        return by_key([*pure, *with_kernels]) | self._native_ops
 
     @cached_property
     def _owners(self) -> dict[str, str]:

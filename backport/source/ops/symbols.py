@@ -12,12 +12,23 @@ _EXTENSION_CALL = re.compile(
 _PYTHON_COMMENT = re.compile(r'""".*?"""|# [^\n]*', re.S)
 _PYTHON_DEFINITION = re.compile(r"^(?:def|class) +(\w+)", re.M)
 _COMPUTES = re.compile(rb"data_ptr|accessor\s*<|AT_DISPATCH_|LIBRARY_IMPL\(\s*\w+\s*,\s*CPU\b")
+_HAS_OP = re.compile(
+    r"__global__|__aicore__|__mlu_|\bkernel void\b|\[\[kernel\]\]|parallel_for|AT_DISPATCH_"
+    r"|TORCH_LIBRARY|REGISTER_\w*(?:IMPL|DISPATCH|KERNEL)|\.(?:def|impl)\(|<<<"
+    r"|^(?:[\w:<>,*& ]*[ *&])?\w+\s*\([^;{}]*\bTensor\b[^;{}]*\)\s*\{",
+    re.M,
+)
 IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 
 
 def defined_functions(text: str) -> set[str]:
     """The functions that a C++ file defines without indentation."""
     return {name for name in _DEFINITION.findall(text) if not name.isupper()}
+
+
+def has_op(text: str) -> bool:
+    """Whether C-like code has a kernel, registers one, or defines a function of tensors."""
+    return _HAS_OP.search(text) is not None
 
 
 def extension_calls(text: str) -> set[str]:

@@ -1,0 +1,210 @@
+"""Gives each commit the ops whose code it changes, and the devices whose own code it changes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+
+from backport.git import Entry, Tree
+from backport.git.diff import FileDiff
+from backport.source.definitions.changed import changed_names
+from backport.source.labels.helpers import native_users, ops_using, possible_users
+from backport.source.labels.modules import OpModule
+from backport.source.ops.accelerator import sole_accelerator
+from backport.source.ops.changed_lines import LineReader
+from backport.source.ops.changes import Touched
+from backport.source.ops.comments import changed_code, changed_lines, has_only_comments
+from backport.source.ops.lines import NONE
+from backport.source.ops.names import ACCELERATOR
+from backport.source.ops.paths import facts_of
+from backport.source.ops.roles import Layout, Role
+from backport.source.ops.users import Users
+from backport.source.ops.wording import sure_wording
+
+MANY_OPS = 8
+"""A helper that more ops than this run is the project's, and counts for none of them."""
+
+_SEARCH_BYTES = 100_000
+"""What a search of an older tree counts for, in parsed bytes."""
+_LONGEST_CALL = 30
+"""In lines."""
+_LAUNCH = re.compile(rb"\bnum_(?:warps|stages)\b|\bBLOCK_|\bgrid\b|\btriton\.")
+
+
+class Labeller:
+    """Ops are named as in `layout`, the source's. The code is read as each commit had it."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._repo = layout, layout.tree.repo
+        self._sole = sole_accelerator(layout.tree)
+        self._wording = sure_wording(self._sole)
+        self._lines = LineReader(self._repo, self._wording)
+        self._build_lines = LineReader(self._repo)
+        self._module = lru_cache(maxsize=1024)(self._read_module)
+        self._layout_at = lru_cache(maxsize=2)(self._read_layout)
+        self._searched_bytes = 0
+
+    @property
+    def parsed_bytes(self) -> int:
+        return self._lines.parsed_bytes + self._build_lines.parsed_bytes + self._searched_bytes
+
+    def label(self, sha: str, files: Sequence[FileDiff]) -> Touched:
+        result = Touched()
+        for file in files:
+            facts = facts_of(file.path)
+            if facts.kind == "python":
+                self._add_python(result, sha, file)
+            elif facts.kind == "build":
+                self._add_build_rules(result, file)
+            elif facts.kind not in ("test", "docs"):
+                self._add_native(result, sha, file)
+        return result
+
+    def guess(self, files: Sequence[FileDiff]) -> Touched:
+        """Label a commit by its paths and changed lines alone. It parses nothing."""
+        result = Touched()
+        for file in files:
+            role, facts = self._layout.role(file.path), facts_of(file.path)
+            if role.kind in ("test", "docs"):
+                continue
+            ops, devices = role.ops, self._own_device(file.path, role)
+            if facts.kind == "python" and (entry := self._layout.tree.entry(file.path)):
+                ops = self._module(file.path, entry).whole_ops
+            if not devices and (file.path.endswith(".py") or role.kind in ("binding", "kernel")):
+                lines = b"".join([*file.removed_lines, *file.added_lines])
+                devices = set(self._wording.in_test(lines.decode(errors="replace")))
+            result.add(ops, devices)
+        return result
+
+    def _add_python(self, result: Touched, sha: str, file: FileDiff) -> None:
+        old, new = (self._module(file.path, entry) for entry in (file.old, file.new))
+        devices = self._own_device(file.path, self._layout.role(file.path))
+        has_ops = old.may_have_ops or new.may_have_ops
+        users = []
+        if file.old and file.new and (facts_of(file.path).among_kernels or new.kernels):
+            users = possible_users(self._repo.tree(sha), file.path, self._module)
+        may_name_device = self._sole not in result.devices and self._may_name_device(file)
+        if not (devices or has_ops or users or may_name_device):
+            return
+        if not any(changed_code(self._repo, file)):
+            return
+        names = set()
+        if has_ops or users:
+            self._searched_bytes += len(old.content) + len(new.content)
+            names = new.names_changed_from(old)
+        ops = {op for module in (old, new) for name in names for op in module.ops_of(name)}
+        ops |= {op for each in (old, new) if len(each.whole_ops) == 1 for op in each.whole_ops}
+        if users:
+            ops |= ops_using(self._repo.tree(sha), users, new, names, MANY_OPS)
+        if self._sole and ops:
+            devices.add(self._sole)
+        # A backend's module is that device's alone, whatever it was copied from.
+        if devices <= {"cuda"}:
+            lines = self._lines.of_code(file) if may_name_device else ()
+            named = NONE.union(*(line.devices for line in lines))
+            with_kernels = [module for module in (old, new) if module.kernels]
+            devices |= self._resolved(named, () if with_kernels else ops)
+            for module in with_kernels:
+                if self._changes_kernel(module, file, names):
+                    devices |= self._layout.kernel_devices(file.path, module.text)
+        result.add(ops, devices)
+
+    def _may_name_device(self, file: FileDiff) -> bool:
+        """A test that parses nothing. With a sole accelerator, only calls near a change count."""
+        for entry, changed in zip((file.old, file.new), changed_lines(file), strict=True):
+            lines = self._module(file.path, entry).text.split("\n") if changed else []
+            if self._sole:
+                near = {n for each in changed for n in range(each - _LONGEST_CALL, each)}
+                lines = [line for number, line in enumerate(lines) if number in near]
+            if any(map(self._wording.in_test, lines)):
+                return True
+        return False
+
+    def _changes_kernel(self, module: OpModule, file: FileDiff, names: set[str]) -> bool:
+        """Whether a change is to a module's kernels, or to how they are launched."""
+        if not module.kernels:
+            return False
+        if not names.isdisjoint(module.kernel_code):
+            return True
+        lines = (*file.removed_lines, *file.added_lines)
+        return not names.isdisjoint(module.launchers) and any(map(_LAUNCH.search, lines))
+
+    def _add_native(self, result: Touched, sha: str, file: FileDiff) -> None:
+        role, facts = self._role_at(sha, file), facts_of(file.path)
+        if (role.kind == "other" and not role.ops) or has_only_comments(self._repo, file):
+            return
+        devices = self._lines.builds_of(role.device, file) if role.device else set()
+        if not facts.is_native or (role.kind == "kernel" and role.device):
+            result.add(role.ops, devices)
+        else:
+            for line in set(self._lines.of_code(file)):
+                named = self._layout.ops_of_binding(line.scopes) if role.kind == "binding" else NONE
+                ops = role.ops or named
+                result.add(ops, devices or self._resolved(line.devices, ops))
+        is_shared = facts.kind == "header" and not role.device
+        if facts.is_native and file.old and file.new and (not role.ops or is_shared):
+            self._add_native_users(result, sha, file, role)
+
+    def _add_native_users(self, result: Touched, sha: str, file: FileDiff, role: Role) -> None:
+        includers = self._users.includers(file.path)
+        if facts_of(file.path).kind == "source":
+            includers = self._users.includers(file.path.rpartition(".")[0] + ".h")
+        reachable = NONE.union(*(self._layout.role(path).ops for path in includers))
+        if not reachable or len(reachable) > 2 * MANY_OPS:
+            return
+        self._searched_bytes += _SEARCH_BYTES
+        paths = native_users(self._tree_of(sha, file), file.path, changed_names(self._repo, file))
+        users = [user for user in map(self._layout.role, paths) if user.kind != "test"]
+        is_few = len(NONE.union(*(user.ops for user in users))) <= MANY_OPS
+        for user in users:
+            result.add(user.ops if is_few else (), set(filter(None, [role.device or user.device])))
+
+    def _add_build_rules(self, result: Touched, file: FileDiff) -> None:
+        role, facts = self._layout.role(file.path), facts_of(file.path)
+        reader = self._build_lines
+        if file.path.endswith(".py"):
+            lines = list((self._lines if self._sole else reader).of_code(file))
+        else:
+            is_script = not file.path.endswith((".toml", ".cfg", ".in"))
+            lines = list(reader.of_build_rules(file)) if is_script else []
+        devices = self._resolved(NONE.union(*(line.devices for line in lines)), ())
+        if self._sole and not file.path.endswith(".py"):
+            devices = {self._sole}
+        if lines:
+            result.add(role.ops, {role.device} if role.device and facts.among_kernels else devices)
+
+    def _own_device(self, path: str, role: Role) -> set[str]:
+        """Return the device of a whole file. `cpu_offload.py` in a port to the NPU has none."""
+        is_named = self._sole and path.endswith(".py") and not self._layout.config.devices
+        return {role.device} if role.device and not is_named else set()
+
+    def _resolved(self, named: frozenset[str], ops: Iterable[str]) -> set[str]:
+        """Replace `ACCELERATOR` by the devices that these ops are compiled for."""
+        devices = set(named) - {ACCELERATOR}
+        if ACCELERATOR in named:
+            devices |= set().union(*map(self._layout.devices, ops)) - {"cpu"}
+        return devices
+
+    def _role_at(self, sha: str, file: FileDiff) -> Role:
+        """Return a file's role. If the source has neither it nor its op, ask the commit's tree."""
+        layout, facts = self._layout, facts_of(file.path)
+        if file.path in layout.tree.files or not facts.is_native or not facts.name:
+            return layout.role(file.path)
+        if layout.spelled(facts.name) in layout.ops and layout.role(file.path).device:
+            return layout.role(file.path)
+        role = self._layout_at(self._tree_of(sha, file).id).role(file.path)
+        return Role(role.kind, frozenset(map(layout.spelled, role.ops)), role.device)
+
+    def _tree_of(self, sha: str, file: FileDiff) -> Tree:
+        return self._repo.tree(sha if file.new else self._repo.commit(sha).parents[0])
+
+    def _read_module(self, path: str, entry: Entry | None) -> OpModule:
+        content = self._repo.blob(entry.id) if entry and entry.is_file else b""
+        return OpModule(self._layout, path, content)
+
+    def _read_layout(self, tree_id: str) -> Layout:
+        self._searched_bytes += _SEARCH_BYTES
+        return Layout(self._repo.tree(tree_id), self._layout.config)
+
+    @cached_property
+    def _users(self) -> Users:
+        return Users(self._layout)

@@ -1,0 +1,233 @@
+"""Finds the definitions in a Python module that are an op's own code."""
+
+import ast
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from backport.source import python
+from backport.source.definitions.definition import have_same_code
+from backport.source.definitions.python import PythonDefinition, python_file
+from backport.source.files import reachable, stem
+from backport.source.ops import python_kernels
+from backport.source.ops.names import contained_op, key, name_words, op_name
+from backport.source.ops.paths import facts_of
+from backport.source.ops.roles import Layout
+from backport.source.ops.symbols import extension_calls
+
+_REGISTERS = re.compile(r"register_(?:fake|meta|autograd|kernel)|custom_op|triton_op|impl")
+_IMPORTS_OPS = re.compile(r"^from [\w.]*\b(?:ops|kernels)\b", re.M)
+_TOP_LEVEL = re.compile(r"\n(?=def |class )")
+_CLASS = re.compile(r"^class ", re.M)
+_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
+_COMMENT = re.compile(r'""".*?"""|#[^\n]*', re.S)
+_SCHEMA = re.compile(r"""(?:::|\.define\(\s*["'])(\w+)""")
+_THIN_WRAPPER = 3
+"""The most statements in a function that only passes a call on."""
+
+
+class OpModule:
+    """One version of a module. Its names are those at the top level: a class has its methods."""
+
+    def __init__(self, layout: Layout, path: str, content: bytes) -> None:
+        self._layout, self.path, self.content = layout, path, content
+        self.text = content.decode(errors="replace")
+        self._facts = facts_of(path)
+        self.kernels = python_kernels.kernels_in(self.text)
+
+    @cached_property
+    def whole_ops(self) -> frozenset[str]:
+        """The ops that all of the module is written for."""
+        layout, facts = self._layout, self._facts
+        if chosen := layout.configured_ops(self.path):
+            return chosen
+        if not self.content or facts.foreign or python_kernels.is_helper_module(self.path):
+            return frozenset()
+        if self._kernel_ops:
+            is_for_kernels = facts.among_kernels or facts.name != stem(self.path)
+            return frozenset(self._kernel_ops.values() if is_for_kernels else ())
+        if not facts.name:
+            return frozenset()
+        own = {layout.spelled(facts.name)} & layout.ops
+        if not facts.among_kernels:
+            # It may be the op's public function or layer, in another package.
+            is_wrapper = "Function.apply(" in self.text and _IMPORTS_OPS.search(self.text)
+            return frozenset(own if is_wrapper else ())
+        is_function = python_kernels.has_autograd_function(self.text)
+        has_layers = len(_CLASS.findall(self.text)) > 1
+        if facts.among_ops and (
+            layout.holds_ops(posixpath.dirname(self.path)) or (is_function and not has_layers)
+        ):
+            return frozenset(own | self._called_ops or {facts.name})
+        return frozenset(own & self._called_ops)
+
+    @cached_property
+    def may_have_ops(self) -> bool:
+        """A test that parses nothing."""
+        if self.whole_ops or self.kernels:
+            return True
+        wrappers = (
+            code
+            for code in (_TOP_LEVEL.split(self.text) if self._called_ops else ())
+            if code.startswith("def ") or python_kernels.has_autograd_function(code)
+        )
+        return bool(self._compiled_ops(extension_calls("\n".join(wrappers))))
+
+    def names_changed_from(self, old: "OpModule") -> set[str]:
+        """Name the definitions and imports whose code differs."""
+        ours, theirs = self.definitions, old.definitions
+        before, after = (
+            {(each.bound, str(each)) for each in python.parse(module.content).imports}
+            for module in (old, self)
+        )
+        return {name for name, _ in before ^ after} | {
+            name
+            for name in ours | theirs
+            if not _are_same(ours.get(name, []), theirs.get(name, []))
+        }
+
+    def ops_of(self, name: str) -> set[str]:
+        """Return the ops that run one of its names."""
+        if not self.may_have_ops:
+            return set()
+        if len(self.whole_ops) == 1:
+            return set(self.whole_ops)
+        return self._ops_by_name.get(name) or set(self.whole_ops)
+
+    @cached_property
+    def definitions(self) -> dict[str, list[PythonDefinition]]:
+        found = defaultdict(list)
+        for each in python_file(python.parse(self.content)).definitions:
+            name = each.name.partition(".")[0]
+            # Functions called `_` differ only in what their decorators register.
+            found[each.text.partition("def ")[0] if name == "_" else name].append(each)
+        return dict(found)
+
+    @cached_property
+    def uses(self) -> dict[str, set[str]]:
+        """The names of the module that each of its definitions uses."""
+        return {
+            name: set(_NAME.findall(_COMMENT.sub("", _text_of(found))))
+            for name, found in self.definitions.items()
+        }
+
+    @cached_property
+    def kernel_code(self) -> set[str]:
+        """The names that are or hold kernels, and all that these use."""
+        holders = {
+            name
+            for name, found in self.definitions.items()
+            if python_kernels.kernels_in(_text_of(found))
+        }
+        return holders.union(*map(self._used_by, holders))
+
+    def _used_by(self, name: str) -> set[str]:
+        return reachable(name, lambda each: self.uses.get(each, ()))
+
+    @cached_property
+    def launchers(self) -> set[str]:
+        """The functions that start the module's kernels."""
+        return {
+            name
+            for name, used in (self.uses.items() if self.kernels else ())
+            if name not in self.kernels and not used.isdisjoint(self.kernels)
+            if self.definitions[name][0].kind == "function"
+        }
+
+    def is_entry(self, name: str) -> bool:
+        """Whether code that uses this name calls the op, rather than sharing a part of it."""
+        return name in self._entries and name not in self.kernels
+
+    @cached_property
+    def _kernel_ops(self) -> dict[str, str]:
+        found = python_kernels.ops_of_kernels(self.path, self.text)
+        return {kernel: self._layout.spelled(op) for kernel, op in found.items()}
+
+    @cached_property
+    def _called_ops(self) -> set[str]:
+        return self._compiled_ops(extension_calls(self.text))
+
+    def _compiled_ops(self, names: Iterable[str]) -> set[str]:
+        return set(filter(None, map(self._layout.compiled_op, names)))
+
+    @cached_property
+    def _ops_by_name(self) -> dict[str, set[str]]:
+        ops = defaultdict(set)
+        for entry, found in self._entries.items():
+            for name in {entry} | self._used_by(entry):
+                ops[name] |= found
+        ops.pop("", None)
+        return dict(ops)
+
+    @cached_property
+    def _entries(self) -> dict[str, set[str]]:
+        """The kernels, and the definitions that launch, wrap or register an op."""
+        entries: dict[str, set[str]] = {}
+        for name, found in self.definitions.items():
+            kernels = python_kernels.kernels_in(_text_of(found))
+            own = {op for kernel, op in self._kernel_ops.items() if kernel in kernels}
+            if ops := own | self._wrapped(name):
+                entries[name] = ops
+        while entries:
+            callers = {
+                name: set().union(*(entries[each] for each in used & entries.keys()))
+                for name, used in self.uses.items()
+                if name not in entries and not used.isdisjoint(entries) and self._is_wrapper(name)
+            }
+            if not callers:
+                break
+            entries |= callers
+        return entries
+
+    def _is_wrapper(self, name: str) -> bool:
+        """Whether a definition that uses an op's code is part of the op."""
+        node = self.definitions[name][0].statement
+        if self.whole_ops or name in self.launchers or _is_autograd_function(node):
+            return True
+        return _is_registered(node) or (bool(self.kernels) and _is_thin(node))
+
+    def _wrapped(self, name: str) -> set[str]:
+        """Return the compiled ops that a definition wraps or registers."""
+        found = self.definitions[name]
+        node = found[0].statement
+        heads = " ".join(map(ast.unparse, getattr(node, "decorator_list", [])))
+        if _is_registered(node) and (ops := self._compiled_ops(_SCHEMA.findall(heads))):
+            return ops
+        called = self._compiled_ops(extension_calls(_text_of(found)))
+        if self.whole_ops or _is_autograd_function(node):
+            return called
+        if not isinstance(node, python.FUNCTIONS) or name.startswith("_"):
+            return set()
+        words = "_".join(name_words(op_name(name) or name))
+        return {op for op in called if _is_thin(node) or contained_op(words, {key(op): op})}
+
+
+def _text_of(definitions: list[PythonDefinition]) -> str:
+    return "\n".join(each.text for each in definitions)
+
+
+def _are_same(ours: list[PythonDefinition], theirs: list[PythonDefinition]) -> bool:
+    names = {each.name for each in (*ours, *theirs)}
+    return all(
+        have_same_code(*([each for each in side if each.name == name] for side in (ours, theirs)))
+        for name in names
+    )
+
+
+def _is_autograd_function(node: ast.stmt) -> bool:
+    return isinstance(node, ast.ClassDef) and "Function" in map(python.last_name, node.bases)
+
+
+def _is_registered(node: ast.stmt) -> bool:
+    decorators = map(python.last_name, getattr(node, "decorator_list", ()))
+    return any(map(_REGISTERS.search, decorators))
+
+
+def _is_thin(node: ast.stmt) -> bool:
+    if not isinstance(node, python.FUNCTIONS):
+        return False
+    body = node.body[1:] if ast.get_docstring(node) else node.body
+    is_straight = not any(hasattr(each, "body") for each in body)
+    return is_straight and len(body) <= _THIN_WRAPPER

@@ -1,0 +1,80 @@
+"""Which words of Python code are taken to mean a device: all that may, or only sure ones."""
+
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+from msgspec import Struct
+
+from backport.source.devices import DEVICES
+from backport.source.ops.lines import NONE, Devices
+from backport.source.ops.names import devices_in, hinted_devices
+
+_PROSE = re.compile(r"""(["'])(?:\\.|(?!\1).)*\1""")
+_NAMES = "|".join(name for name in DEVICES if name != "cpu")
+_API = re.compile(
+    rf"\btorch(?:[._](?:{_NAMES})|\.(?:version|backends|ops)\.\w+)\b(?=\.\w|(?<=hip)|(?<=cuda))"
+    rf"""|\.(?:{_NAMES})\(|["'](?:{_NAMES})[:"']|\bacl\.\w+\."""
+)
+_RUNS_ON_CPU = re.compile(r"""torch\.ops\.\w+\.\w+_cpu\b|[=!]= *["']cpu["']""")
+_CALLED = re.compile(r"\w+(?=\()|\bis_\w+")
+_TESTS_CPU = re.compile(
+    r"""(?i)["']cpu["']|\b_?(?:is|on|use|with|build)_\w*cpu|torch\.cpu\.|torch\.ops\.\w+\.\w+_cpu"""
+)
+
+
+class Wording(Struct, frozen=True):
+    """The devices that some text stands for, by where it is."""
+
+    in_test: Callable[[str], Devices] = devices_in
+    in_statement: Callable[[str], Devices] = devices_in
+    """Never more than `in_test`."""
+    in_definition: Callable[[str], Devices] = devices_in
+    """In the name and decorators of a function or class."""
+    counts_doubts: bool = True
+
+
+ANY_MENTION = Wording()
+
+
+@cache
+def sure_wording(sole_accelerator: str | None) -> Wording:
+    """Return the wording in which a message, or a variable such as `sizes_cpu`, does not count."""
+    if not sole_accelerator:
+        return Wording(_tested, _used, _declared, counts_doubts=False)
+
+    def calls(text: str) -> Devices:
+        return _apis_in(text) & {sole_accelerator}
+
+    return Wording(calls, calls, lambda _: NONE, counts_doubts=False)
+
+
+def _without_prose(text: str) -> str:
+    return _PROSE.sub(lambda found: '""' if " " in found[0] else found[0], text)
+
+
+def _apis_in(text: str) -> Devices:
+    if not _API.search(text):
+        return NONE
+    found = " ".join(_API.findall(_without_prose(text).replace("cuda.amp", "")))
+    return devices_in(found.replace("acl.", "npu."))
+
+
+@lru_cache(maxsize=32768)
+def _tested(text: str) -> Devices:
+    if not (devices_in(text) or hinted_devices(text)):
+        return NONE
+    code = _without_prose(text)
+    named = devices_in(code) if _TESTS_CPU.search(code) else devices_in(code) - {"cpu"}
+    return named | hinted_devices(code)
+
+
+def _used(text: str) -> Devices:
+    code = _without_prose(text)
+    named = _apis_in(text) | _tested(" ".join(_CALLED.findall(code))) | hinted_devices(code)
+    return named | {"cpu"} if _RUNS_ON_CPU.search(code) else named
+
+
+def _declared(text: str) -> Devices:
+    code = _without_prose(text)
+    return devices_in(code) | hinted_devices(code)
