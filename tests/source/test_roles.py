@@ -172,6 +172,20 @@ def test_sources_beside_setup_py_count_only_in_a_torch_extension(layout_of):
     assert layout_of({"setup.py": "from torch.utils import cpp_extension\n"}).ops == {"loops"}
 
 
+def test_helpers_beside_kernels_are_no_ops(layout_of):
+    layout = layout_of(
+        {
+            "csrc/blur.cu": "__global__ void blur(float* x) {}\n",
+            "csrc/fused_norm/fused_norm_f16.cu": "__global__ void norm() {}\n",
+            "csrc/fused_norm/settings.h": "",
+            "csrc/Logger.cpp": "void Logger::write(char* text) {}\n",
+            "csrc/OptionsManager.cpp": "bool OptionsManager::has(const Tensor& x) {}\n",
+        }
+    )
+    assert layout.ops == {"blur", "fused_norm"}
+    assert layout.role("csrc/fused_norm/settings.h").ops == {"fused_norm"}
+
+
 def test_config_overrides_names_and_devices(layout_of):
     layout = layout_of(
         SMALL | {"vendor_chip/roll.kern": ""},

@@ -100,6 +100,11 @@ PYTHON = [
     ("if x.is_cpu:\n    pass\nelse:\n    y = OLD\n", "cuda npu"),
     ("if x.device.type in ('cuda', 'npu'):\n    y = OLD\n", "cuda npu"),
     ("def f(x):\n    if not x.is_cuda:\n        return x\n    return OLD\n", "cuda"),
+    ("if x.is_npu:\n    y = 1  # OLD\n", ""),
+    ('def f_npu(x):\n    """OLD"""\n', ""),
+    ('if x.is_npu:\n    y = f(\n"""\n# OLD\n"""\n    )\n', "npu"),
+    ("if x.is_npu:\n    # OLD\n    pass\ny = OLD\n", ""),
+    ("if torch.cpu.has_avx512():\n    pass\nelse:\n    y = OLD\n", "cpu"),
     ("def f(x):\n    assert x.is_cuda\n    return OLD\n", "cuda"),
     ("def f(x):\n    fast = x.is_npu\n    if fast:\n        return OLD\n", "npu"),
     ("def _npu_backward(x):\n    return OLD\n", "npu"),
@@ -124,6 +129,9 @@ PYTHON = [
 NATIVE = [
     ("#ifdef WITH_CUDA\nint y = OLD;\n#endif\n", "cuda"),
     ("#ifdef WITH_CUDA\n#endif\nint y = OLD;\n", ""),
+    ("#ifdef CPU_CAPABILITY_AVX512\n#else\nint y = OLD;\n#endif\n", "cpu"),
+    ("#if defined(__AVX2__)\n#else\nint y = OLD;\n#endif\n", "cpu"),
+    ("#ifdef WITH_CUDA\n/* a\n   OLD; */\n#endif\n", ""),
     ("#ifndef WITH_NPU\n#else\nint y = OLD;\n#endif\n", "npu"),
     ("#ifdef WITH_CUDA\n#define TILE \\\n  OLD\n#endif\n", "cuda"),
     ("void f() {\n  if (x.is_cuda()) {\n    g(OLD);\n  }\n}\n", "cuda"),
@@ -146,6 +154,29 @@ NATIVE = [
 def test_branches_in_shared_code_belong_to_their_device(change, path, code, devices):
     found = change(FILES | {path: code}, {path: code.replace("OLD", "NEW")})
     assert found.ops == {"nms": set(devices.split())}
+
+
+def test_code_that_becomes_a_comment_touches_its_device(change):
+    path, code = "kernels/cuda/nms.cu", "int a;\nint b;\nint c;\n"
+    assert change(FILES | {path: code}, {path: f"/*\n{code}*/\n"}).devices == {"cuda"}
+
+
+@pytest.mark.parametrize(
+    ("path", "others", "device"),
+    [
+        ("lib/ops/scale.py", {}, "cuda"),
+        ("lib/ops/scale.py", {"lib/ops/_ascend/scale.py": "@triton.jit\ndef f(): ...\n"}, "cuda"),
+        ("lib/ops/_ascend/scale.py", {}, "npu"),
+        ("lib/ops/scale.py", {"csrc/npu/nms.cpp": ""}, "npu"),
+        ("lib/ops/scale.py", {"requirements.txt": "torch-npu==2.7\n"}, "npu"),
+        ("lib_ascend/scale.py", {"lib_ascend/__init__.py": ""}, "npu"),
+    ],
+)
+@pytest.mark.parametrize("edited", ["ONE", "TWO"])
+def test_a_triton_kernel_needs_the_device_of_its_project(change, path, others, device, edited):
+    code = "@triton.jit\ndef kernel(x):\n    ONE\ndef scale(x):\n    kernel[TWO](x)\n"
+    found = change(others | {path: code}, {path: code.replace(edited, "NEW")})
+    assert (found.ops, found.devices) == ({"scale": {device}}, {device})
 
 
 def test_a_removed_branch_and_a_new_import_count(change):

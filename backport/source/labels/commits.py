@@ -12,7 +12,7 @@ from backport.source.labels.modules import OpModule
 from backport.source.ops.accelerator import sole_accelerator
 from backport.source.ops.changed_lines import LineReader
 from backport.source.ops.changes import Touched
-from backport.source.ops.comments import changed_code, changed_lines, has_only_comments
+from backport.source.ops.comments import changed_lines, has_only_comments
 from backport.source.ops.lines import NONE
 from backport.source.ops.names import ACCELERATOR
 from backport.source.ops.paths import facts_of
@@ -85,7 +85,7 @@ class Labeller:
         may_name_device = self._sole not in result.devices and self._may_name_device(file)
         if not (devices or has_ops or users or may_name_device):
             return
-        if not any(changed_code(self._repo, file)):
+        if has_only_comments(self._repo, file):
             return
         names = set()
         if has_ops or users:
@@ -153,10 +153,14 @@ class Labeller:
             return
         self._searched_bytes += _SEARCH_BYTES
         paths = native_users(self._tree_of(sha, file), file.path, changed_names(self._repo, file))
-        users = [user for user in map(self._layout.role, paths) if user.kind != "test"]
-        is_few = len(NONE.union(*(user.ops for user in users))) <= MANY_OPS
+        users = [u for u in map(self._layout.role, paths & includers) if u.kind != "test"]
+        if len(NONE.union(*(user.ops for user in users))) > MANY_OPS:
+            return
+        guards = [line.guard - {ACCELERATOR} for line in self._lines.of_code(file)]
+        only = NONE.union(*guards) if all(guards) else NONE
         for user in users:
-            result.add(user.ops if is_few else (), set(filter(None, [role.device or user.device])))
+            if user.ops and (not only or user.device in (None, *only)):
+                result.add(user.ops, set(filter(None, [role.device or user.device])))
 
     def _add_build_rules(self, result: Touched, file: FileDiff) -> None:
         role, facts = self._layout.role(file.path), facts_of(file.path)
@@ -189,10 +193,13 @@ class Labeller:
         layout, facts = self._layout, facts_of(file.path)
         if file.path in layout.tree.files or not facts.is_native or not facts.name:
             return layout.role(file.path)
-        if layout.spelled(facts.name) in layout.ops and layout.role(file.path).device:
-            return layout.role(file.path)
+        known = layout.role(file.path)
+        # An op's own folder says more than a part of its name that another op has.
+        ops = known.ops if not facts.has_op_folder else NONE
+        if ops and facts.device:
+            return known
         role = self._layout_at(self._tree_of(sha, file).id).role(file.path)
-        return Role(role.kind, frozenset(map(layout.spelled, role.ops)), role.device)
+        return Role(role.kind, ops or frozenset(map(layout.spelled, role.ops)), role.device)
 
     def _tree_of(self, sha: str, file: FileDiff) -> Tree:
         return self._repo.tree(sha if file.new else self._repo.commit(sha).parents[0])

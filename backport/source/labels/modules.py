@@ -10,7 +10,7 @@ from functools import cached_property
 from backport.source import python
 from backport.source.definitions.definition import have_same_code
 from backport.source.definitions.python import PythonDefinition, python_file
-from backport.source.files import reachable, stem
+from backport.source.files import beside, reachable, stem
 from backport.source.ops import python_kernels
 from backport.source.ops.names import contained_op, key, name_words, op_name
 from backport.source.ops.paths import facts_of
@@ -24,6 +24,7 @@ _CLASS = re.compile(r"^class ", re.M)
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 _COMMENT = re.compile(r'""".*?"""|#[^\n]*', re.S)
 _SCHEMA = re.compile(r"""(?:::|\.define\(\s*["'])(\w+)""")
+_APPLY = "Function.apply("
 _THIN_WRAPPER = 3
 """The most statements in a function that only passes a call on."""
 
@@ -46,15 +47,10 @@ class OpModule:
         if not self.content or facts.foreign or python_kernels.is_helper_module(self.path):
             return frozenset()
         if self._kernel_ops:
-            is_for_kernels = facts.among_kernels or facts.name != stem(self.path)
-            return frozenset(self._kernel_ops.values() if is_for_kernels else ())
-        if not facts.name:
+            return frozenset(self._kernel_ops.values() if facts.among_ops else ())
+        if not (facts.name and facts.among_kernels):
             return frozenset()
-        own = {layout.spelled(facts.name)} & layout.ops
-        if not facts.among_kernels:
-            # It may be the op's public function or layer, in another package.
-            is_wrapper = "Function.apply(" in self.text and _IMPORTS_OPS.search(self.text)
-            return frozenset(own if is_wrapper else ())
+        own = self._namesake
         is_function = python_kernels.has_autograd_function(self.text)
         has_layers = len(_CLASS.findall(self.text)) > 1
         if facts.among_ops and (
@@ -66,7 +62,7 @@ class OpModule:
     @cached_property
     def may_have_ops(self) -> bool:
         """A test that parses nothing."""
-        if self.whole_ops or self.kernels:
+        if self.whole_ops or self.kernels or self._applies_namesake:
             return True
         wrappers = (
             code
@@ -142,8 +138,31 @@ class OpModule:
 
     @cached_property
     def _kernel_ops(self) -> dict[str, str]:
+        layout = self._layout
+        is_helper = python_kernels.is_helper_module(self.path)
+        if is_helper and layout.holds_ops(posixpath.dirname(self.path)):
+            return {}
         found = python_kernels.ops_of_kernels(self.path, self.text)
-        return {kernel: self._layout.spelled(op) for kernel, op in found.items()}
+        owner = self._owner() if found else None
+        return {kernel: layout.spelled(owner or op) for kernel, op in found.items()}
+
+    def _owner(self) -> str | None:
+        """Return `norm` for `norm_fast.py`, if `norm.py` beside it imports it."""
+        name = stem(self.path)
+        words = name.split("_")
+        starts = (beside(self.path, "_".join(words[:n]) + ".py") for n in range(1, len(words)))
+        imported = re.compile(rf"\.{re.escape(name)} import |import {re.escape(name)}\b")
+        owners = (path for path in starts if imported.search(self._layout.text(path)))
+        return next((facts_of(path).name for path in owners), None)
+
+    @cached_property
+    def _namesake(self) -> set[str]:
+        return {self._layout.spelled(self._facts.name or "")} & self._layout.ops
+
+    @cached_property
+    def _applies_namesake(self) -> bool:
+        """Whether it may have an op's public function, outside the package of ops."""
+        return bool(self._namesake and _APPLY in self.text and _IMPORTS_OPS.search(self.text))
 
     @cached_property
     def _called_ops(self) -> set[str]:
@@ -154,10 +173,11 @@ class OpModule:
 
     @cached_property
     def _ops_by_name(self) -> dict[str, set[str]]:
-        ops = defaultdict(set)
+        ops: dict[str, set[str]] = defaultdict(set)
         for entry, found in self._entries.items():
             for name in {entry} | self._used_by(entry):
-                ops[name] |= found
+                if name == entry or not self.is_entry(name):
+                    ops[name] |= found
         ops.pop("", None)
         return dict(ops)
 
@@ -186,7 +206,11 @@ class OpModule:
         node = self.definitions[name][0].statement
         if self.whole_ops or name in self.launchers or _is_autograd_function(node):
             return True
-        return _is_registered(node) or (bool(self.kernels) and _is_thin(node))
+        if self._applies_namesake:
+            return isinstance(node, python.FUNCTIONS)
+        is_for_kernels = self._facts.among_kernels or self._facts.name != stem(self.path)
+        is_function = isinstance(node, python.FUNCTIONS) and bool(self.kernels)
+        return _is_registered(node) or (is_function and (is_for_kernels or _is_thin(node)))
 
     def _wrapped(self, name: str) -> set[str]:
         """Return the compiled ops that a definition wraps or registers."""
@@ -200,6 +224,8 @@ class OpModule:
             return called
         if not isinstance(node, python.FUNCTIONS) or name.startswith("_"):
             return set()
+        if self._applies_namesake and _APPLY in _text_of(found):
+            return self._namesake
         words = "_".join(name_words(op_name(name) or name))
         return {op for op in called if _is_thin(node) or contained_op(words, {key(op): op})}
 

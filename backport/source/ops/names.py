@@ -13,7 +13,7 @@ ACCELERATOR = "*"
 _PART_WORDS = frozenset(
     """forward backward fwd bwd grad impl kernel kernels launcher launch op ops test tests
     utils util helper helpers common function functions func parrots pytorch torch adpt
-    ext extension api binding bindings pybind bind shader metal""".split()  # noqa: SIM905
+    ext extension api binding bindings pybind bind shader metal aten executorch""".split()  # noqa: SIM905
 )
 _KERNEL_LANGUAGE = re.compile(r"(?i)triton|cutedsl|cutile|flydsl|helion|sm\d{2,3}")
 _NO_OP = frozenset(

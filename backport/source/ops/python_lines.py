@@ -24,6 +24,8 @@ DeviceFlags = dict[str, DevicesOfBranches]
 """Variables such as `fast = x.is_cuda`, which a later `if` may test."""
 
 _BACKEND_CALL = re.compile(r"\b(torch_\w+)\.[\w.]+\(")
+_LONGEST_TEST = 6
+"""In lines. A longer one is a table, most of which is not about the device that it names."""
 _COMMENT = re.compile(r"(^|\s)#.*")
 # torch calls these, so their uses in the file do not show who reaches them.
 _ENTRY_POINT = re.compile(r"__|(forward|backward|symbolic|apply)$")
@@ -118,7 +120,9 @@ class _PythonReader:
     def _branch(self, node: ast.If | ast.While, guard: Devices, flags: DeviceFlags) -> Devices:
         is_relevant = self._may_test_device(line_range(node.test), flags)
         holds, fails = self._sides(node.test, flags) if is_relevant else (NONE, NONE)
-        _mark(self.lines.mentions, line_range(node.test), holds | fails)
+        span = line_range(node.test)
+        if self.wording.counts_doubts or len(span) <= _LONGEST_TEST:
+            _mark(self.lines.mentions, span, holds | fails)
         self.mark_block(node.body, _narrow(guard, holds), flags)
         self.mark_block(node.orelse, _narrow(guard, fails), flags)
         # Code after a check of its arguments is seldom written for that device.

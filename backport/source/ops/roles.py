@@ -32,7 +32,7 @@ RoleKind = Literal["wrapper", "binding", "kernel", "test", "docs", "build", "oth
 
 _BINDING_NAME = re.compile(r"bind|regist|^ops$|^vision$")
 _REGISTERS = re.compile(r"\.(def|impl)\(")
-_NO_OP_FOLDERS = frozenset({"scripts", "stub", "stubs", "benchmarks", "examples"})
+_NOT_SHIPPED = re.compile(r"(?:^|/)(?:(?:scripts|stubs?|benchmarks|examples)/|(?:tune|bench)_)")
 _FEW_MODULES = 3
 _BUILDS_FOR_TORCH = re.compile(r"cpp_extension|find_package\(\s*Torch")
 
@@ -247,7 +247,7 @@ class Layout:
             files = in_ops
         sources = defaultdict(list)
         for facts in files:
-            is_library = _NO_OP_FOLDERS.isdisjoint(facts.path.split("/"))
+            is_library = not _NOT_SHIPPED.search(facts.path)
             if facts.name and is_library and not _matching(self.config.ops, facts.path):
                 sources[key(facts.name)].append(facts.path)
         # Beside real kernels, a file without any is a helper, such as a logger.

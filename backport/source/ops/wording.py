@@ -19,7 +19,7 @@ _API = re.compile(
 _RUNS_ON_CPU = re.compile(r"""torch\.ops\.\w+\.\w+_cpu\b|[=!]= *["']cpu["']""")
 _CALLED = re.compile(r"\w+(?=\()|\bis_\w+")
 _TESTS_CPU = re.compile(
-    r"""(?i)["']cpu["']|\b_?(?:is|on|use|with|build)_\w*cpu|torch\.cpu\.|torch\.ops\.\w+\.\w+_cpu"""
+    r"""(?i)["']cpu["']|\b_?(?:is|on|use|with|build)_\w*cpu|torch\.(?:cpu\.|ops\.\w+\.\w+_cpu)"""
 )
 
 

@@ -1,0 +1,94 @@
+"""The ops and devices that `missing` gives a commit which replaces a word."""
+
+import pytest
+
+from backport.config.layout import LayoutConfig
+from backport.plan.survey import label_commits
+from backport.source.ops.roles import Layout
+
+KERNEL = """\
+from lib.ops.utils import block_size
+
+@triton.jit
+def norm_kernel(x):
+    '''PROSE'''
+    BODY
+
+def norm(x):
+    CHECK
+    norm_kernel[grid](x, block_size(x))
+"""
+LIBRARY = {
+    "lib/__init__.py": "",
+    "lib/ops/norm.py": KERNEL,
+    "lib/ops/_ascend/norm.py": KERNEL,
+    "lib/ops/rope.py": "from lib.ops.utils import other\n@triton.jit\ndef rope_kernel(x): other\n",
+    "lib/ops/fused.py": "from .norm import norm_kernel\ndef fused(x):\n    norm_kernel[1](x)\n",
+    "lib/ops/block.py": "from .norm import norm\ndef block(x):\n    norm(x)\n",
+    "lib/ops/utils.py": "def block_size(x):\n    USED\ndef other(x): ...\ndef spare(x): SPARE\n",
+    "lib/model.py": "from lib.ops.norm import norm\ndef run(x):\n    norm(CALL, 'not on cuda')\n",
+    "csrc/cpu/shared.h": "int used() { return USED; }\nint spare() { return SPARE; }\n",
+    "csrc/cpu/pool.cpp": '#include "shared.h"\nint pool(Tensor x) { return used(); }  // PROSE\n',
+}
+PORT = {
+    "lib_ascend/__init__.py": "",
+    "lib_ascend/sampler.py": (
+        "@triton.jit\ndef draw_kernel(x):\n    BODY\n"
+        "def draw(x):\n    draw_kernel[1](x)\n"
+        "class AscendSampler:\n"
+        "    def run(self, x):\n"
+        "        if CUDAGraphMode.MODE:\n"
+        "            torch_npu.npu_cast(\n                ARGUMENT)\n"
+        "        return draw(CALL)\n"
+    ),
+    "lib_ascend/attention.py": (
+        "class Layer:\n    def run(self):\n        torch.ops._C_ascend.top_k(CALL)\n"
+    ),
+    "csrc/top_k/op_kernel/top_k.cpp": "int BODY;\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "word", "ops", "devices"),
+    [
+        (LIBRARY, "lib/ops/norm.py", "BODY", "fused norm", "cuda"),
+        (LIBRARY, "lib/ops/norm.py", "CHECK", "norm", ""),
+        (LIBRARY, "lib/ops/norm.py", "PROSE", "", ""),
+        (LIBRARY, "lib/ops/_ascend/norm.py", "BODY", "norm", "npu"),
+        (LIBRARY, "lib/ops/utils.py", "USED", "norm", ""),
+        (LIBRARY, "lib/ops/utils.py", "SPARE", "", ""),
+        (LIBRARY, "lib/model.py", "CALL", "", ""),
+        (LIBRARY, "csrc/cpu/shared.h", "USED", "pool", "cpu"),
+        (LIBRARY, "csrc/cpu/shared.h", "SPARE", "", "cpu"),
+        (LIBRARY, "csrc/cpu/pool.cpp", "PROSE", "", ""),
+        (PORT, "lib_ascend/sampler.py", "BODY", "sampler", "npu"),
+        (PORT, "lib_ascend/sampler.py", "CALL", "", ""),
+        (PORT, "lib_ascend/sampler.py", "MODE", "", ""),
+        (PORT, "lib_ascend/sampler.py", "ARGUMENT", "", "npu"),
+        (PORT, "lib_ascend/attention.py", "CALL", "", "npu"),
+        (PORT, "csrc/top_k/op_kernel/top_k.cpp", "BODY", "top_k", "npu"),
+    ],
+)
+def test_a_commit_belongs_to_the_code_that_it_changes(project, files, path, word, ops, devices):
+    project.commit("Add", files)
+    sha = project.commit("Change", {path: files[path].replace(word, "NEW")})
+    with project.open() as repo:
+        found = label_commits(Layout(repo.tree(sha), LayoutConfig()), [sha], False)[0][sha]
+    assert (sorted(found.ops), sorted(found.devices)) == (ops.split(), devices.split())
+
+
+def test_an_op_that_was_removed_since_can_be_asked_for(project):
+    project.fork(PORT | {"csrc/old_sum/op_kernel/sum.cpp": "int a;\n"})
+    changed = project.commit("Change", {"csrc/old_sum/op_kernel/sum.cpp": "int b;\n"})
+    removed = project.commit("Remove", {"csrc/old_sum/op_kernel/sum.cpp": None})
+    rows = project.backport("missing", "--op", "old_sum", "--json").json["commits"]
+    assert [row["sha"] for row in rows] == [changed, removed]
+
+
+@pytest.mark.parametrize("content", ["def (\n", "\ufeff@triton.jit\r\ndef f(x): 1", "x = '\0"])
+def test_odd_content_is_still_the_op_of_its_module(project, content):
+    project.commit("Add", LIBRARY)
+    sha = project.commit("Change", {"lib/ops/rope.py": content})
+    with project.open() as repo:
+        found = label_commits(Layout(repo.tree(sha), LayoutConfig()), [sha], False)[0][sha]
+    assert list(found.ops) == ["rope"]
