@@ -9,6 +9,7 @@ from backport.source import cpp
 from backport.source.definitions.callers import with_callers
 from backport.source.definitions.graph import is_python
 from backport.source.file_types import is_unit
+from backport.source.ops.accelerator import accelerator_of
 from backport.source.ops.names import ACCELERATOR
 from backport.source.ops.native_lines import read_native
 from backport.source.ops.paths import facts_of
@@ -28,7 +29,7 @@ def files_by_device(sides: BothSides, reached: Sequence[Pair]) -> dict[str, list
     for devices in by_file.values():
         if ACCELERATOR in devices:
             devices.remove(ACCELERATOR)
-            devices.update(filter(None, accelerators or {"cuda"}))
+            devices.update(filter(None, accelerators or {accelerator_of(sides.source.tree)}))
     shared = [path for path, devices in by_file.items() if not devices and not is_python(path)]
     return {
         device: [path for path, devices in by_file.items() if device in devices] + shared

@@ -223,8 +223,9 @@ def _fields(node: ast.ClassDef) -> list[ast.stmt]:
 
 
 def _is_prose(node: ast.AST) -> bool:
-    is_constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return is_constant or isinstance(node, ast.Pass)
+    value = node.value if isinstance(node, ast.Expr) else None
+    is_docstring = isinstance(value, ast.Constant) and isinstance(value.value, str)
+    return is_docstring or isinstance(node, ast.Pass)
 
 
 def have_same_tokens(one: ast.Module, other: ast.Module) -> bool:
