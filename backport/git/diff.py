@@ -15,7 +15,7 @@ PATCH_FLAGS = ("-p", "-U0", "--no-ext-diff", "--no-textconv")
 LARGE_AS_BINARY = ("-c", f"core.bigFileThreshold={limits.LARGEST_DIFFED}")
 # Even plumbing hides a submodule whose entry in .gitmodules says `ignore = all`.
 _LISTING = ("-r", "-z", "--raw", "--ignore-submodules=none")
-_HUNK_HEADER = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
+_HUNK_HEADER = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@ ?(.*)")
 
 
 class DiffHunk(Struct, frozen=True):
@@ -28,6 +28,8 @@ class DiffHunk(Struct, frozen=True):
     removed: tuple[bytes, ...]
     new_start: int
     added: tuple[bytes, ...]
+    heading: bytes = b""
+    """The line above it that git takes for the start of its function."""
 
 
 class FileDiff(Struct, frozen=True):
@@ -124,5 +126,5 @@ def _parse_hunks(patch: bytes) -> tuple[DiffHunk, ...]:
                 side = added if line.startswith(b"+") else removed
                 side.append(line[1:] + b"\n")
         old_start, new_start = int(starts[1]) + (not removed), int(starts[2]) + (not added)
-        hunks.append(DiffHunk(old_start, tuple(removed), new_start, tuple(added)))
+        hunks.append(DiffHunk(old_start, tuple(removed), new_start, tuple(added), starts[3]))
     return tuple(hunks)

@@ -3,17 +3,23 @@
 from msgspec.structs import replace
 
 from backport.apply import Pick
+from backport.apply.places.findings import check_places
 from backport.check import check
 from backport.compare.run import compare
 from backport.config import Config
+from backport.errors import GitError
+from backport.model import CommitId, Finding
 from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
 from backport.pipeline.request import Testing
 from backport.pipeline.workspace import Workspace
 from backport.plan.differences import picked, prerequisites_of
+from backport.plan.repeats import check_repeats
 from backport.plan.selection import pick_of
-from backport.results import Candidate, Results
+from backport.results import Candidate, Gap, Results
 from backport.source.readers import evidence_needed
 from backport.verdict import decide
+
+_NOT_APPLIED = ("already-present", "dropped")
 
 
 def evaluate(
@@ -38,7 +44,10 @@ def evaluate(
         )
         if results.has_commits:
             config = testing.config if testing else workspace.config.for_branch(candidate.branch)
-            results = _compared(workspace, results, picks, None if dry_run else config)
+            skipped = {c.source for c in results.commits if c.outcome in _NOT_APPLIED}
+            applied = [pick for pick in picks if pick.commit.sha not in skipped]
+            results = _with_places(workspace, results, applied)
+            results = _compared(workspace, results, applied, skipped, None if dry_run else config)
         if (
             testing
             and results.has_commits
@@ -52,14 +61,36 @@ def evaluate(
     return results
 
 
+def _with_places(workspace: Workspace, results: Results, applied: list[Pick]) -> Results:
+    """Add the changes that are in the wrong place, or that the target already had."""
+    assert results.base and results.tree
+    repo, base, tree, source = workspace.repo, results.base, results.tree, results.source_branch
+
+    def source_tip() -> str | None:
+        return workspace.source(source).tip if source else None
+
+    found: list[Finding] = []
+    try:
+        found += check_places(applied, repo.tree(base), repo.tree(tree))
+        known = {finding.path for finding in found if finding.kind == "already-there"}
+        repeats = check_repeats(repo, applied, results.hunks, base, tree, source_tip)
+        found += [finding for finding in repeats if finding.path not in known]
+    except GitError as error:  # A partial clone may not have the files of other commits.
+        text = f"The search for changes that the target already has could not finish: {error.cause}"
+        results = replace(results, gaps=[*results.gaps, Gap("comparison-incomplete", text)])
+    return replace(results, findings=[*results.findings, *found])
+
+
 def _compared(
-    workspace: Workspace, results: Results, picks: list[Pick], config: Config | None
+    workspace: Workspace,
+    results: Results,
+    applied: list[Pick],
+    skipped: set[CommitId],
+    config: Config | None,
 ) -> Results:
     """Add the differences from the source, and their unpicked commits as prerequisites."""
     assert results.base and results.tree
     repo = workspace.repo
-    skipped = {c.source for c in results.commits if c.outcome in ("already-present", "dropped")}
-    applied = [pick for pick in picks if pick.commit.sha not in skipped]
     found = compare(repo, picked(repo, applied), results.base, results.tree, config)
     known = {commit.sha for commit in (*results.prerequisites, *results.fixes)} | skipped
     needed = [each for each in prerequisites_of(repo, found.differences) if each.sha not in known]

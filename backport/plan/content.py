@@ -8,9 +8,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from backport.apply.places.code import squeezed, without_comments
+from backport.apply.places.repeated import AddedLines
 from backport.diff.lines import non_blank, with_words
 from backport.git import Entry, Repo
-from backport.git.diff import DiffHunk, FileDiff, changed_files
+from backport.git.diff import DiffHunk, FileDiff, changed_files, diff
 
 HunkState = Literal["after", "before", "unknown"]
 """Whether the target matches the source after a hunk, or before it."""
@@ -65,6 +67,7 @@ class TargetContent:
         self.fork = repo.tree(fork)
         self.tip = repo.tree(target)
         self._line_changes = lru_cache(maxsize=4096)(self._read_line_changes)
+        self._gained_code = lru_cache(maxsize=4096)(self._read_gained_code)
         self._text = lru_cache(maxsize=64)(self._read_text)
         self._lines = lru_cache(maxsize=16)(self._read_lines)
 
@@ -105,6 +108,25 @@ class TargetContent:
             return self.entry(part.file.path) == part.file.new
         gained, lost = self._line_changes(part.file.path)
         return gained.issuperset(part.added) if part.added else lost.issuperset(part.removed)
+
+    def may_contain_code(self, part: Part) -> bool:
+        """A quick test: the target gained the part's new code, perhaps in other layout."""
+        if not (part.added and (gained := self._gained_code(part.file.path))):
+            return False
+        return all(squeezed(line) in gained for line in without_comments(part.added))
+
+    def has_nearby(self, part: Part) -> bool:
+        """Whether the target has the hunk's change in its function, in any place and layout."""
+        if not (part.hunk and self.may_contain_code(part)):
+            return False
+        entry = self.entry(part.file.path)
+        copies = AddedLines(self.repo, part.file).copies(part.hunk, entry)
+        return bool(copies and copies.is_there)
+
+    def changes_to(self, paths: Iterable[str]) -> list[FileDiff]:
+        """All that the target did to these files of the source since the fork."""
+        both = sorted({name for path in paths for name in (path, self.path_of(path))})
+        return diff(self.repo, self.fork.id, self.tip.id, both, renames=True)
 
     def state_of(self, part: Part) -> HunkState:
         """Compare the hunk and its context with the target. Its lines may occur elsewhere too."""
@@ -148,6 +170,12 @@ class TargetContent:
         differing = {line for line, _ in old.items() ^ new.items()}
         gained = frozenset(line for line in differing if new[line] > old[line])
         return gained, frozenset(differing - gained)
+
+    def _read_gained_code(self, path: str) -> bytes:
+        gained, _ = self._line_changes(path)
+        lines = (self.tip.read(self.path_of(path)) or b"").split(b"\n") if gained else ()
+        new = filter(gained.__contains__, map(bytes.strip, lines))
+        return squeezed(b"".join(without_comments(new)))
 
     def _read_lines(self, blob: str) -> list[bytes]:
         return self.repo.blob(blob).split(b"\n")

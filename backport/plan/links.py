@@ -29,7 +29,7 @@ class LinkIndex:
         """Index the target's own `commits`, oldest first. `files` is what each one changes."""
         self.over_limit: set[str] = set()
         """The source commits that had more than MAX_LINKS for a clue."""
-        self._files = files
+        self._commits, self._files = commits, files
         self._names = {sha: _file_names(changed) for sha, changed in files.items()}
         self._order = {commit.sha: index for index, commit in enumerate(commits)}
         self._reverts = [c for c in commits if not c.is_merge and "revert" in c.message.lower()]
@@ -85,6 +85,11 @@ class LinkIndex:
 
     def paths_changed_except_by(self, commits: set[str]) -> set[str]:
         return {path for sha, paths in self._files.items() if sha not in commits for path in paths}
+
+    def later_changes(self, port: Logged, paths: set[str]) -> list[Logged]:
+        """The commits after `port` that change one of these files."""
+        later = self._commits[self._order[port.sha] + 1 :]
+        return [commit for commit in later if not paths.isdisjoint(self._files.get(commit.sha, ()))]
 
     def revert_of(self, port: Logged) -> Logged | None:
         """The later commit that says it reverts `port`, unless that was reverted in turn."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from backport.apply import Pick
 from backport.config import Config
-from backport.errors import GitError
+from backport.errors import GitError, UsageError
 from backport.git.history import logged
 from backport.model import RelatedCommit
 from backport.phrases import short
@@ -97,10 +97,19 @@ class _Planner:
     def leave_out_ported(self, named: tuple[str, ...]) -> list[str]:
         """Drop commits that conflict with their own earlier port, unless named. Return notes."""
         notes = []
-        while (stop := self.trials.series(self.picks).stop) and stop.pick.commit.sha not in named:
+        while stop := self.trials.series(self.picks).stop:
             commit = stop.pick.commit
-            found = self.ports.judge([logged(commit)])[commit.sha]
-            if len(commit.parents) > 1 or found.state != "present":
+            try:
+                found = self.ports.judge([logged(commit)])[commit.sha]
+            except (GitError, UsageError):  # A partial clone, or branches with no shared history.
+                break
+            if len(commit.parents) > 1 or not found.was_ported:
+                break
+            if commit.sha in named or found.state != "present":
+                notes.append(
+                    f"{short(commit.sha)} may conflict because it was already ported: "
+                    f"{found.evidence}."
+                )
                 break
             notes.append(
                 f"{short(commit.sha)} is left out, as it was already ported: {found.evidence}."

@@ -1,0 +1,1 @@
+"""Finds changes that applied cleanly, but in the wrong place or for the second time."""

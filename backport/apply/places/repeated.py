@@ -1,0 +1,122 @@
+"""Finds the lines of a hunk in a file that has them a few lines away, or in other layout."""
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate
+
+from msgspec import Struct
+
+from backport.apply.places.code import content_of, definitions_of, squeezed, without_comments
+from backport.diff.lines import with_words, words
+from backport.git import Entry, Repo
+from backport.git.diff import DiffHunk, FileDiff
+from backport.source.definitions.definition import Definition
+
+# Outside any definition, fewer letters than this count only near the hunk's own place.
+_DISTINCT_LETTERS = 40
+_NEAR_LINES = 8
+_FEWEST_WORDS = 2
+_MOST_WORDS = 8
+# It does no harm to repeat these.
+_IMPORT = re.compile(rb"\s*(?:import\s|from\s+\S+\s+import\s|#\s*include\b)")
+
+
+class Copies(Struct, frozen=True):
+    """How often the added lines of a hunk are in their part of a file."""
+
+    name: str
+    """The definition that they belong to, if any."""
+    line: int | None
+    in_source: int
+    """After the hunk's commit."""
+    in_parent: int
+    in_target: int
+
+    @property
+    def is_there(self) -> bool:
+        return self.in_target >= self.in_source > self.in_parent
+
+
+class AddedLines:
+    """Looks for the lines that a change adds to one file in other versions of that file."""
+
+    def __init__(self, repo: Repo, file: FileDiff) -> None:
+        self._repo, self._file = repo, file
+        self._contents: dict[Entry | None, bytes] = {}
+        self._squeezed: dict[Entry | None, bytes] = {}
+
+    def copies(self, hunk: DiffHunk, target: Entry | None) -> Copies | None:
+        """Count the hunk's lines in `target`. None if it does not have them, as is usual."""
+        code = [line for line in without_comments(hunk.added) if not _IMPORT.match(line)]
+        pieces = [squeezed(line) for line in code]
+        file, wanted = self._file, b"".join(pieces)
+        if len(used := words(code)) < _FEWEST_WORDS or not self._has_gained(target, used, pieces):
+            return None
+        lines = self._content(target).split(b"\n")
+        if wanted not in self._text(target) and not _count(wanted, lines):
+            return None
+        numbers = [n for n, line in enumerate(hunk.added, hunk.new_start) if line.strip()]
+        own = [d for d in self._definitions(file.new) if any(map(d.has_line, numbers))]
+        names = {each.name for each in own}
+        is_loose = not all(any(each.has_line(n) for each in own) for n in numbers)
+        counts = []
+        for entry in (file.new, file.old, target):
+            lines = self._part(entry, names, is_loose)
+            if not names and len(wanted) < _DISTINCT_LETTERS:
+                lines = self._near(hunk, lines)
+            counts.append(_count(wanted, lines))
+        line = next((d.line for d in self._definitions(target) if d.name in names), None)
+        return Copies(own[0].name if own else "", line, *counts)
+
+    def _has_gained(self, target: Entry | None, used: list[bytes], pieces: list[bytes]) -> bool:
+        """A quick test: `target` has the words, and a line or word more often than the parent."""
+        text = self._text(target)
+        longest = sorted(dict.fromkeys(used), key=len)[-_MOST_WORDS:]
+        if not all(word in text for word in longest):
+            return False
+        old = self._text(self._file.old)
+        # A comment may split a line, but not a word.
+        marks = max(pieces, key=len), min(longest, key=old.count)
+        return any(text.count(mark) > old.count(mark) for mark in marks)
+
+    def _content(self, entry: Entry | None) -> bytes:
+        if entry not in self._contents:
+            self._contents[entry] = content_of(self._repo, entry)
+        return self._contents[entry]
+
+    def _text(self, entry: Entry | None) -> bytes:
+        if entry not in self._squeezed:
+            self._squeezed[entry] = squeezed(self._content(entry))
+        return self._squeezed[entry]
+
+    def _definitions(self, entry: Entry | None) -> Sequence[Definition]:
+        found = definitions_of(self._file.path, self._content(entry)) or ()
+        return [each for each in found if each.name]
+
+    def _part(self, entry: Entry | None, names: set[str], is_loose: bool) -> list[bytes]:
+        """Return the lines of these definitions, and with `is_loose` also those of none."""
+        own: set[int] = set()
+        others: set[int] = set()
+        for each in self._definitions(entry):
+            (own if each.name in names else others).update(*each.lines)
+        lines = enumerate(self._content(entry).split(b"\n"), 1)
+        return [line for n, line in lines if n in own or (is_loose and n not in others)]
+
+    def _near(self, hunk: DiffHunk, lines: list[bytes]) -> list[bytes]:
+        """Keep the lines around the nearest of the hunk's neighbours that is there only once."""
+        source = self._content(self._file.old).split(b"\n")
+        start, end = hunk.old_start - 1, hunk.old_start - 1 + len(hunk.removed)
+        above = source[max(start - _NEAR_LINES, 0) : start][::-1]
+        stripped = [line.strip() for line in lines]
+        for neighbour in with_words([*above, *source[end : end + _NEAR_LINES]]):
+            if stripped.count(neighbour) == 1:
+                at, reach = stripped.index(neighbour), _NEAR_LINES + len(hunk.added)
+                return lines[max(at - reach, 0) : at + reach + 1]
+        return []
+
+
+def _count(wanted: bytes, lines: list[bytes]) -> int:
+    """Count where `wanted` makes whole lines, so that `n = 1` is not found in `min = 10`."""
+    pieces = [squeezed(line) for line in without_comments(lines) if not _IMPORT.match(line)]
+    text, ends = b"".join(pieces), set(accumulate(map(len, pieces), initial=0))
+    return sum(start + len(wanted) in ends and text.startswith(wanted, start) for start in ends)

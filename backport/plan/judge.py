@@ -1,0 +1,228 @@
+"""Judges one source commit by its hunks, the ports that point at it, and the target's files."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backport.apply.places.misplaced import find_misplaced
+from backport.diff.lines import with_words
+from backport.git import Tree
+from backport.git.diff import FileDiff
+from backport.git.history import Logged
+from backport.phrases import short, some
+from backport.plan.content import Part, TargetContent
+from backport.plan.links import Clue, Link, LinkIndex
+from backport.plan.ported_lines import PortedLines
+from backport.plan.replaced import replaced_by
+
+PresenceState = Literal["missing", "partial", "present"]
+
+# A port may adapt some lines of a hunk, and a few of the commit, and still be complete.
+_SHARE_OF_HUNK = 0.5
+_SHARE_OF_COMMIT = 0.9
+# Without a known port, fewer lines than this may be equal by chance.
+_LINES_FOR_PARTIAL = 3
+_SHARE_FOR_PARTIAL = 0.25
+_SHARE_FOR_PORTED = 0.75
+_WORDING: dict[Clue, str] = {
+    "trailer": "cherry-pick trailer in",
+    "patch-id": "same patch id as",
+    "pr-number": "same PR number as",
+    "subject": "same subject as",
+    "squash-body": "squash commit links it to",
+    "content": "same lines as",
+}
+
+
+class Presence(Struct, frozen=True):
+    state: PresenceState
+    evidence: str
+    clue: Clue | None = None
+    ports: tuple[str, ...] = ()
+    """The target's commits that port it."""
+    was_ported: bool = False
+    """All or most of it was ported, so picking it again would mostly conflict."""
+    files_removed: bool = False
+    """The target removed all the files that it changes."""
+    has_trace: bool = True
+    """The evidence says more than that nothing was found."""
+
+
+Judged = tuple[Presence, list[Part]]
+"""A commit's presence, and those of its hunks that the target has."""
+
+NO_TRACE = Presence("missing", "no trace on the target", has_trace=False)
+_IN_FILES = Presence("present", "its change is in the target's files", "content", was_ported=True)
+_IN_ANOTHER_PLACE = replace(
+    _IN_FILES, state="partial", evidence=f"{_IN_FILES.evidence}, in another place or layout"
+)
+
+
+class Judge:
+    def __init__(
+        self,
+        source: Tree,
+        content: TargetContent,
+        index: LinkIndex,
+        port_parts: Mapping[str, list[Part]],
+    ) -> None:
+        """`port_parts` must have the hunks of each port by the time that a link names it."""
+        self.repo, self.content = source.repo, content
+        self._source_tree, self._index, self._port_parts = source, index, port_parts
+
+    def decide(self, parts: list[Part], links: list[Link], is_copy: bool = False) -> Judged:
+        # A change to a file that the target removed cannot be ported.
+        parts = [p for p in parts if not (p.file.new and self.content.has_removed(p.file.path))]
+        parts = list(filter(_is_evidence, parts)) or parts
+        reverts = {link.port.sha: self._index.revert_of(link.port) for link in links}
+        unreverted = [link for link in links if not reverts[link.port.sha]]
+        by_port = self._by_port(parts, unreverted, is_copy) if unreverted else None
+        found, ported = by_port or self._by_content(parts)
+        if ported:
+            return self._without_misplaced(found, parts, ported)
+        if by_port or not links:
+            return found, []
+        for link in links:
+            if revert := reverts[link.port.sha]:
+                evidence = f"ported in {short(link.port.sha)}, then reverted by {short(revert.sha)}"
+                return Presence("missing", evidence), []
+        return Presence("missing", f"{_describe(links[0])}, but not its change"), []
+
+    def if_replaced(self, parts: list[Part], link: Link) -> Judged | None:
+        """Accept a port that only its lines point at, if the target has replaced them since."""
+        gone = [part for part in parts if not self.content.may_contain(part)]
+        if newer := next(filter(None, (self._replaced_by(part, [link]) for part in gone)), None):
+            evidence = f"{_describe(link)}, then replaced by {short(newer.sha)}"
+            found = Presence("partial", evidence, link.clue, (link.port.sha,), was_ported=True)
+            return self._without_misplaced(found, parts, parts)
+        return None
+
+    def _without_misplaced(self, found: Presence, parts: list[Part], ported: list[Part]) -> Judged:
+        """Do not count the hunks that went to another function."""
+        files = _files(parts)
+        made = [file for port in found.ports for file in _files(self._port_parts[port])]
+        if not made and any(self.content.entry(file.path) != file.new for file in files):
+            made = self.content.changes_to(part.file.path for part in ported)
+        if misplaced := find_misplaced(self.repo, files, made):
+            first = misplaced[0]
+            lines = {line for each in misplaced for _, line in each.lines}
+            ported = [part for part in ported if lines.isdisjoint(part.main_side())]
+            evidence = f"{found.evidence}; `{first.found}` has the change to `{first.wanted}`"
+            found = replace(found, state="partial", evidence=evidence)
+            if not ported and all(each.has_wanted for each in misplaced):
+                found = Presence("missing", evidence)
+        return found, ported
+
+    def _by_port(self, parts: list[Part], links: list[Link], is_copy: bool) -> Judged | None:
+        lines = PortedLines(parts, [(link, self._port_parts[link.port.sha]) for link in links])
+        shares, undone, newer, is_nearby = [], 0, None, False
+        for part in parts:
+            share = max(lines.take(part), float(is_copy))
+            if not (is_copy and self.content.may_contain(part)):
+                state = self.content.state_of(part)
+                is_undone = state == "before" and share >= _SHARE_OF_HUNK
+                if state == "after":
+                    share = 1.0
+                elif (is_undone or share < 1) and self.content.has_nearby(part):
+                    share, is_nearby = 1.0, True
+                elif is_undone and self._source_keeps(part):
+                    if commit := self._replaced_by(part, links):
+                        newer = commit
+                    else:
+                        share, undone = 0.0, undone + 1
+            shares.append(share)
+        ported = [p for p, share in zip(parts, shares, strict=True) if share >= _SHARE_OF_HUNK]
+        used = [
+            link for link in links if link.clue in ("trailer", "patch-id") or link in lines.used
+        ]
+        used = used or (links[:1] if is_nearby else [])
+        if not used or (not ported and not undone and used[0].clue != "trailer"):
+            return None
+        evidence = _describe(used[0])
+        if not ported and undone:
+            return Presence("missing", f"{evidence}, but the target lacks its change now"), []
+        whole = sum(s * part.weight for s, part in zip(shares, parts, strict=True)) / _weight(parts)
+        if used[0].clue != "trailer" and whole < _SHARE_FOR_PARTIAL:
+            return None
+        is_whole = len(ported) == len(parts) and whole >= _SHARE_OF_COMMIT
+        if newer:
+            evidence += f", then replaced by {short(newer.sha)}"
+        if not is_whole:
+            differing = [p for p, share in zip(parts, shares, strict=True) if share < 1]
+            evidence += f"; {_describe_difference(differing, parts)}"
+        ports = tuple(dict.fromkeys(link.port.sha for link in used))
+        # The newer code may have lost the change by accident, so a person should see it listed.
+        presence: PresenceState = "present" if is_whole and not newer else "partial"
+        return Presence(presence, evidence, used[0].clue, ports, was_ported=True), ported
+
+    def _replaced_by(self, part: Part, links: list[Link]) -> Logged | None:
+        port = links[0].port
+        paths = {part.file.path, self.content.path_of(part.file.path)}
+        later = self._index.later_changes(port, paths)
+        return replaced_by(self.repo, part, self._port_parts[port.sha], later)
+
+    def _source_keeps(self, part: Part) -> bool:
+        """Whether the source still has the change. If not, the target was right to undo it."""
+        if part.hunk is None or part.file.new is None:
+            return self._source_tree.entry(part.file.path) == part.file.new
+        lines = set(with_words((self._source_tree.read(part.file.path) or b"").split(b"\n")))
+        return lines.issuperset(part.added) if part.added else not lines.issuperset(part.removed)
+
+    def _by_content(self, parts: list[Part]) -> Judged:
+        content = self.content
+        with_lines = [part for part in parts if part.added or part.removed] or parts
+        likely = [p for p in with_lines if content.may_contain(p) or content.may_contain_code(p)]
+        if not _is_significant(_weight(likely), with_lines):
+            return NO_TRACE, []
+        ported: list[Part] = []
+        differing: list[Part] = []
+        is_nearby = False
+        for part in parts:
+            if content.state_of(part) == "after":
+                ported.append(part)
+            elif content.has_nearby(part):
+                ported.append(part)
+                is_nearby = True
+            else:
+                differing.append(part)
+        if not differing:
+            # Without a port to say so, lines in another place may be meant for something else.
+            return _IN_ANOTHER_PLACE if is_nearby else _IN_FILES, ported
+        if not _is_significant(_weight(ported), parts):
+            return NO_TRACE, []
+        evidence = (
+            f"some of its change is in the target's files; {_describe_difference(differing, parts)}"
+        )
+        is_most = _weight(differing) < (1 - _SHARE_FOR_PORTED) * _weight(parts)
+        return Presence("partial", evidence, "content", was_ported=is_most), ported
+
+
+def _files(parts: list[Part]) -> list[FileDiff]:
+    return list({part.file.path: part.file for part in parts}.values())
+
+
+def _is_evidence(part: Part) -> bool:
+    """False for a hunk that has only blank lines and brackets."""
+    if part.added or part.removed or part.hunk is None:
+        return True
+    return bool(with_words(part.hunk.added + part.hunk.removed))
+
+
+def _weight(parts: Iterable[Part]) -> int:
+    return sum(part.weight for part in parts)
+
+
+def _is_significant(weight: int, parts: list[Part]) -> bool:
+    total = _weight(parts)
+    return weight == total or weight >= max(_LINES_FOR_PARTIAL, _SHARE_FOR_PARTIAL * total)
+
+
+def _describe(link: Link) -> str:
+    return f"{_WORDING[link.clue]} {short(link.port.sha)}"
+
+
+def _describe_difference(differing: list[Part], parts: list[Part]) -> str:
+    paths = some((part.file.path for part in differing), most=1)
+    return f"{len(differing)} of {len(parts)} hunks differ, in {paths}"

@@ -1,0 +1,39 @@
+"""Tells a port that the target replaced by newer code from one that it reverted."""
+
+from collections.abc import Sequence
+
+from backport.apply.places.code import without_comments
+from backport.diff.lines import with_words
+from backport.git import Repo
+from backport.git.history import Logged, changes
+from backport.plan import messages
+from backport.plan.content import Part
+from backport.source.ops.paths import facts_of
+
+_MOST_COMMITS = 50
+
+
+def replaced_by(
+    repo: Repo, part: Part, port: Sequence[Part], later: Sequence[Logged]
+) -> Logged | None:
+    """Find the last of `later` that undid a hunk of the port, if it wrote other code instead."""
+    commits = later[::-1][:_MOST_COMMITS]
+    restored = {line for each in port if each.hunk for line in _code(each.hunk.removed)}
+    for commit, (_, files) in zip(commits, changes(repo, [c.sha for c in commits]), strict=True):
+        sides = (file.removed_lines if part.added else file.added_lines for file in files)
+        undone = {line for side in sides for line in with_words(side)}
+        if 2 * len(undone.intersection(part.main_side())) < len(set(part.main_side())):
+            continue
+        # A revert may well come with a release note or a test.
+        written = {
+            line
+            for file in files
+            if file.path == part.file.path or facts_of(file.path).kind not in ("docs", "test")
+            for line in _code(file.added_lines)
+        }
+        return commit if written - restored and not messages.is_revert(commit) else None
+    return None
+
+
+def _code(lines: Sequence[bytes]) -> list[bytes]:
+    return with_words(without_comments(lines))
