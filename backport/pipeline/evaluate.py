@@ -7,7 +7,7 @@ from backport.apply.places.findings import check_places
 from backport.check import check
 from backport.compare.run import compare
 from backport.config import Config
-from backport.errors import GitError
+from backport.errors import GitError, UsageError
 from backport.model import CommitId, Finding
 from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
 from backport.pipeline.request import Testing
@@ -67,7 +67,10 @@ def _with_places(workspace: Workspace, results: Results, applied: list[Pick]) ->
     repo, base, tree, source = workspace.repo, results.base, results.tree, results.source_branch
 
     def source_tip() -> str | None:
-        return workspace.source(source).tip if source else None
+        try:
+            return workspace.source(source).tip if source else None
+        except UsageError:  # The branch may have gone while the pick was paused.
+            return None
 
     found: list[Finding] = []
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from backport.apply import Pick
-from backport.apply.places.outline import changed_lines, lines_of
+from backport.apply.places.outline import ChangedLine, changed_lines, lines_of
 from backport.git import Repo
 from backport.git.diff import FileDiff, diff
 from backport.git.history import changes, log, logged
@@ -24,7 +24,7 @@ def check_repeats(
     """Find ported hunks that `tree` applies again. `source_tip` is called only if there may be."""
     picks = [pick for pick in picks if pick.parent and not pick.mainline]
     made = diff(repo, base, tree, renames=True)
-    if not (picks and made and _has_changed_before(repo, made, base, str(picks[0].parent))):
+    if not (picks and made and (known := _changed_before(repo, made, base, str(picks[0].parent)))):
         return
     from backport.plan.presence import Ports
 
@@ -33,8 +33,13 @@ def check_repeats(
         return
     ports = Ports(repo, tip, base)
     lines = lines_of(made)
+    suspects = [
+        pick
+        for pick in picks
+        if known & lines_of(diff(repo, pick.parent_tree(repo), pick.commit.tree, renames=True))
+    ]
     applied = {(h.source, h.path, h.line) for h in hunks if h.fate in ("landed", "adapted")}
-    for pick in picks:
+    for pick in suspects:
         sha = pick.commit.sha
         # A commit from before the fork is its own port.
         is_shared = repo.is_ancestor(sha, base)
@@ -54,14 +59,14 @@ def check_repeats(
         yield from (Finding("already-there", "warning", p, None, message) for p in sorted(repeated))
 
 
-def _has_changed_before(repo: Repo, made: list[FileDiff], base: str, parent: str) -> bool:
-    """A quick test: a commit of the target made most of one of the backport's hunks."""
+def _changed_before(repo: Repo, made: list[FileDiff], base: str, parent: str) -> set[ChangedLine]:
+    """A quick test: find the lines of the hunks that a commit of the target made most of."""
     paths = [file.old_path for file in made]
     flags = ("--no-merges", "--full-history", f"--max-count={_MOST_COMMITS}")
     commits = log(repo, *flags, base, f"^{parent}", paths=paths)
     wanted = [set(changed_lines(hunk)) for file in made for hunk in file.hunks]
+    found: set[ChangedLine] = set()
     for _, files in changes(repo, [commit.sha for commit in commits], paths):
         lines = lines_of(files)
-        if any(hunk and 2 * len(hunk & lines) >= len(hunk) for hunk in wanted):
-            return True
-    return False
+        found.update(*(hunk for hunk in wanted if 2 * len(hunk & lines) >= len(hunk)))
+    return found

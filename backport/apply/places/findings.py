@@ -14,6 +14,8 @@ from backport.model import Finding
 
 def check_places(picks: Sequence[Pick], before: Tree, after: Tree) -> list[Finding]:
     """Find the picks' changes that are in the wrong place in `after`, or are there twice."""
+    if not picks:
+        return []
     repo = before.repo
     made = diff(repo, before.id, after.id, renames=True)
     changes = [diff(repo, pick.parent_tree(repo), pick.commit.tree, renames=True) for pick in picks]
@@ -23,12 +25,12 @@ def check_places(picks: Sequence[Pick], before: Tree, after: Tree) -> list[Findi
     exact = {f.path for f in made if (first.get(f.path), last.get(f.path)) == (f.old, f.new)}
     wanted, others = ([f for f in files if f.path not in exact] for files in (every, made))
     findings = list(map(_misplaced, find_misplaced(repo, wanted, others)))
+    twins = TwinSearch(repo.tree(picks[-1].commit.tree), before, after)
     for pick, files in zip(picks, changes, strict=True):
-        parent, source = repo.tree(pick.parent_tree(repo)), repo.tree(pick.commit.tree)
-        twins = TwinSearch(parent, source, before, after)
+        parent = repo.tree(pick.parent_tree(repo))
         for file in files:
             result = _result_of(file, others, first)
-            findings += map(_twin, twins.of(file, result.path if result else file.path))
+            findings += map(_twin, twins.of(file, result.path if result else file.path, parent))
             if result and file.path not in exact:
                 findings += _repeated(before, file, result)
     return list(dict.fromkeys(findings))
@@ -70,7 +72,7 @@ def _misplaced(found: Misplaced) -> Finding:
 
 
 def _twin(twin: Twin) -> Finding:
-    how = "in this file" if twin.found == twin.name else f"under the name `{twin.found}`"
+    how = f"in {twin.path}" if twin.found == twin.name else f"under the name `{twin.found}`"
     message = (
         f"The backport adds `{twin.name}`, which the release branch has {how}. Keep only one."
         if twin.is_added

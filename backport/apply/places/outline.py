@@ -61,12 +61,14 @@ def _by_outline(
         for hunk in file.hunks:
             if shared.isdisjoint(changed_lines(hunk)):
                 continue
+            old = old or content_of(repo, file.old).split(b"\n")
+            earlier = old[: hunk.old_start - 1]
             # In Python, git's heading lacks either the class or the method.
             if head is _C_HEAD and _C_FUNCTION.fullmatch(hunk.heading):
-                above = [(0, hunk.heading)]
+                # Another namespace, or another branch of an `#if`, may have the same heading.
+                above = [(0, b"%s %d" % (hunk.heading, earlier.count(hunk.heading)))]
             else:
-                old = old or content_of(repo, file.old).split(b"\n")
-                above = _outline_after(old[: hunk.old_start - 1], head)
+                above = _outline_after(earlier, head)
             for is_added, lines in ((True, hunk.added), (False, hunk.removed)):
                 outline = above
                 for line in lines:

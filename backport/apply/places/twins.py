@@ -11,7 +11,7 @@ from msgspec import Struct
 from backport.apply.places.code import content_of, definitions_of
 from backport.diff.edits import matches
 from backport.diff.lines import with_words, words
-from backport.git import Tree
+from backport.git import Entry, Tree
 from backport.git.diff import FileDiff, changed_files
 from backport.source.definitions.definition import Definition
 from backport.source.file_types import CODE_SUFFIXES
@@ -38,11 +38,12 @@ class Twin(Struct, frozen=True):
 class TwinSearch:
     """Looks among the definitions that the backport keeps, and that its source never had."""
 
-    def __init__(self, parent: Tree, source: Tree, before: Tree, after: Tree) -> None:
-        self._repo = source.repo
-        self._parent, self._source, self._before, self._after = parent, source, before, after
+    def __init__(self, newest: Tree, before: Tree, after: Tree) -> None:
+        """`newest` is the tree of the last source commit."""
+        self._repo = newest.repo
+        self._newest, self._before, self._after = newest, before, after
 
-    def of(self, file: FileDiff, path: str) -> Iterator[Twin]:
+    def of(self, file: FileDiff, path: str, parent: Tree) -> Iterator[Twin]:
         """Find the twins for a change to a file, which the backport has at `path`."""
         if not file.path.endswith(CODE_SUFFIXES):
             return
@@ -60,17 +61,17 @@ class TwinSearch:
             gained = lines - _lines(content_of(self._repo, file.old))
             if _may_hold(gained, added) or (gained and _may_hold(lines, removed)):
                 yield from self._twins_in(path, file, path)
-        for other in self._files_like(file.path, path) if added or removed else ():
+        for other in self._files_like(file.path, path, parent) if added or removed else ():
             content = content_of(self._repo, self._before.entry(other))
             if _may_hold(_lines(content), added + removed):
                 yield from self._twins_in(other, file, path)
 
     @cached_property
     def _only_on_target(self) -> list[str]:
-        files = changed_files(self._repo, self._source.id, self._after.id)
+        files = changed_files(self._repo, self._newest.id, self._after.id)
         return [file.path for file in files if not file.old]
 
-    def _files_like(self, source_path: str, path: str) -> list[str]:
+    def _files_like(self, source_path: str, path: str, parent: Tree) -> list[str]:
         """List the target's own files of the same name, then those in the same folder."""
         name, suffix = basename(source_path), splitext(source_path)[1]
         alike = [
@@ -78,21 +79,25 @@ class TwinSearch:
             for other in self._only_on_target
             if basename(other) == name
             or (other.endswith(suffix) and dirname(other) == dirname(path))
-            if other != path and other not in self._parent
+            if other != path and other not in parent
         ]
         return sorted(alike, key=lambda other: basename(other) != name)[:_MOST_FILES]
 
     def _twins_in(self, other: str, file: FileDiff, path: str) -> Iterator[Twin]:
-        old = _named(self._parent, file.old_path)
-        new = _named(self._source, file.path)
-        result, target = _named(self._after, path), _named(self._before, path)
-        kept = _named(self._after, other).keys() - ({*old, *new} if other == path else set())
-        candidates = [each for name, each in _named(self._before, other).items() if name in kept]
+        old, new = self._named(file.old_path, file.old), self._named(file.path, file.new)
+        result, target = (self._named(path, t.entry(path)) for t in (self._after, self._before))
+        now, earlier = (self._named(other, t.entry(other)) for t in (self._after, self._before))
+        kept = now.keys() - ({*old, *new} if other == path else set())
+        candidates = [each for name, each in earlier.items() if name in kept]
         added = [new[name] for name in new if name in result and name not in {*old, *target}]
         removed = [old[name] for name in old if name not in new and name not in target]
         for definition in (*added, *removed):
             if twin := _twin_of(definition, candidates):
                 yield Twin(definition.name, definition in added, twin.name, other, twin.line)
+
+    def _named(self, path: str, entry: Entry | None) -> dict[str, Definition]:
+        found = definitions_of(path, content_of(self._repo, entry)) or ()
+        return {each.name: each for each in found if each.name and each.kind != "declaration"}
 
 
 def _runs(sides: Iterable[Sequence[bytes]]) -> list[list[bytes]]:
@@ -109,11 +114,6 @@ def _may_hold(lines: Container[bytes], runs: list[list[bytes]]) -> bool:
     """A quick test: `lines` has half of a run, or several of its lines in a row."""
     marks = (bytes(line in lines for line in run) for run in runs)
     return any(2 * sum(found) >= max(len(found), 1) or _IN_A_ROW in found for found in marks)
-
-
-def _named(tree: Tree, path: str) -> dict[str, Definition]:
-    found = definitions_of(path, content_of(tree.repo, tree.entry(path))) or ()
-    return {each.name: each for each in found if each.name and each.kind != "declaration"}
 
 
 def _twin_of(definition: Definition, candidates: Sequence[Definition]) -> Definition | None:
