@@ -101,10 +101,14 @@ class Judge:
 
     def _without_misplaced(self, found: Presence, parts: list[Part], ported: list[Part]) -> Judged:
         """Do not count the hunks that went to another function."""
-        files = _files(parts)
+        # A file that equals the source's has every hunk in its place.
+        files = [f for f in _files(parts) if self.content.entry(f.path) != f.new]
+        settled = {part.file.path for part in parts} - {file.path for file in files}
         made = [file for port in found.ports for file in _files(self._port_parts[port])]
-        if not made and any(self.content.entry(file.path) != file.new for file in files):
-            made = self.content.changes_to(part.file.path for part in ported)
+        paths = {part.file.path for part in ported} - settled
+        if paths and not made:
+            made = self.content.changes_to(paths)
+        made = [file for file in made if file.path not in settled]
         if misplaced := find_misplaced(self.repo, files, made):
             first = misplaced[0]
             lines = {line for each in misplaced for _, line in each.lines}
@@ -125,7 +129,7 @@ class Judge:
                 is_undone = state == "before" and share >= _SHARE_OF_HUNK
                 if state == "after":
                     share = 1.0
-                elif (is_undone or share < 1) and self.content.has_nearby(part):
+                elif (is_undone or share < _SHARE_OF_HUNK) and self.content.has_nearby(part):
                     share, is_nearby = 1.0, True
                 elif is_undone and self._source_keeps(part):
                     if commit := self._replaced_by(part, links):
