@@ -36,10 +36,11 @@ def evaluate(
     try:
         picks = picks_of(workspace, candidate)
         before, after = map(workspace.repo.tree, (candidate.base, candidate.head))
+        sources = [workspace.repo.tree(pick.commit.tree) for pick in picks[-1:]]
         results = replace(
             results,
             stages=list(dict.fromkeys([*candidate.stages, "check"])),
-            findings=check(before, after, [workspace.repo.tree(p.commit.tree) for p in picks[-1:]]),
+            findings=check(before, after, sources, candidate.base),
             needs=evidence_needed(before, after),
         )
         if results.has_commits:

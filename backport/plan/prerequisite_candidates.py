@@ -114,9 +114,17 @@ class CandidateFinder:
             for path in self._dependencies(finding.path)
             if path not in tree and not words.isdisjoint(_module_names(path))
         ]
+        verb = "imports" if finding.path.endswith(".py") else "includes"
+        named = self._source_tree(finding.path).entry(finding.subject)
+        if (
+            finding.kind == "undefined-name"
+            and named
+            and named.is_file
+            and finding.subject not in tree
+        ):
+            missing, verb = [finding.subject], "names"
         if not missing:
             return []
-        verb = "imports" if finding.path.endswith(".py") else "includes"
         return [
             (commit, f"adds {file.path}, which {finding.path} {verb}")
             for commit, files in self._history(self._tip_ids, missing)
@@ -132,7 +140,8 @@ class CandidateFinder:
         word = re.compile(rb"\b%s\b" % name.encode())
         defines = re.compile(
             rb"(?:def|class|struct|define|using|import)\b.*\b%s\b|^\s*%s\s*[:=]|^\w.*\b%s\s*\("
-            rb"|[\"']%s\b" % ((name.encode(),) * 4)
+            rb"|[\"']%s\b|\bself\.%s\s*[:=]|[\w*&>]\s+[*&]?%s\s*[;,(=)\[]|^\s*%s\s*,"
+            % ((name.encode(),) * 7)
         )
         source = self._source_tree(finding.path)
         providers = [

@@ -154,3 +154,29 @@ def test_large_code_is_checked_past_a_conflict_only_when_asked(project, plan, mo
     assert ids(result.prerequisites) == [docs]
     assert any("code to check" in gap.text for gap in result.gaps)
     assert ids(plan(sha, with_prerequisites=True).prerequisites) == [header, docs]
+
+
+NODE = (
+    "def connect(\n    host,\n):\n    return host\n\n\n"
+    "class Node:\n    def __init__(self):\n        self.a = 1\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("needed", "use"),
+    [
+        ({"lib/node.py": NODE + "        self.backup = 2\n"}, "Node().backup"),
+        ({"lib/node.py": NODE.replace("host,", "host,\n    wait,")}, "connect(1, 2)"),
+        ({"lib/data/t.json": "1\n"}, 'open("lib/data/t.json")'),
+    ],
+)
+def test_an_attribute_argument_or_file_of_the_source_only_has_its_commit(project, needed, use):
+    user = "from lib.node import Node, connect\n\nx = {}\n"
+    project.fork({"lib/__init__.py": "", "lib/node.py": NODE, "lib/use.py": user.format(1)})
+    first = project.commit("Add", needed)
+    sha = project.commit("Use", {"lib/use.py": user.format(use)})
+    target = project.backport("pick", sha, "--dry-run", "--json").target
+    assert (target["status"], [each["sha"] for each in target["prerequisites"]]) == (
+        "failed",
+        [first],
+    )
