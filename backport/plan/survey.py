@@ -71,6 +71,8 @@ def survey(
         by_commit, notes = label_commits(layout, shas, bool(ops or devices), progress)
     seen = {op for touched in by_commit.values() for op in touched.ops}
     wanted_ops = {_find_op(layout, name, seen) for name in ops}
+    if wanted_ops:
+        wanted_ops = wanted_ops.union(*map(Labeller(layout).parts_of, wanted_ops))
     if ops or devices:
         commits = [c for c in commits if _matches(by_commit[c.sha], wanted_ops, wanted_devices)]
     with progress.step(f"Looking for {len(commits)} commits on the target"):

@@ -92,3 +92,120 @@ def test_odd_content_is_still_the_op_of_its_module(project, content):
     with project.open() as repo:
         found = label_commits(Layout(repo.tree(sha), LayoutConfig()), [sha], False)[0][sha]
     assert list(found.ops) == ["rope"]
+
+
+COLLECTION = """\
+from .triton_scan import scan
+
+@triton.jit
+def shared(x): SHARED
+
+@triton.jit
+def cast_kernel(x): shared(CAST)
+
+@triton.jit
+def tile_kernel(x): shared(x)
+
+@triton_op("lib::triton_to_fp8")
+def to_fp8(x): cast_kernel[1](x)
+
+@triton_op("lib::swizzle")
+def swizzle(x): tile_kernel[1](x)
+
+@torch.library.custom_op("lib::pool_sums")
+def sums(x): return scan(WRAPPER)
+
+@register_sharding(torch.ops.lib.pool_sums.default)
+def rule(x): return RULE
+"""
+BINDING = """\
+Tensor pool(Tensor x) {
+  return OWN;
+}
+Tensor crop(Tensor x) {
+  return OTHER;
+}
+TORCH_LIBRARY_IMPL(lib, CUDA, m) {
+  m.impl("pool", &pool);
+  m.impl("crop", &crop);
+}
+"""
+SETUP = """\
+setup(
+    description="ABOUT for the GPU",
+    flags={
+        "cxx": [COMMON],
+        "nvcc": [FLAG],
+    },
+)
+if build_for_sm90a and RECENT:
+    add()
+"""
+MIXED = {
+    "setup.py": SETUP,
+    "lib/formats/kernels.py": COLLECTION,
+    "lib/formats/triton_scan.py": "@triton.jit\ndef scan_kernel(x): ...\n",
+    "lib/cast/kernels.py": COLLECTION.replace("lib::", "lib::cast_"),
+    "lib/testing/utils.py": "def check(x):\n    x.cuda(ARGUMENT)\n",
+    "lib/move.py": "def move(x):\n    x.cuda(ARGUMENT)\n"
+    + "def other(x):\n    PLAIN\n"
+    + "a = 1\n" * 9,
+    "csrc/cuda/pool_extension.cpp": BINDING,
+    "csrc/cuda/crop.cu": "__global__ void crop_kernel() {}\n",
+}
+CHIPS = PORT | {
+    "lib_ascend/cache.py": (
+        "def size(x):\n"
+        "    if chip() == AscendDeviceType.A5:\n        x = ENUM\n"
+        "    if is_310p():\n        x = CALL\n"
+        "    if ascend_config.is_on or x == KVDeviceType.HOST:\n        x = OPTION\n"
+    )
+}
+EXPORTS = LIBRARY | {"lib/ops/__init__.py": "from .SOURCE import norm\nfrom .rope import NAME_2\n"}
+
+
+def _labels(project, before, change):
+    project.commit("Add", before)
+    sha = project.commit("Change", change)
+    with project.open() as repo:
+        found = label_commits(Layout(repo.tree(sha), LayoutConfig()), [sha], False)[0][sha]
+    return " ".join(sorted(found.ops)), " ".join(sorted(found.devices))
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "word", "ops", "devices"),
+    [
+        (MIXED, "lib/formats/kernels.py", "CAST", "to_fp8", "cuda"),
+        (MIXED, "lib/formats/kernels.py", "SHARED", "swizzle to_fp8", "cuda"),
+        (MIXED, "lib/cast/kernels.py", "CAST", "cast", "cuda"),
+        (MIXED, "lib/formats/kernels.py", "WRAPPER", "scan", ""),
+        (MIXED, "lib/formats/kernels.py", "RULE", "scan", ""),
+        (MIXED, "csrc/cuda/pool_extension.cpp", "OWN", "pool", "cuda"),
+        (MIXED, "csrc/cuda/pool_extension.cpp", "OTHER", "crop", "cuda"),
+        (MIXED, "setup.py", "ABOUT", "", ""),
+        (MIXED, "setup.py", "COMMON", "", ""),
+        (MIXED, "setup.py", "RECENT", "", "cuda"),
+        (MIXED, "setup.py", "FLAG", "", "cuda"),
+        (MIXED, "lib/testing/utils.py", "ARGUMENT", "", ""),
+        (CHIPS, "lib_ascend/cache.py", "ENUM", "", "npu"),
+        (CHIPS, "lib_ascend/cache.py", "CALL", "", "npu"),
+        (CHIPS, "lib_ascend/cache.py", "OPTION", "", ""),
+        (EXPORTS, "lib/ops/__init__.py", "SOURCE", "norm", ""),
+        (EXPORTS, "lib/ops/__init__.py", "NAME", "", ""),
+    ],
+)
+def test_a_file_of_many_things_counts_for_the_one_changed(project, files, path, word, ops, devices):
+    assert _labels(project, files, {path: files[path].replace(word, "norm")}) == (ops, devices)
+
+
+@pytest.mark.parametrize(("word", "devices"), [("absent", ""), ("PLAIN", ""), ("ARGUMENT", "cuda")])
+def test_a_moved_module_has_only_the_devices_of_its_changed_lines(project, word, devices):
+    moved = {"lib/move.py": None, "lib/new/place.py": MIXED["lib/move.py"].replace(word, "NEW")}
+    assert _labels(project, MIXED, moved) == ("", devices)
+
+
+@pytest.mark.parametrize(("op", "count"), [("formats", 1), ("to_fp8", 1), ("crop", 0)])
+def test_a_collection_of_ops_can_be_asked_for_by_either_name(project, op, count):
+    project.fork(MIXED)
+    project.commit("Change", {"lib/formats/kernels.py": COLLECTION.replace("CAST", "NEW")})
+    assert len(project.backport("missing", "--op", op, "--json").json["commits"]) == count

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 
 from backport.git import Entry, Tree
-from backport.git.diff import FileDiff
+from backport.git.diff import FileDiff, diff
 from backport.source.definitions.changed import changed_names
 from backport.source.labels.helpers import native_users, ops_using, possible_users
 from backport.source.labels.modules import OpModule
@@ -18,7 +18,7 @@ from backport.source.ops.names import ACCELERATOR
 from backport.source.ops.paths import facts_of
 from backport.source.ops.roles import Layout, Role
 from backport.source.ops.users import Users
-from backport.source.ops.wording import sure_wording
+from backport.source.ops.wording import build_wording, sure_wording
 
 MANY_OPS = 8
 """A helper that more ops than this run is the project's, and counts for none of them."""
@@ -28,6 +28,7 @@ _SEARCH_BYTES = 100_000
 _LONGEST_CALL = 30
 """In lines."""
 _LAUNCH = re.compile(rb"\bnum_(?:warps|stages)\b|\bBLOCK_|\bgrid\b|\btriton\.")
+_REGISTERED = re.compile(rb'\.(?:def|impl)\(\s*"(?:\w+::)?(\w+)')
 
 
 class Labeller:
@@ -38,7 +39,7 @@ class Labeller:
         self._sole = sole_accelerator(layout.tree)
         self._wording = sure_wording(self._sole)
         self._lines = LineReader(self._repo, self._wording)
-        self._build_lines = LineReader(self._repo)
+        self._build_lines = LineReader(self._repo, build_wording())
         self._module = lru_cache(maxsize=1024)(self._read_module)
         self._layout_at = lru_cache(maxsize=2)(self._read_layout)
         self._searched_bytes = 0
@@ -49,7 +50,7 @@ class Labeller:
 
     def label(self, sha: str, files: Sequence[FileDiff]) -> Touched:
         result = Touched()
-        for file in files:
+        for file in self._with_moves(sha, [each for each in files if not _is_for_tests(each)]):
             facts = facts_of(file.path)
             if facts.kind == "python":
                 self._add_python(result, sha, file)
@@ -64,7 +65,7 @@ class Labeller:
         result = Touched()
         for file in files:
             role, facts = self._layout.role(file.path), facts_of(file.path)
-            if role.kind in ("test", "docs"):
+            if role.kind in ("test", "docs") or _is_for_tests(file):
                 continue
             ops, devices = role.ops, self._own_device(file.path, role)
             if facts.kind == "python" and (entry := self._layout.tree.entry(file.path)):
@@ -75,9 +76,36 @@ class Labeller:
             result.add(ops, devices)
         return result
 
+    def parts_of(self, op: str) -> set[str]:
+        """Return the ops that an op's modules hold, if they collect several under its name."""
+        paths = (path for path in self._layout.files(op) if facts_of(path).kind == "python")
+        modules = (self._module(path, self._layout.tree.entry(path)) for path in paths)
+        return {
+            part for each in modules if each.is_named(op) for part in each.separate_ops.values()
+        }
+
+    def _with_moves(self, sha: str, files: Sequence[FileDiff]) -> list[FileDiff]:
+        """Show a moved module of no op or device as one file, with only the lines that differ."""
+        plain = [file for file in files if not (file.old and file.new) and self._is_plain(file)]
+        if all(file.old for file in plain) or all(file.new for file in plain):
+            return list(files)
+        paths = {file.path for file in plain}
+        trees = (self._repo.tree(each).id for each in (self._repo.commit(sha).parents[0], sha))
+        paired = diff(self._repo, next(trees), next(trees), sorted(paths), renames=True)
+        return [file for file in files if file.path not in paths] + paired
+
+    def _is_plain(self, file: FileDiff) -> bool:
+        facts = facts_of(file.path)
+        # A file without hunks is empty, or too large to compare.
+        if facts.kind != "python" or facts.device or not file.hunks:
+            return False
+        return not self._module(file.path, file.old or file.new).may_have_ops
+
     def _add_python(self, result: Touched, sha: str, file: FileDiff) -> None:
         old, new = (self._module(file.path, entry) for entry in (file.old, file.new))
         devices = self._own_device(file.path, self._layout.role(file.path))
+        if file.path.endswith("/__init__.py") and facts_of(file.path).among_kernels:
+            result.add(rebound := new.ops_rebound_from(old), devices if rebound else ())
         has_ops = old.may_have_ops or new.may_have_ops
         users = []
         if file.old and file.new and (facts_of(file.path).among_kernels or new.kernels):
@@ -133,7 +161,9 @@ class Labeller:
         if (role.kind == "other" and not role.ops) or has_only_comments(self._repo, file):
             return
         devices = self._lines.builds_of(role.device, file) if role.device else set()
-        if not facts.is_native or (role.kind == "kernel" and role.device):
+        if facts.is_native and role.ops and (bound := self._ops_bound_in(file, role)):
+            result.add(bound, devices)
+        elif not facts.is_native or (role.kind == "kernel" and role.device):
             result.add(role.ops, devices)
         else:
             for line in set(self._lines.of_code(file)):
@@ -143,6 +173,18 @@ class Labeller:
         is_shared = facts.kind == "header" and not role.device
         if facts.is_native and file.old and file.new and (not role.ops or is_shared):
             self._add_native_users(result, sha, file, role)
+
+    def _ops_bound_in(self, file: FileDiff, role: Role) -> frozenset[str]:
+        """Return the ops of the changed lines, if one op's file also registers other ops."""
+        entry, layout = file.new or file.old, self._layout
+        if not (role.device and entry and entry.is_file) or layout.configured_ops(file.path):
+            return NONE
+        names = (name.decode() for name in _REGISTERED.findall(self._repo.blob(entry.id)))
+        bound = frozenset(filter(None, map(layout.op_named, names)))
+        if bound <= role.ops:
+            return NONE
+        scopes = {line.scopes for line in self._lines.of_code(file)}
+        return NONE.union(*(layout.ops_of_binding(each) & bound or role.ops for each in scopes))
 
     def _add_native_users(self, result: Touched, sha: str, file: FileDiff, role: Role) -> None:
         includers = self._users.includers(file.path)
@@ -215,3 +257,8 @@ class Labeller:
     @cached_property
     def _users(self) -> Users:
         return Users(self._layout)
+
+
+def _is_for_tests(file: FileDiff) -> bool:
+    """Whether it is a helper for tests that the package ships, as `torch.testing` is."""
+    return "/testing/" in file.path

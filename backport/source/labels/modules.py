@@ -12,12 +12,15 @@ from backport.source.definitions.definition import have_same_code
 from backport.source.definitions.python import PythonDefinition, python_file
 from backport.source.files import beside, reachable, stem
 from backport.source.ops import python_kernels
-from backport.source.ops.names import contained_op, key, name_words, op_name
+from backport.source.ops.names import contained_op, key, name_words, names_kernel_language, op_name
 from backport.source.ops.paths import facts_of
 from backport.source.ops.roles import Layout
 from backport.source.ops.symbols import extension_calls
 
-_REGISTERS = re.compile(r"register_(?:fake|meta|autograd|kernel)|custom_op|triton_op|impl")
+_REGISTERS = re.compile(
+    r"register_(?:fake|meta|autograd|autocast|kernel|sharding|vmap)|custom_op|triton_op|impl"
+)
+_CUSTOM_OP = re.compile(r"""@[\w.]*(?:custom_op|triton_op)\(\s*["']\w+::(\w+)""")
 _IMPORTS_OPS = re.compile(r"^from [\w.]*\b(?:ops|kernels)\b", re.M)
 _TOP_LEVEL = re.compile(r"\n(?=def |class )")
 _CLASS = re.compile(r"^class ", re.M)
@@ -46,8 +49,8 @@ class OpModule:
             return chosen
         if not self.content or facts.foreign or python_kernels.is_helper_module(self.path):
             return frozenset()
-        if self._kernel_ops:
-            return frozenset(self._kernel_ops.values() if facts.among_ops else ())
+        if self._ops_by_file:
+            return frozenset(self._ops_by_file.values() if facts.among_ops else ())
         if not (facts.name and facts.among_kernels):
             return frozenset()
         own = self._namesake
@@ -62,7 +65,7 @@ class OpModule:
     @cached_property
     def may_have_ops(self) -> bool:
         """A test that parses nothing."""
-        if self.whole_ops or self.kernels or self._applies_namesake:
+        if self.whole_ops or self.kernels or self._applies_namesake or self._custom_names:
             return True
         wrappers = (
             code
@@ -136,8 +139,55 @@ class OpModule:
         """Whether code that uses this name calls the op, rather than sharing a part of it."""
         return name in self._entries and name not in self.kernels
 
+    def is_named(self, op: str) -> bool:
+        """Whether its path gives its kernels this op."""
+        return op in self._ops_by_file.values()
+
+    @cached_property
+    def separate_ops(self) -> dict[str, str]:
+        """The op of each function that registers one, if the module only collects them.
+
+        `kernels.py` with `to_fp8` and `swizzle` does. `norm.py` with `norm_fwd` and `norm_bwd`
+        does not.
+        """
+        if self._facts.among_ops or self.whole_ops or not self._ops_by_file:
+            return {}
+        names = {op_name(name) or name for name in self._custom_names}
+        words = {word for op in self._ops_by_file.values() for word in name_words(op)}
+        unrelated = [name for name in names if words.isdisjoint(name_words(name))]
+        if len(unrelated) < 2 or 2 * len(unrelated) <= len(names):
+            return {}
+        return {
+            function: self._layout.spelled(op_name(name) or name)
+            for name, function in self._custom_ops.items()
+            if not self._used_by(function).isdisjoint(self.kernels)
+        }
+
+    @cached_property
+    def _custom_names(self) -> set[str]:
+        return set(_CUSTOM_OP.findall(self.text))
+
+    @cached_property
+    def _custom_ops(self) -> dict[str, str]:
+        """The function of each name that the module registers with torch."""
+        return {
+            name: function
+            for function, found in (self.definitions.items() if self._custom_names else ())
+            for name in _CUSTOM_OP.findall(_text_of(found))
+        }
+
     @cached_property
     def _kernel_ops(self) -> dict[str, str]:
+        """The op of each kernel, except those that separate ops share."""
+        used = [(op, self._used_by(function)) for function, op in self.separate_ops.items()]
+        owners = {
+            kernel: {op for op, names in used if kernel in names} or {own}
+            for kernel, own in self._ops_by_file.items()
+        }
+        return {kernel: min(ops) for kernel, ops in owners.items() if len(ops) == 1}
+
+    @cached_property
+    def _ops_by_file(self) -> dict[str, str]:
         layout = self._layout
         is_helper = python_kernels.is_helper_module(self.path)
         if is_helper and layout.holds_ops(posixpath.dirname(self.path)):
@@ -213,13 +263,16 @@ class OpModule:
         return _is_registered(node) or (is_function and (is_for_kernels or _is_thin(node)))
 
     def _wrapped(self, name: str) -> set[str]:
-        """Return the compiled ops that a definition wraps or registers."""
+        """Return the ops that a definition wraps or registers."""
+        if ops := self._custom_op_of(name):
+            return ops
         found = self.definitions[name]
         node = found[0].statement
         heads = " ".join(map(ast.unparse, getattr(node, "decorator_list", [])))
-        if _is_registered(node) and (ops := self._compiled_ops(_SCHEMA.findall(heads))):
+        named = {*_SCHEMA.findall(heads), *extension_calls(heads)}
+        if _is_registered(node) and (ops := self._ops_named(named)):
             return ops
-        called = self._compiled_ops(extension_calls(_text_of(found)))
+        called = self._ops_named(extension_calls(_text_of(found)))
         if self.whole_ops or _is_autograd_function(node):
             return called
         if not isinstance(node, python.FUNCTIONS) or name.startswith("_"):
@@ -228,6 +281,47 @@ class OpModule:
             return self._namesake
         words = "_".join(name_words(op_name(name) or name))
         return {op for op in called if _is_thin(node) or contained_op(words, {key(op): op})}
+
+    def _ops_named(self, names: Iterable[str]) -> set[str]:
+        """Return the ops of names in `torch.ops`. The module's own come before compiled ones."""
+        return {
+            op
+            for name in names
+            for op in self._custom_op_of(self._custom_ops.get(name)) or self._compiled_ops([name])
+        }
+
+    def _custom_op_of(self, function: str | None) -> set[str]:
+        """Return the op of a function that registers kernels in Python, here or imported."""
+        if function is None or function not in self._custom_ops.values():
+            return set()
+        if op := self.separate_ops.get(function):
+            return {op}
+        used = self._used_by(function)
+        if not used.isdisjoint(self.kernels):
+            return {op for kernel, op in self._kernel_ops.items() if kernel in used}
+        imports = python.parse(self.content).imports
+        called = (each for each in imports if each.bound in self.uses[function])
+        return set(filter(None, map(self.imported_op, called)))
+
+    def imported_op(self, found: python.Import) -> str | None:
+        """Return the op whose module an import reads, such as `norm` for `.triton_norm`."""
+        package, name = found.module.partition(".")[0], found.module.rpartition(".")[2]
+        op = op_name(name)
+        is_own = found.level or package in self.path.split("/")
+        if not (op and is_own) or python_kernels.is_helper_module(name):
+            return None
+        op = self._layout.spelled(op)
+        # The source may have renamed the module since.
+        return op if op in self._layout.ops or names_kernel_language(name) else None
+
+    def ops_rebound_from(self, old: "OpModule") -> set[str]:
+        """Return the ops that a package now exports a name from, which came from elsewhere."""
+        before = {each.bound: each.module for each in python.parse(old.content).imports}
+        after = {each.bound: each for each in python.parse(self.content).imports}
+        moved = (
+            each for name, each in after.items() if before.get(name, "") not in ("", each.module)
+        )
+        return set(filter(None, map(self.imported_op, moved)))
 
 
 def _text_of(definitions: list[PythonDefinition]) -> str:

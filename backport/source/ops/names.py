@@ -73,6 +73,10 @@ def op_name(stem: str) -> str | None:
     return "_".join(kept)
 
 
+def names_kernel_language(stem: str) -> bool:
+    return any(map(_KERNEL_LANGUAGE.fullmatch, stem.split("_")))
+
+
 def _is_platform(word: str) -> bool:
     return word.lower() in DEVICE_OF_WORD or _KERNEL_LANGUAGE.fullmatch(word) is not None
 

@@ -22,6 +22,11 @@ _TESTS_CPU = re.compile(
     r"""(?i)["']cpu["']|\b_?(?:is|on|use|with|build)_\w*cpu|torch\.(?:cpu\.|ops\.\w+\.\w+_cpu)"""
 )
 
+_TESTS_CHIP = re.compile(
+    r"(?i)\bis_(?:ascend_?)?[39][1-6]0[a-z]?\(|\bsoc_version\b *(?:[=!<>]=|in\b)"
+)
+_CHIP_ENUM = re.compile(r"\b\w+(?:Device|Soc|Chip)(?:Type|Version)\.\w")
+
 
 class Wording(Struct, frozen=True):
     """The devices that some text stands for, by where it is."""
@@ -46,7 +51,19 @@ def sure_wording(sole_accelerator: str | None) -> Wording:
     def calls(text: str) -> Devices:
         return _apis_in(text) & {sole_accelerator}
 
-    return Wording(calls, calls, lambda _: NONE, counts_doubts=False)
+    def tests(text: str) -> Devices:
+        # A port has only one device, so a test for a kind of chip is about that device.
+        is_for_chip = _TESTS_CHIP.search(text) or (
+            "." in text and sole_accelerator in devices_in(" ".join(_CHIP_ENUM.findall(text)))
+        )
+        return frozenset({sole_accelerator}) if is_for_chip else calls(text)
+
+    return Wording(tests, calls, lambda _: NONE, counts_doubts=False)
+
+
+def build_wording() -> Wording:
+    """Return the wording of `setup.py`, where a variable or a flag counts for its own line."""
+    return Wording(_declared, _declared, _declared, counts_doubts=False)
 
 
 def _without_prose(text: str) -> str:
