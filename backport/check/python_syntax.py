@@ -17,6 +17,10 @@ _NEWER = (
     ((3, 14), rb"""(?i)(?<![\w"'\\])(?:r?t|tr)["']|^except\*?\s+[\w.]+(\s*,\s*[\w.]+)+\s*:"""),
     ((3, 15), rb"^lazy\s+(import|from)\s|[\[({]\s*\*.*\sfor\s"),
 )
+_TYPE_PARAMETERS = re.compile(
+    rb"(\b(?:def|class|type) +\w+)\[(?:[^][]|\[(?:[^][]|\[(?:[^][]|\[[^][]*\])*\])*\])*\]"
+)
+_TYPE_ALIAS = re.compile(rb"(?m)^( *)type +(?=\w+ *=)")
 _LONGEST_LINE = 1000
 
 
@@ -27,6 +31,8 @@ def problems(file: File) -> Iterator[Problem]:
         if module.syntax is None:
             yield not_checked(file, "it is nested too deeply to parse")
         return
+    if file.path.endswith(".pyi") and python.parse(_without_type_parameters(file.content)).syntax:
+        return  # A stub never runs, so it may use the syntax of any Python.
     line = file.text_at(error.lineno)
     if any(sys.version_info < v and re.search(form, line[:_LONGEST_LINE]) for v, form in _NEWER):
         running = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -37,6 +43,11 @@ def problems(file: File) -> Iterator[Problem]:
     else:
         message = f"Not valid Python: {error.msg}."
         yield Problem("syntax", "error", error.lineno, message, line)
+
+
+def _without_type_parameters(content: bytes) -> bytes:
+    """Rewrite `def f[T]`, `class C[T]` and `type X[T] =` of Python 3.12 in older syntax."""
+    return _TYPE_ALIAS.sub(rb"\1", _TYPE_PARAMETERS.sub(rb"\1", content))
 
 
 def _compile_error(module: python.Module) -> SyntaxError | None:

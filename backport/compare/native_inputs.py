@@ -1,6 +1,7 @@
 """What else a compiler reads for some native code: flags, submodules and very large files."""
 
 import posixpath
+import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
@@ -31,27 +32,27 @@ class NativeInputs:
         return flag_differences(self._sides, self._paths, self._words, self._devices)
 
     def unread(self, *, strict: bool = False) -> list[str]:
-        """List the differing submodules and large files that it includes or, `strict`, may."""
-        graph, repo = self._sides.source.native, self._sides.repo
-        outside = {
-            include.name
-            for path in self._visible
-            for include, found in graph.includes(path)
-            if not found and "." in include.name
-        }
-        first_parts = {name.partition("/")[0].partition(".")[0].lower() for name in outside}
-        found = []
+        """List the differing submodules and large files that it uses or, `strict`, may use."""
+        repo, found = self._sides.repo, []
         for path, file in self._sides.differing.items():
             entries = [entry for entry in (file.old, file.new) if entry]
             if any(entry.kind == "commit" for entry in entries):
-                is_named = posixpath.basename(path).lower() in first_parts or any(
-                    f"/{posixpath.basename(path)}/" in f"/{name}" for name in outside
-                )
-                if is_named or (strict and outside):
+                if self._outside(self._visible) if strict else self._uses_submodule(path):
                     found.append(path)
             elif path in self._visible and any(repo.size(e.id) > LARGEST_PARSED for e in entries):
                 found.append(path)
         return found
+
+    def _uses_submodule(self, path: str) -> bool:
+        """Whether a reached file includes it, or the code names it, as in `cutlass::gemm`."""
+        name = posixpath.basename(path).lower()
+        files = self._visible if name in self._words else self._paths
+        return any(name in re.split("[/.]", include.lower()) for include in self._outside(files))
+
+    def _outside(self, paths: Collection[str]) -> set[str]:
+        """Name the headers that these files include and the tree lacks, except standard ones."""
+        includes = (each for path in paths for each in self._sides.source.native.includes(path))
+        return {include.name for include, found in includes if not found and "." in include.name}
 
     def computed_includes(self) -> list[str]:
         files = ((path, cpp.load(self._sides.source.tree, path)) for path in sorted(self._visible))

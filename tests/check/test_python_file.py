@@ -131,3 +131,9 @@ def test_a_name_that_the_source_imports_is_not_made_at_run_time(trees):
     text = "globals().update(x=1)\nprint(torch)\n"
     found = trees.summary({}, {"op.py": text}, source={"op.py": "import torch\n" + text})
     assert found == ["error undefined-name op.py:2"]
+
+
+def test_a_stub_with_type_parameters_is_checked_on_any_python(trees):
+    stub = "type Pair[T] = tuple[T, T]\n\ndef f[T: list[int]](x: T) -> Pair[T]: ...\n"
+    assert trees.summary({}, {"a.pyi": stub}) == []
+    assert trees.summary({}, {"a.pyi": stub + "def g(:\n"})

@@ -271,3 +271,8 @@ def test_a_device_links_to_its_own_version_of_a_function(compared):
         "csrc/cuda/width.cu": "int width() { return 2; }\n",
     }
     assert identical(compared(files, ("return 2", "return 3"))) == {"npu": True}
+
+
+def test_a_placeholder_of_a_template_is_not_a_name(compared):
+    template = "static int @name@(void) { return 1; }\nint run(int name) { return name + PICK; }\n"
+    assert compared({"csrc/a.c.src": template}, ("return 1", "return 2")).differences == []

@@ -123,7 +123,7 @@ def test_what_the_change_uses_is_named_with_its_commit(compared, old, new, name)
         ("Scale it.", "Scale the input."),
         ("    return 23", "    # A prime.\n    return (\n        23\n    )"),
         ('{"a": 1}', "{'a': 1,}"),
-        ("def inner(x, ", "def inner(x: float, "),
+        ("def inner(x, ", "@typing.no_type_check\ndef inner(x: float, "),
         ("from torch.nn import functional as F", "import torch.nn.functional as F"),
         {"lib/helpers.py": HELPERS.replace("EPS = 1e-5\n", "") + "\nEPS = 1e-5\n"},
         {

@@ -38,19 +38,19 @@ class Head(Struct, frozen=True):
 
 def is_function(head: bytes) -> bool:
     """Whether the braces after this text end the statement, so that no `;` has to follow."""
-    flat = _flat(head.decode(errors="replace"))
+    flat = _flat(_decoded(head))
     return "@" in flat and "=" not in flat and not _type_name(flat)
 
 
 def read(head_bytes: bytes, body: bytes, tail: bytes, has_body: bool) -> Head | None:
     """Return None for a statement that has no effect on compiled code."""
-    head = head_bytes[:_LONGEST].decode(errors="replace")
+    head = _decoded(head_bytes)
     if re.match(r"(_Static_assert|static_assert)\b", head):
         return None
     if re.match(r"using\s+namespace\b", head):
         return Head("other")
     flat = _flat(head)
-    after = _DECLARED.findall(_flat(tail.decode(errors="replace")))
+    after = _DECLARED.findall(_flat(_decoded(tail)))
     if has_body and (found := _type_name(flat)):
         keyword, name = found
         names = [*filter(None, [name]), *after]
@@ -103,9 +103,14 @@ def _type_name(flat: str) -> tuple[str, str] | None:
     return found[1], words[-1] if words else ""
 
 
+def _decoded(code: bytes) -> str:
+    """Make each placeholder of a template, such as `@name@`, part of the word that it is in."""
+    return code[:_LONGEST].decode(errors="replace").replace("@", "_")
+
+
 def _flat(head: str) -> str:
     """Replace each pair of parentheses by `@`, and drop template arguments and attributes."""
-    head = _OPERATOR.sub("operator", head[:_LONGEST])
+    head = _OPERATOR.sub("operator", head)
     for pattern, mark in ((_PARENTHESES, "@"), (_ANGLES, " ")):
         count = 1
         while count:

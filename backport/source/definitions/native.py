@@ -20,7 +20,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _USED_WORD = re.compile(r"(?:(\.|->|::)\s*)?\b([A-Za-z_]\w*)")
-_STRING = re.compile(r'"(?:\\.|[^"\\\n])*"')
+_STRING_OR_PLACEHOLDER = re.compile(r'@\w+@|"(?:\\.|[^"\\\n])*"')
 _DIRECTIVE_LINE = re.compile(r"(?m)^[ \t]*#.*")
 _MARK = re.compile(rb"[{};]")
 _CODE = re.compile(rb"\S")
@@ -90,7 +90,7 @@ class NativeDefinition(Definition):
     def used(self) -> dict[str, set[str]]:
         """Each word of its code, with the marks that stand before it: `.`, `->`, `::` or none."""
         words: dict[str, set[str]] = {}
-        for mark, word in set(_USED_WORD.findall(_STRING.sub("", self.code))):
+        for mark, word in set(_USED_WORD.findall(_STRING_OR_PLACEHOLDER.sub("", self.code))):
             words.setdefault(word, set()).add(mark)
         return words
 
@@ -130,6 +130,7 @@ class NativeDefinition(Definition):
         conditions = sorted(
             f"#{text}" if holds else f"#else, after #{text}"
             for holds, text in self.file.conditions_at(self.line)
+            if text.startswith("if")
         )
         return "\n".join(filter(None, [*conditions, self.heading, *parts]))
 

@@ -19,6 +19,7 @@ from backport.source.python import (
 )
 
 _PLAIN_DECORATORS = {"property", "staticmethod", "classmethod", "abstractmethod", "setter"}
+_FOR_TYPE_CHECKERS = {"no_type_check", "override", "final"}
 _MUTATORS = {"update", "append", "extend", "add", "insert", "setdefault", "register", "pop"}
 
 
@@ -235,8 +236,9 @@ def have_same_tokens(one: ast.Module, other: ast.Module) -> bool:
 
 def _tokens(root: ast.AST, *, has_types: bool) -> Iterator[str]:
     """Yield a tree's tokens. Annotations count only where a decorator or a class may read them."""
-    decorators = map(last_name, getattr(root, "decorator_list", ()))
-    has_types = has_types or not _PLAIN_DECORATORS.issuperset(decorators)
+    decorators = set(map(last_name, getattr(root, "decorator_list", ())))
+    has_types = has_types or bool(decorators - _PLAIN_DECORATORS - _FOR_TYPE_CHECKERS)
+    hints = [d for d in getattr(root, "decorator_list", ()) if last_name(d) in _FOR_TYPE_CHECKERS]
     ignored = ("ctx", "kind", "type_comment", *(() if has_types else ("annotation", "returns")))
     pending: list[object] = [root]
     while pending:
@@ -244,7 +246,10 @@ def _tokens(root: ast.AST, *, has_types: bool) -> Iterator[str]:
         if isinstance(item, ast.AnnAssign) and item.value and not has_types:
             item = ast.Assign([item.target], item.value)
         if isinstance(item, list):
-            pending += ["]", *(each for each in reversed(item) if not _is_prose(each))]
+            pending += [
+                "]",
+                *(each for each in reversed(item) if not _is_prose(each) and each not in hints),
+            ]
         elif isinstance(item, ast.AST):
             yield type(item).__name__
             pending += [getattr(item, f, None) for f in reversed(item._fields) if f not in ignored]
