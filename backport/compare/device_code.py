@@ -27,13 +27,16 @@ class DeviceCode:
         """Return why the code from these roots on may differ, or nothing if it is the same."""
         return next(self._doubts(roots), "")
 
-    def roots(self, changed_files: Sequence[str]) -> list[Pair]:
-        """List where the code of the ops begins that these files are part of."""
+    def roots(self, changed_files: Sequence[str], reached: Sequence[Pair]) -> list[Pair]:
+        """List where the ops of these files begin. `reached` is all that the change uses."""
         graph, device = self._sides.source.native, self._device
         roots = [pair for path in changed_files for pair in self._changed_in(path)]
         wrappers = [pair for pair in roots if self._only_wraps(pair.first.path)]
-        compiled = self._compiled_by(wrappers)
-        if any(facts_of(each.path).device == device for each in compiled):
+        used = (
+            each for pair in reached for each in pair.source if is_for_device(each.path, device)
+        )
+        compiled = [each for each in used if isinstance(each.definition, NativeDefinition)]
+        if wrappers and any(facts_of(each.path).device == device for each in compiled):
             # The device's code begins at the binding. The op's Python is compared on its own.
             roots = [pair for pair in roots if pair not in wrappers]
             roots += self._paired(
@@ -82,12 +85,6 @@ class DeviceCode:
     def _only_wraps(self, path: str) -> bool:
         """Whether it is Python that holds no kernel of its own."""
         return is_python(path) and b".jit" not in (self._sides.source.tree.read(path) or b"")
-
-    def _compiled_by(self, wrappers: Sequence[Pair]) -> list[Located]:
-        source = self._sides.source
-        alone = (Pair(pair.source, pair.source) for pair in wrappers)
-        reached = (each for pair in walk(source, source, alone).reached for each in pair.source)
-        return [each for each in reached if isinstance(each.definition, NativeDefinition)]
 
     def _unread_files(self, pairs: Sequence[Pair]) -> list[str]:
         """List the differing files of these ops that are in no language that we read."""

@@ -20,7 +20,7 @@ def compare_devices(sides: BothSides, reached: Sequence[Pair]) -> list[DeviceCom
     comparisons = []
     for device, files in files_by_device(sides, reached).items():
         code = DeviceCode(sides, device)
-        reason = code.why_not_identical(code.roots(files))
+        reason = code.why_not_identical(code.roots(files, reached))
         comparisons.append(DeviceComparison(device, not reason, reason))
     return comparisons
 

@@ -23,6 +23,11 @@ _POINTER = re.compile(
     r"[^(=]*\(\s*(?:\w+::|\w+\s+)?[*&]\s*(?:const\s+)?(\w+)\s*(?:\[\w*\])?\)\s*[(\[]"
 )
 _MACRO_CALL = re.compile(r"\b[A-Z][A-Z\d_]+\s*\(((?:[^()]|\([^()]*\))*)\)")
+# Most statements are such functions, and need none of the slower patterns.
+_PLAIN_FUNCTION = re.compile(
+    rb"(?!typedef|using|static_assert)(?:\w[\w:]*[\s*&]+)+(?!operator|__|alignas)([A-Z\d_]*[a-z]\w*)"
+    rb"\((?![\s]*[*&])[^()]*\)\s*;?"
+)
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 # Real heads are far shorter, and the patterns above are quadratic at worst.
 _LONGEST = 20_000
@@ -38,12 +43,16 @@ class Head(Struct, frozen=True):
 
 def is_function(head: bytes) -> bool:
     """Whether the braces after this text end the statement, so that no `;` has to follow."""
+    if _PLAIN_FUNCTION.fullmatch(head):
+        return True
     flat = _flat(_decoded(head))
     return "@" in flat and "=" not in flat and not _type_name(flat)
 
 
 def read(head_bytes: bytes, body: bytes, tail: bytes, has_body: bool) -> Head | None:
     """Return None for a statement that has no effect on compiled code."""
+    if plain := _PLAIN_FUNCTION.fullmatch(head_bytes):
+        return Head("function" if has_body else "declaration", [plain[1].decode()])
     head = _decoded(head_bytes)
     if re.match(r"(_Static_assert|static_assert)\b", head):
         return None

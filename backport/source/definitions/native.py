@@ -109,10 +109,10 @@ class NativeDefinition(Definition):
     @property
     def runs_at_load(self) -> bool:
         """Whether it may run code, and so change other variables, as the library loads."""
-        if self.kind == "function":
-            return "constructor" in self.head
+        if self.kind != "variable":
+            return self.file.statements.find(b"((constructor", *self.spans[0]) >= 0
         is_constant = re.search(r"\b(constexpr|typedef|using)\b", self.head)
-        return self.kind == "variable" and "(" in self.code.partition("=")[2] and not is_constant
+        return "(" in self.code.partition("=")[2] and not is_constant
 
     @property
     def may_be_unrelated(self) -> bool:
@@ -121,9 +121,11 @@ class NativeDefinition(Definition):
     @cached_property
     def is_implicit(self) -> bool:
         """Whether it is a method that code can call without naming it."""
+        if not self.owner:
+            return False
         is_special = self.own_name.lstrip("~") in (self.owner, "begin", "end", "get")
         is_virtual = re.search(r"\b(virtual|override|final)\b", self.head)
-        return bool(self.owner and (is_special or self.is_operator or is_virtual))
+        return bool(is_special or self.is_operator or is_virtual)
 
     def _read(self, content: bytes) -> str:
         parts = [content[start:end].decode(errors="surrogateescape") for start, end in self.spans]
@@ -196,7 +198,8 @@ class _Splitter:
                 continue
             stop, body = self._end_of_statement(start, end)
             head = self.text[start : stop if body is None else body]
-            if body is not None and (opening := _NAMESPACE.search(head)):
+            is_scope = b"namespace" in head or b"extern" in head
+            if body is not None and is_scope and (opening := _NAMESPACE.search(head)):
                 if opening.start():
                     yield from self._describe(
                         start, start + opening.start(), None, namespace, owner
@@ -226,7 +229,7 @@ class _Splitter:
             if body is not None or (following and following[0] in b",{"):
                 continue  # As in the initializers of a constructor.
             body = at
-            if _NAMESPACE.search(text[start:at]) or heads.is_function(text[start:at]):
+            if heads.is_function(text[start:at]) or _NAMESPACE.search(text[start:at]):
                 return position, body
         return end, body
 
@@ -250,7 +253,7 @@ class _Splitter:
         elif found.kind == "variable" and b"METH_" in self.text[start:end]:
             entries = _METHOD_ENTRY.finditer(self.file.code, start, end)
             parts = [self._registration(entry[1], entry.span()) for entry in entries]
-        spans = self._without(start, end, parts)
+        spans = self._without(start, end, parts) if parts else [(start, end)]
         whole = NativeDefinition(self.file, found.kind, found.names, spans, found.owner or owner)
         whole.namespace = namespace
         whole.is_operator = found.is_operator
