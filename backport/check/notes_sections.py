@@ -35,7 +35,7 @@ _PLAIN_LEVEL = 99
 _LONGEST_TITLE = 200
 
 
-class Section(Struct):
+class NotesSection(Struct):
     version: Version | None
     """None for the changes that have no version yet."""
     title: str
@@ -71,7 +71,7 @@ def parse_version(text: str | None) -> Version | None:
         return None
 
 
-def sections_of(path: str, content: bytes) -> list[Section]:
+def sections_of(path: str, content: bytes) -> list[NotesSection]:
     """List the sections in their order. A file that is named after a version is one too."""
     lines = text_of(content).split("\n")
     titles = dict(_marked_titles(lines, path))
@@ -83,7 +83,7 @@ def sections_of(path: str, content: bytes) -> list[Section]:
     if not named and not any(_version_in(title) for _, title in titles.values()):
         plain = ((n, line) for n, line in enumerate(lines, 1) if _PLAIN_TITLE.match(line))
         titles = {n: (_PLAIN_LEVEL, line) for n, line in plain if not _LINK_TARGET.match(line)}
-    sections = [Section(named, "", 0, {})] if named else []
+    sections = [NotesSection(named, "", 0, {})] if named else []
     around = list(sections)
     for number, line in enumerate(lines, 1):
         if number in titles:
@@ -94,7 +94,7 @@ def sections_of(path: str, content: bytes) -> list[Section]:
                 around[-1].title += f" {title}"
                 continue
             if _starts_section(title, version, around):
-                sections.append(Section(version, title, level, {}))
+                sections.append(NotesSection(version, title, level, {}))
                 around.append(sections[-1])
                 continue
         if around and re.search(r"\w", line) and not _LINK_TARGET.match(line):
@@ -102,7 +102,7 @@ def sections_of(path: str, content: bytes) -> list[Section]:
     return sections
 
 
-def _starts_section(title: str, version: Version | None, around: list[Section]) -> bool:
+def _starts_section(title: str, version: Version | None, around: list[NotesSection]) -> bool:
     if not around:
         return bool(version or _NOT_YET.search(title))
     # Inside a section, "Support for CUDA 12.1" is no release, but 1.2.1 inside 1.2 is.

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from packaging.version import Version
 
-from backport.check.notes_sections import Section, is_notes, parse_version, sections_of
+from backport.check.notes_sections import NotesSection, is_notes, parse_version, sections_of
 from backport.check.problem import File
 from backport.check.project_version import version_of
 from backport.git import Tree
@@ -53,7 +53,7 @@ class _Releases:
         self.old = sections_of(file.earlier.path, file.old_content) if file.earlier else []
 
     @cached_property
-    def on_source(self) -> list[Section]:
+    def on_source(self) -> list[NotesSection]:
         path = self._file.path
         return [s for tree in self._file.sources for s in sections_of(path, tree.read(path) or b"")]
 
@@ -119,7 +119,9 @@ def _series(version: Version) -> tuple[int, int]:
     return version.major, version.minor
 
 
-def _first_written(version: Version, sections: list[Section], releases: _Releases) -> int | None:
+def _first_written(
+    version: Version, sections: list[NotesSection], releases: _Releases
+) -> int | None:
     """Return the first line that the backport adds to a version, unless it is a correction."""
     new, old = _lines(sections, version), list(_lines(releases.old, version).values())
     numbers, texts = list(new), list(new.values())
@@ -136,7 +138,7 @@ def _first_written(version: Version, sections: list[Section], releases: _Release
     return None
 
 
-def _lines(sections: list[Section], version: Version) -> dict[int, str]:
+def _lines(sections: list[NotesSection], version: Version) -> dict[int, str]:
     return {n: text for s in sections if s.version == version for n, text in s.lines.items()}
 
 
