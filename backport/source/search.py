@@ -10,7 +10,7 @@ from functools import lru_cache
 from backport.errors import GitError
 from backport.git import Repo, Tree
 from backport.limits import MIB
-from backport.source.file_types import CPP_LIKE_SUFFIXES
+from backport.source.file_types import BINARY_SUFFIXES, CPP_LIKE_SUFFIXES
 from backport.source.files import per_tree
 
 # git reads every file again for each search, and one file of ours can ask about hundreds of names.
@@ -44,6 +44,8 @@ def matches_in(tree: Tree, pattern: str, endings: Iterable[str]) -> list[tuple[s
 def _grep(tree: Tree, flags: list[str], endings: Iterable[str], input: bytes = b"") -> str:
     plain = ["-z", "-I", "--full-name", "--no-color", "--no-line-number", "--no-column"]
     paths = [f":(top)*{ending}" for ending in endings]
+    if ":(top)*" in paths:
+        paths += [f":(top,exclude)*{suffix}" for suffix in BINARY_SUFFIXES]
     done = tree.repo.attempt(
         "grep", *plain, "--no-recurse-submodules", *flags, tree.id, "--", *paths, input=input
     )
@@ -89,7 +91,7 @@ class _Searcher:
             path: entry.id
             for path, entry in self._tree.files.items()
             if path.endswith(endings) or (patterns and any(fnmatchcase(path, p) for p in patterns))
-            if entry.is_file
+            if entry.is_file and not (endings == ("",) and path.endswith(BINARY_SUFFIXES))
         }
 
     def _load(self, endings: Endings) -> None:

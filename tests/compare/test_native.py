@@ -276,3 +276,11 @@ def test_a_device_links_to_its_own_version_of_a_function(compared):
 def test_a_placeholder_of_a_template_is_not_a_name(compared):
     template = "static int @name@(void) { return 1; }\nint run(int name) { return name + PICK; }\n"
     assert compared({"csrc/a.c.src": template}, ("return 1", "return 2")).differences == []
+
+
+def test_a_standard_header_is_not_the_projects_header_of_that_name(compared):
+    files = {
+        "csrc/a.cu": "#include <math.h>\nfloat f(float x) { return fabs(x) + PICK; }\n",
+        "csrc/other/math.h": "#define fabs(x) 1\n",
+    }
+    assert compared(files, ("(x) 1", "(x) 2")).differences == []

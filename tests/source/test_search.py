@@ -30,3 +30,12 @@ def test_many_searches_find_what_the_first_does_and_start_no_more_git(project, c
             caplog.clear()
             found = [files_with(repo.tree("master"), w, e, whole_words=x) for w, e, x in cases]
     assert found == expected and caplog.messages == []
+
+
+def test_a_picture_that_the_clone_lacks_does_not_stop_a_search_of_all_files(project):
+    head = project.commit("Add", {"a.gif": b"GIF\0", "b.in": "nms\n"})
+    blob = project.git("rev-parse", f"{head}:a.gif")
+    (project.root / ".git" / "objects" / blob[:2] / blob[2:]).unlink()
+    with project.open() as repo:
+        for number in range(9):
+            assert files_with(repo.tree(head), ["nms", f"x{number}"]) == ["b.in"]

@@ -98,7 +98,7 @@ def _function(head: str, flat: str, has_body: bool) -> Head | None:
         return None
     names = [word for words in arguments for word in words]
     if not flat.lstrip().startswith(calls[0][1]) and not re.search(r"@\s*@", flat):
-        return Head(kind, [calls[-1][1], *names[:1]], calls[-1][0])  # Its name is in capitals.
+        return Head(kind, [calls[-1][1]], calls[-1][0])  # Its name is in capitals.
     if has_body:
         return Head("function", [f"{calls[0][1]}({', '.join(names)})", *names[:1]])
     return Head("registration" if names else "other", list(dict.fromkeys(names)))

@@ -26,6 +26,9 @@ from backport.source.ops.paths import facts_of
 from backport.source.search import files_with
 
 _FIRST_MACRO_ARGUMENT = re.compile(r"\b[A-Z\d_]*(?:DISPATCH|CALL)[A-Z\d_]*\s*\(\s*(\w+)\s*[,)]")
+_STANDARD_HEADER = re.compile(
+    r"\w+|(assert|complex|ctype|errno|fenv|float|limits|math|memory|signal|std\w+|string|time)\.h"
+)
 _MOST_INCLUDERS = 8
 _TEMPLATE_SUFFIXES = (".in", ".src")
 
@@ -140,6 +143,8 @@ class NativeGraph:
 
     def _resolve(self, path: str, include: cpp.Include) -> list[str]:
         """Find an included file, or else the template that the build makes it from."""
+        if not include.quoted and _STANDARD_HEADER.fullmatch(include.name):
+            return []  # A header of the project may have the same name.
         headers = headers_of(self.tree)
         found = headers.resolve(path, include)
         for suffix in _TEMPLATE_SUFFIXES if include.quoted else ():
