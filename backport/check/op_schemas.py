@@ -38,7 +38,11 @@ def schemas_in(tree: Tree, paths: Iterable[str]) -> dict[str, list[Schema]]:
 
 
 def schemas_named(tree: Tree, name: str) -> list[Schema]:
-    holders = files_with(tree, [name.partition(".")[0]], (*CPP_LIKE_SUFFIXES, ".py"))
+    holders = [
+        path
+        for endings in (CPP_LIKE_SUFFIXES, [".py"])
+        for path in files_with(tree, [name.partition(".")[0]], endings)
+    ]
     return schemas_in(tree, holders).get(name, [])
 
 

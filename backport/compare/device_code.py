@@ -14,8 +14,11 @@ from backport.source.definitions.graph import is_c_like, is_python
 from backport.source.definitions.native import NativeDefinition
 from backport.source.definitions.native_graph import is_for_device
 from backport.source.file_types import is_unit
-from backport.source.ops.names import key
+from backport.source.files import stem
+from backport.source.ops.names import key, op_name
 from backport.source.ops.paths import facts_of
+
+_MOST_ENTRIES_OF_OP = 8
 
 
 class DeviceCode:
@@ -46,6 +49,7 @@ class DeviceCode:
         paths = {path for path in changed_files if not is_python(path)}
         paths.update(each.path for each in callers if is_unit(each.path))
         ops = {key(name) for path in paths if (name := facts_of(path).name)}
+        ops -= {key(facts_of(path).name or "") for path in paths if self._binds_many(path)}
         entries = self.entry_points(self._files_of(ops) or ([] if roots else changed_files))
         callers += with_callers(graph, [each for pair in entries for each in pair.source], device)
         return [*roots, *entries, *self._paired(callers)]
@@ -81,6 +85,13 @@ class DeviceCode:
         # A `backward` belongs to the op as much as the `forward` that changes.
         siblings = {name.rpartition(".")[0] + ".backward" for name in names}
         return [pair for pair in pairs if pair.first.definition.name in names | siblings]
+
+    def _binds_many(self, path: str) -> bool:
+        """Whether a file binds a whole family of ops, and is named only by their folder."""
+        if op_name(stem(path)):
+            return False
+        kinds = [each.kind for each in self._sides.source.native.definitions(path)]
+        return kinds.count("registration") > _MOST_ENTRIES_OF_OP
 
     def _only_wraps(self, path: str) -> bool:
         """Whether it is Python that holds no kernel of its own."""

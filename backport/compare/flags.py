@@ -9,6 +9,7 @@ from msgspec import Struct
 from backport.compare.sides import BothSides
 from backport.source.build_flags import Flag, flags_in
 from backport.source.devices import torch_type
+from backport.source.file_types import is_native
 from backport.source.ops.names import ACCELERATOR
 from backport.source.ops.paths import facts_of
 
@@ -78,7 +79,7 @@ def _lacking(flags: set[Flag], own_side: set[Flag], other_side: set[Flag]) -> li
 
 
 def _may_build(build_file: str, paths: Collection[str]) -> bool:
-    if facts_of(build_file).kind != "build":
+    if is_native(build_file) or facts_of(build_file).kind != "build":
         return False
     folder = posixpath.dirname(build_file)
     is_shared = not folder or build_file.endswith((".cmake", ".bzl", ".mk", ".py"))

@@ -15,10 +15,9 @@ from backport.source.files import per_tree
 
 # git reads every file again for each search, and one file of ours can ask about hundreds of names.
 _SEARCHES_BY_GIT = 6
-# To load this many files costs about as much as one search by git.
-_FEW_FILES = 1000
 _FEW_TEXTS = 12
 _MOST_BYTES_LOADED = 32 * MIB
+_MOST_FILES_LOADED = 20_000
 _BINARY_WITHIN = 8000
 
 Endings = tuple[str, ...]
@@ -64,8 +63,9 @@ class _Searcher:
 
     def _find(self, texts: tuple[bytes, ...], endings: Endings, whole_words: bool) -> list[str]:
         self._searches[endings] += 1
-        is_due = self._searches[endings] == _SEARCHES_BY_GIT + 1
-        if endings not in self._loaded and (is_due or self._has_few_native_files(endings)):
+        # Following C++ calls takes many searches, in two trees that share most of their files.
+        is_native = set(endings) <= set(CPP_LIKE_SUFFIXES)
+        if self._searches[endings] == (1 if is_native else _SEARCHES_BY_GIT + 1):
             self._load(endings)
         # git is quicker with many texts at once.
         if endings not in self._loaded or len(texts) > _FEW_TEXTS:
@@ -80,11 +80,6 @@ class _Searcher:
             holders.update(found)
         return [path for path in self._loaded[endings] if path in holders]
 
-    def _has_few_native_files(self, endings: Endings) -> bool:
-        """Whether to load them at once. Following C++ calls takes many searches."""
-        is_first = endings == CPP_LIKE_SUFFIXES and self._searches[endings] == 1
-        return is_first and len(self._blob_ids(endings)) <= _FEW_FILES
-
     def _blob_ids(self, endings: Endings) -> dict[str, str]:
         patterns = [f"*{ending}" for ending in endings if "*" in ending]
         return {
@@ -97,7 +92,9 @@ class _Searcher:
     def _load(self, endings: Endings) -> None:
         repo, ids = self._tree.repo, self._blob_ids(endings)
         known = _contents_of(repo)
-        new = sorted(set(ids.values()) - known.keys())
+        new = [blob_id for blob_id in dict.fromkeys(ids.values()) if blob_id not in known]
+        if len(new) > _MOST_FILES_LOADED:
+            return
         size = sum(map(len, known.values()))
         for blob_id, content in zip(new, repo.blobs(new), strict=True):
             if (size := size + len(content)) > _MOST_BYTES_LOADED:

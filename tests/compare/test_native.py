@@ -284,3 +284,13 @@ def test_a_standard_header_is_not_the_projects_header_of_that_name(compared):
         "csrc/other/math.h": "#define fabs(x) 1\n",
     }
     assert compared(files, ("(x) 1", "(x) 2")).differences == []
+
+
+def test_a_binding_of_many_ops_does_not_make_them_one(compared):
+    names = [f"op{number}" for number in range(9)]
+    files = {f"csrc/nn/cuda/{name}.cu": f"int {name}() {{ return {name}_a; }}\n" for name in names}
+    files["csrc/nn/cuda/op0.cu"] = "int op0() { return PICK; }\n"
+    entries = "".join(f'm.def("{name}", &{name});\n' for name in names)
+    prototypes = "".join(f"int {name}();\n" for name in names)
+    files["csrc/nn/bind.cpp"] = f"{prototypes}PYBIND11_MODULE(_C, m) {{\n{entries}}}\n"
+    assert identical(compared(files, ("op5_a", "op5_b"))) == {"cuda": True}
