@@ -294,3 +294,12 @@ def test_a_binding_of_many_ops_does_not_make_them_one(compared):
     prototypes = "".join(f"int {name}();\n" for name in names)
     files["csrc/nn/bind.cpp"] = f"{prototypes}PYBIND11_MODULE(_C, m) {{\n{entries}}}\n"
     assert identical(compared(files, ("op5_a", "op5_b"))) == {"cuda": True}
+
+
+def test_an_instantiation_for_a_type_does_not_reach_all_users_of_that_type(compared):
+    files = {
+        "csrc/cuda/pad.cu": "template <class T> T pad(T x) { return x + PICK; }\n"
+        "#define MAKE(T) template T pad<T>(T)\nMAKE(float);\n",
+        "csrc/cuda/crop.cu": "float crop(float x) { return x - 1; }\n",
+    }
+    assert identical(compared(files, ("x - 1", "x - 2"))) == {"cuda": True}

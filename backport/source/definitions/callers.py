@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from backport.source.definitions.definition import Definition, Located
 from backport.source.definitions.native import NativeDefinition
 from backport.source.definitions.native_graph import NativeGraph, is_for_device, nearest_copies
-from backport.source.definitions.visible import may_call
+from backport.source.definitions.visible import is_common, may_call
 from backport.source.file_types import is_unit
 
 
@@ -30,7 +30,7 @@ def _words(used: Located) -> Sequence[str]:
     if definition.is_implicit:
         return [definition.owner]
     words = definition.words if definition.kind in ("type", "variable") else definition.words[:1]
-    return [word for word in words if word.isidentifier()]
+    return [word for word in words if word.isidentifier() and not is_common(word)]
 
 
 def _stays_in_file(used: Located) -> bool:

@@ -77,7 +77,7 @@ class VisibleCode:
         """A macro may make a name from its argument, as `DEFINE(add)` makes `add_kernel`."""
         for word in sorted(user.used.keys() - self.by_word.keys()):
             for part in {word.rpartition("_")[0], word.partition("_")[2]} & self.by_word.keys():
-                if not _is_common(part):
+                if not is_common(part):
                     yield from (f for f in self.by_word[part] if f[0].kind == "registration")
 
     def _pasted(self, macro: NativeDefinition, user: NativeDefinition) -> Iterator[str]:
@@ -106,9 +106,10 @@ def may_call(user: NativeDefinition, word: str, found: NativeDefinition) -> bool
 def _may_mean(user: NativeDefinition, word: str, found: NativeDefinition, is_defined: bool) -> bool:
     if found.kind == "registration":
         is_its_name = word == found.own_name or not is_defined
-        return is_its_name and user.kind != "registration" and not _is_common(word)
+        return is_its_name and user.kind != "registration" and not is_common(word)
     return not (found.is_operator or found.is_implicit) and may_call(user, word, found)
 
 
-def _is_common(word: str) -> bool:
+def is_common(word: str) -> bool:
+    """Whether a macro's argument is a type or a device, and so no name that the macro defines."""
     return bool(_BUILT_IN.fullmatch(word)) or word.lower() in DEVICE_OF_WORD
