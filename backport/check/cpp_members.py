@@ -22,8 +22,9 @@ _USE = re.compile(
 
 def findings(change: Change) -> Iterator[Finding]:
     for source in change.sources:
-        for file in change.files(CPP_LIKE_SUFFIXES) if source.id != change.after.id else ():
-            yield from _in_file(file, source)
+        if source.id != change.after.id:
+            for file in change.files(CPP_LIKE_SUFFIXES):
+                yield from _in_file(file, source)
 
 
 def _in_file(file: File, source: Tree) -> Iterator[Finding]:

@@ -154,12 +154,13 @@ def _users(change: Change, word: str) -> list[str]:
     """Find the lines with this word that the release branch had, and that no source has."""
     found = []
     pattern = re.compile(rb"\b%s\b" % re.escape(word.encode(errors="replace")))
-    for path in files_with(change.after, [word], CPP_LIKE_SUFFIXES) if change.sources else ():
-        versions = [cpp.load_or_empty(t, path).code for t in (change.before, *change.sources)]
-        old, *theirs = ({line.strip() for line in code.split(b"\n")} for code in versions)
-        own = old.difference(*theirs)
-        lines = enumerate(cpp.load_or_empty(change.after, path).code.split(b"\n"), 1)
-        found += [
-            place(path, n) for n, line in lines if line.strip() in own and pattern.search(line)
-        ]
+    if change.sources:
+        for path in files_with(change.after, [word], CPP_LIKE_SUFFIXES):
+            versions = [cpp.load_or_empty(t, path).code for t in (change.before, *change.sources)]
+            old, *theirs = ({line.strip() for line in code.split(b"\n")} for code in versions)
+            own = old.difference(*theirs)
+            lines = enumerate(cpp.load_or_empty(change.after, path).code.split(b"\n"), 1)
+            found += [
+                place(path, n) for n, line in lines if line.strip() in own and pattern.search(line)
+            ]
     return found

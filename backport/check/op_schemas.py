@@ -58,13 +58,14 @@ def called_op(call: ast.Call) -> str | None:
 def _in_python(tree: Tree, path: str) -> Iterator[Schema]:
     content = tree.read(path) or b""
     syntax = python.parse(content).syntax if b"define(" in content else None
-    for node in ast.walk(syntax) if syntax else ():
-        if isinstance(node, ast.Call) and python.last_name(node) == "define":
-            # The name and the rest are one argument of `Library.define`, and two of `define`.
-            parts = (getattr(each, "value", None) for each in node.args[:2])
-            schema = _SCHEMA.fullmatch("".join(part for part in parts if isinstance(part, str)))
-            if schema and schema[1]:
-                yield Schema(schema[1], _signature(schema), path, node.lineno)
+    if syntax:
+        for node in ast.walk(syntax):
+            if isinstance(node, ast.Call) and python.last_name(node) == "define":
+                # The name and the rest are one argument of `Library.define`, and two of `define`.
+                parts = (getattr(each, "value", None) for each in node.args[:2])
+                schema = _SCHEMA.fullmatch("".join(part for part in parts if isinstance(part, str)))
+                if schema and schema[1]:
+                    yield Schema(schema[1], _signature(schema), path, node.lineno)
 
 
 def _in_cpp(tree: Tree, path: str) -> Iterator[Schema]:

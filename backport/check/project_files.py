@@ -27,16 +27,17 @@ _MAY_NOT_READ = re.compile(
 
 
 def findings(change: Change) -> Iterator[Finding]:
-    for file in change.files((".py", *_SCRIPTS)) if change.sources else ():
-        is_python = file.path.endswith(".py")
-        pattern = _ENDS_A_STRING if is_python else _IN_A_SCRIPT
-        old_lines = set(file.old_content.splitlines())
-        for number, line in enumerate(file.content.splitlines(), 1):
-            if line in old_lines:
-                continue
-            for named in pattern.findall(line.partition(b"#")[0]):
-                if named not in file.old_content:
-                    yield from _missing(file, named.decode(), number, is_python)
+    if change.sources:
+        for file in change.files((".py", *_SCRIPTS)):
+            is_python = file.path.endswith(".py")
+            pattern = _ENDS_A_STRING if is_python else _IN_A_SCRIPT
+            old_lines = set(file.old_content.splitlines())
+            for number, line in enumerate(file.content.splitlines(), 1):
+                if line in old_lines:
+                    continue
+                for named in pattern.findall(line.partition(b"#")[0]):
+                    if named not in file.old_content:
+                        yield from _missing(file, named.decode(), number, is_python)
 
 
 def _missing(file: File, named: str, line: int, is_python: bool) -> Iterator[Finding]:

@@ -126,13 +126,14 @@ class AddedCode:
     def variables(self) -> set[str]:
         """The names that the file binds in any scope, other than by importing."""
         names = set()
-        for node in ast.walk(self.module.syntax) if self.module.syntax else ():
-            if isinstance(node, ast.arg):
-                names.add(node.arg)
-            elif isinstance(node, python.DEFINITIONS):
-                names.add(node.name)
-            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                names.add(node.id)
+        if self.module.syntax:
+            for node in ast.walk(self.module.syntax):
+                if isinstance(node, ast.arg):
+                    names.add(node.arg)
+                elif isinstance(node, python.DEFINITIONS):
+                    names.add(node.name)
+                elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                    names.add(node.id)
         return names
 
 

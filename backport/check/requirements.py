@@ -165,9 +165,10 @@ def _in_setup(content: bytes) -> Listed:
     """Collect the strings that reach the keywords of `setup`, through variables and functions."""
     module = python.parse(content)
     values: dict[str, list[ast.AST]] = {}
-    for node in ast.walk(module.syntax) if module.syntax else ():
-        for name, value in _values_given(node):
-            values.setdefault(name, []).append(value)
+    if module.syntax:
+        for node in ast.walk(module.syntax):
+            for name, value in _values_given(node):
+                values.setdefault(name, []).append(value)
     for keyword in _SETUP_KEYWORDS:
         pending = [(value, keyword) for value in values.get(keyword, [])]
         seen = {keyword}

@@ -90,11 +90,12 @@ def _run(steps: "Steps", step: str, devices: list[str], plan: str, python: str |
     runner.write_outputs({"plan": made.encode(), "verify": json.dumps(made.verify)})
     if step == "pick":
         return report
-    for device in (devices or [""]) if made.verify else ():
-        try:
-            steps.verify(device or None, python)
-        except BackportError as error:  # As with a job that fails, the device shows as not run.
-            click.echo(f"{error.cause} {error.next_step}")
+    if made.verify:
+        for device in devices or [""]:
+            try:
+                steps.verify(device or None, python)
+            except BackportError as error:  # As with a job that fails, the device shows as not run.
+                click.echo(f"{error.cause} {error.next_step}")
     return steps.publish(made, devices)
 
 

@@ -97,9 +97,10 @@ class BothSides:
         theirs = _by_name(self.source.definitions(path, device))
         ours = _by_name(self.backport.definitions(self.backport_path(path), device))
         names = theirs | ours if both else theirs
-        for other in self._changed_by_backport if theirs.keys() - ours.keys() else ():
-            if is_python(other) == is_python(path) and other not in self.changed:
-                ours = _by_name(self.backport.definitions(other, device)) | ours
+        if theirs.keys() - ours.keys():
+            for other in self._changed_by_backport:
+                if is_python(other) == is_python(path) and other not in self.changed:
+                    ours = _by_name(self.backport.definitions(other, device)) | ours
         return [Pair(theirs.get(name, ()), ours.get(name, ())) for name in names]
 
     def backport_path(self, path: str) -> str:

@@ -91,14 +91,15 @@ def _pair(wanted: _Changes, made: _Changes) -> Iterator[Misplaced]:
         lacking = wanted.lines[place] - made.lines[place]
         others = [other for other in surplus if lacking and _differ(place, other, wanted, made)]
         moved: dict[Place, set[ChangedLine]] = defaultdict(set)
-        for edit in own_edits if others else ():
-            lines, other = max(
-                ((edit & lacking & surplus[other], other) for other in others),
-                key=lambda pair: pair[0].total(),
-            )
-            if 2 * lines.total() > edit.total():
-                surplus[other] -= lines
-                moved[other].update(edit)
+        if others:
+            for edit in own_edits:
+                lines, other = max(
+                    ((edit & lacking & surplus[other], other) for other in others),
+                    key=lambda pair: pair[0].total(),
+                )
+                if 2 * lines.total() > edit.total():
+                    surplus[other] -= lines
+                    moved[other].update(edit)
         for other, found in moved.items():
             names = (place[1], other[1]) if place[0] == other[0] else (place[0], other[0])
             has_wanted = made.has_name(place[0])

@@ -61,10 +61,11 @@ class TwinSearch:
             gained = lines - _lines(content_of(self._repo, file.old))
             if _may_hold(gained, added) or (gained and _may_hold(lines, removed)):
                 yield from self._twins_in(path, file, path)
-        for other in self._files_like(file.path, path, parent) if added or removed else ():
-            content = content_of(self._repo, self._before.entry(other))
-            if _may_hold(_lines(content), added + removed):
-                yield from self._twins_in(other, file, path)
+        if added or removed:
+            for other in self._files_like(file.path, path, parent):
+                content = content_of(self._repo, self._before.entry(other))
+                if _may_hold(_lines(content), added + removed):
+                    yield from self._twins_in(other, file, path)
 
     @cached_property
     def _only_on_target(self) -> list[str]:

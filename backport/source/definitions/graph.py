@@ -61,8 +61,9 @@ class Graph:
         """Find what each uses. `strict` adds all that could affect it, such as a `#pragma`."""
         native = [each for each in users if isinstance(each.definition, NativeDefinition)]
         found = dict(zip(native, self.native.uses(native), strict=True))
-        for each in native if strict else ():
-            found[each] |= self.native.surroundings(each, found[each])
+        if strict:
+            for each in native:
+                found[each] |= self.native.surroundings(each, found[each])
         for each in users:
             if each not in found:
                 is_read = isinstance(each.definition, PythonDefinition)

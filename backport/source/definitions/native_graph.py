@@ -147,8 +147,9 @@ class NativeGraph:
             return []  # A header of the project may have the same name.
         headers = headers_of(self.tree)
         found = headers.resolve(path, include)
-        for suffix in _TEMPLATE_SUFFIXES if include.quoted else ():
-            found = found or headers.resolve(path, cpp.Include(include.name + suffix, True, 0))
+        if include.quoted:
+            for suffix in _TEMPLATE_SUFFIXES:
+                found = found or headers.resolve(path, cpp.Include(include.name + suffix, True, 0))
         return found
 
     def _whole_file(self, path: str) -> NativeDefinition:

@@ -78,10 +78,11 @@ class PythonGraph:
         if definition.kind == "type":
             for name in self._implicit_members(user):
                 uses[f".{name}"] += self.members(user, name, device)
-        for owner in self._classes_near(user, uses) if mentions.attributes else ():
-            for name in sorted(mentions.attributes):
-                for found in self.members(owner, name, device):
-                    uses[GUESSED + found.definition.name].append(found)
+        if mentions.attributes:
+            for owner in self._classes_near(user, uses):
+                for name in sorted(mentions.attributes):
+                    for found in self.members(owner, name, device):
+                        uses[GUESSED + found.definition.name].append(found)
         return {key: list(dict.fromkeys(found)) for key, found in uses.items() if found}
 
     def resolve(self, user: Located, chain: Names) -> list[Located]:
@@ -246,10 +247,11 @@ class PythonGraph:
     def _registered_in_python(self, name: str, device: str | None) -> Iterator[Located]:
         spellings = [f"{start}{name}{end}" for start in ('"', "'", "::") for end in "\"'("]
         for path in files_with(self.tree, spellings, [".py"], whole_words=False):
-            for each in self.file(path).definitions if facts_of(path).kind == "python" else ():
-                code = each.text.partition("def ")[0]
-                if each.own_name != "__all__" and any(map(code.__contains__, spellings)):
-                    yield self.locate(each, path, device)
+            if facts_of(path).kind == "python":
+                for each in self.file(path).definitions:
+                    code = each.text.partition("def ")[0]
+                    if each.own_name != "__all__" and any(map(code.__contains__, spellings)):
+                        yield self.locate(each, path, device)
 
 
 python_graph = per_tree(lambda tree: PythonGraph(NativeGraph(tree)))

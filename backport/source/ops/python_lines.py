@@ -171,8 +171,9 @@ class _PythonReader:
         if self.wording.counts_doubts:
             parts = [(span, NONE.union(*(devices for _, devices in parts)))]
         for lines, devices in parts:
-            for number in lines if devices else ():
-                mentions[number] = mentions.get(number, NONE) | devices
+            if devices:
+                for number in lines:
+                    mentions[number] = mentions.get(number, NONE) | devices
 
     def _may_test_device(self, span: range, flags: DeviceFlags) -> bool:
         text = "".join(self.source[span.start - 1 : span.stop - 1]) if flags else ""
