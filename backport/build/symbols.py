@@ -63,8 +63,9 @@ class Linker:
             if not (source := cpp.load(self._tree, path)):
                 continue
             for definition in source.outline.definitions:
-                *qualifier, own = definition.name.split("::")
-                if own == word and {*scope} <= {*definition.scope, *qualifier}:
+                # A method that is defined outside its class has the class in its signature.
+                qualifier = re.findall(r"\w+", definition.signature.partition("(")[0])
+                if definition.name == word and {*scope} <= {*definition.scope, *qualifier}:
                     return True
         return False
 

@@ -82,11 +82,14 @@ def test_cuda(library, interpreter, tmp_path):
 
 def test_npu(library, interpreter, tmp_path):
     require(os.path.isdir(os.environ.get("BACKPORT_TORCH_NPU", "")), "torch_npu")
-    library.fork({"csrc/npu/support.cpp": "int shared_helper() { return 1; }\n"})
+    call = "struct Call { int run(); };\n"
+    support = f"{call}int shared_helper() {{ return 1; }}\nint Call::run() {{ return 2; }}\n"
+    library.fork({"csrc/npu/support.cpp": support})
     change = npu("sound") | npu("typo") | npu("unexported")
+    change["csrc/npu/method.cpp"] = f"{call}int method_npu() {{ return Call().run(); }}\n"
     mistakes = npu("typo", called="device_cuont") | npu("unexported", "gone", "gone")
     found = compile_pick(library, interpreter, tmp_path, change, mistakes)
-    assert found["sound.cpp"] == ("compiled", "")
+    assert found["sound.cpp"] == found["method.cpp"] == ("compiled", "")
     assert found["typo.cpp"][0] == "failed" and "device_cuont" in found["typo.cpp"][1]
     symbol = "csrc/npu/unexported.cpp: undefined symbol c10_npu::gone()"
     assert found["unexported.cpp"] == ("failed", symbol)
