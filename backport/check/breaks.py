@@ -25,17 +25,18 @@ def release_only_references(change: Change, word: str) -> Iterator[tuple[Referen
 
     Each comes as it is before the pick and after it.
     """
-    if change.sources:
-        for path in files_with(change.after, [word], [".py"]):
-            if any(source.entry(path) == change.after.entry(path) for source in change.sources):
+    if not change.sources:
+        return
+    for path in files_with(change.after, [word], [".py"]):
+        if any(source.entry(path) == change.after.entry(path) for source in change.sources):
+            continue
+        earlier = change.file(path).earlier
+        for key, now in references(change.after, path, change.sources[-1]).items():
+            if (
+                now.is_guarded
+                or not earlier
+                or any(counterpart(s, path, key) for s in change.sources)
+            ):
                 continue
-            earlier = change.file(path).earlier
-            for key, now in references(change.after, path, change.sources[-1]).items():
-                if (
-                    now.is_guarded
-                    or not earlier
-                    or any(counterpart(s, path, key) for s in change.sources)
-                ):
-                    continue
-                if before := counterpart(change.before, earlier.path, key):
-                    yield before, now
+            if before := counterpart(change.before, earlier.path, key):
+                yield before, now

@@ -20,18 +20,17 @@ from backport.source.search import files_with
 
 def findings(change: Change) -> Iterator[Finding]:
     sources = [tree for tree in change.sources if tree.id != change.after.id]
-    if sources:
-        for file in change.files(".py"):
-            old_path = file.earlier.path if file.earlier else file.path
-            for key, ours in references(change.after, file.path, change.before).items():
-                if ours.is_guarded or (file.earlier and counterpart(change.before, old_path, key)):
-                    continue
-                for source in sources:
-                    if theirs := counterpart(source, file.path, key):
-                        check = (
-                            _missing_member if isinstance(ours.node, ast.Attribute) else _wrong_call
-                        )
-                        yield from check(change.after, ours, source, theirs)
+    if not sources:
+        return
+    for file in change.files(".py"):
+        old_path = file.earlier.path if file.earlier else file.path
+        for key, ours in references(change.after, file.path, change.before).items():
+            if ours.is_guarded or (file.earlier and counterpart(change.before, old_path, key)):
+                continue
+            check = _missing_member if isinstance(ours.node, ast.Attribute) else _wrong_call
+            for source in sources:
+                if theirs := counterpart(source, file.path, key):
+                    yield from check(change.after, ours, source, theirs)
 
 
 def _missing_member(

@@ -15,11 +15,11 @@ MOST_COMMITS = 300
 
 Read = Callable[[str, Entry | None], Iterable[str]]
 """Returns the tokens of the code in question in one version of a file."""
-Edit = tuple[frozenset[tuple[str, int]], frozenset[tuple[str, int]]]
+TokenEdit = tuple[frozenset[tuple[str, int]], frozenset[tuple[str, int]]]
 """The pairs of neighbouring tokens that a commit removed, and those that it added."""
 
 
-class History:
+class CauseSearch:
     def __init__(self, repo: Repo, source: str, base: str, picked: Collection[str]) -> None:
         self._repo, self._source, self._base, self._picked = repo, source, base, picked
         self._patches = cache(self._read_patches)
@@ -51,9 +51,9 @@ class History:
 
 def _edits(
     patches: Sequence[tuple[str, list[FileDiff]]], lines: set[bytes] | None, read: Read
-) -> dict[CommitId, Edit]:
+) -> dict[CommitId, TokenEdit]:
     """Return what each commit did to the code. A commit and its revert cancel out."""
-    edits: dict[CommitId, Edit] = {}
+    edits: dict[CommitId, TokenEdit] = {}
     for sha, files in patches:
         hunks = [hunk for file in files for hunk in file.hunks]
         changed = [line for hunk in hunks for line in with_words(hunk.added + hunk.removed)]

@@ -10,6 +10,7 @@ from backport.source.definitions.callers import with_callers
 from backport.source.definitions.graph import is_python
 from backport.source.file_types import is_unit
 from backport.source.ops.accelerator import accelerator_of
+from backport.source.ops.comments import changed_lines
 from backport.source.ops.names import ACCELERATOR
 from backport.source.ops.native_lines import read_native
 from backport.source.ops.paths import facts_of
@@ -60,11 +61,8 @@ def _device_of_unit(sides: BothSides, path: str) -> str | None:
 
 def _devices_of_lines(sides: BothSides, file: FileDiff) -> set[str]:
     read = read_python if is_python(file.path) else read_native
-    old = [range(hunk.old_start, hunk.old_start + len(hunk.removed)) for hunk in file.hunks]
-    new = [range(hunk.new_start, hunk.new_start + len(hunk.added)) for hunk in file.hunks]
     devices: set[str] = set()
-    for entry, spans in ((file.old, old), (file.new, new)):
-        if entry and entry.is_file and any(spans):
-            lines = read(sides.repo.blob(entry.id))
-            devices.update(*(lines.devices(number) for span in spans for number in span))
+    for entry, numbers in zip((file.old, file.new), changed_lines(file), strict=True):
+        if numbers:
+            devices.update(*map(read(sides.repo.content(entry)).devices, numbers))
     return devices

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from backport.compare.causes import History
+from backport.compare.causes import CauseSearch
 from backport.compare.flags import FlagDifference
 from backport.compare.walk import Pair
 from backport.git import Entry, Repo
@@ -20,7 +20,7 @@ FLAGS = "compiler flags"
 _LONGEST_DIFF = 40
 
 
-def of_definition(repo: Repo, pair: Pair, history: History | None) -> Difference:
+def of_definition(repo: Repo, pair: Pair, history: CauseSearch | None) -> Difference:
     source, backport = _text(pair.source), _text(pair.backport)
     shown = min(pair.backport, key=lambda each: each.path != pair.first.path, default=pair.first)
     unpicked: list[CommitId] = []
@@ -42,11 +42,11 @@ def of_definition(repo: Repo, pair: Pair, history: History | None) -> Difference
     )
 
 
-def of_flags(repo: Repo, found: FlagDifference, user: str, history: History) -> Difference:
+def of_flags(repo: Repo, found: FlagDifference, user: str, history: CauseSearch) -> Difference:
     flags = {*found.source, *found.backport}
 
     def read(path: str, entry: Entry | None) -> list[str]:
-        content = repo.blob(entry.id) if entry and entry.is_file else b""
+        content = repo.content(entry)
         return sorted(map(str, flags & flags_in(path, content)))
 
     unpicked, own = history.causes([found.path], None, read)
@@ -61,7 +61,7 @@ def of_flags(repo: Repo, found: FlagDifference, user: str, history: History) -> 
     )
 
 
-def of_whole_file(file: FileDiff, user: str, history: History) -> Difference:
+def of_whole_file(file: FileDiff, user: str, history: CauseSearch) -> Difference:
     """Describe a submodule, or a file that is too large to parse, by its object ids."""
     unpicked, own = history.causes([file.path], None, lambda _, entry: [entry.id] if entry else [])
     source, backport = (
@@ -78,7 +78,7 @@ def of_whole_file(file: FileDiff, user: str, history: History) -> Difference:
 
 
 def _tokens(repo: Repo, names: set[str], path: str, entry: Entry | None) -> Iterator[str]:
-    content = repo.blob(entry.id) if entry and entry.is_file else b""
+    content = repo.content(entry)
     if not is_readable(path, content) or posixpath.basename(path) in names:
         yield from content.decode(errors="replace").split()
         return

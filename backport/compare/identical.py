@@ -32,10 +32,11 @@ def with_acceptance(
     known = {each.device: each for each in found}
     comparisons = []
     for device, files in _files_of_touched_ops(sides, list(known), config).items():
-        code, each = DeviceCode(sides, device), known.get(device)
+        each = known.get(device)
         if each and not each.identical:
             comparisons.append(each)
             continue
+        code = DeviceCode(sides, device)
         native = code.entry_points(path for path in files if not is_python(path))
         reason = code.why_not_identical(native) if native or not each else ""
         each = DeviceComparison(device, bool(each) or not reason, reason, for_all_ops=not reason)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from backport.compare import differences
-from backport.compare.causes import History
+from backport.compare.causes import CauseSearch
 from backport.compare.identical import compare_devices, with_acceptance
 from backport.compare.native_inputs import NativeInputs
 from backport.compare.sides import BothSides, Picked
@@ -63,7 +63,7 @@ def _differences(
 ) -> tuple[BothSides, Walk, list[Difference]]:
     sides = BothSides(repo, picks, base, tree)
     result = walk(sides.source, sides.backport, sides.seeds())
-    history = History(repo, sides.source_commit, base, {pick.commit for pick in picks})
+    history = CauseSearch(repo, sides.source_commit, base, {pick.commit for pick in picks})
     found = [
         differences.of_definition(repo, pair, history if index < MOST_EXPLAINED else None)
         for index, pair in enumerate(result.different[:MOST_LISTED])

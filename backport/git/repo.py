@@ -203,6 +203,10 @@ class Repo:
     def blob(self, object_id: str) -> bytes:
         return self._object(object_id)[1]
 
+    def content(self, entry: Entry | None) -> bytes:
+        """Read a regular file. Anything else, or no entry, is empty."""
+        return self.blob(entry.id) if entry and entry.is_file else b""
+
     def blobs(self, object_ids: Sequence[str]) -> Iterator[bytes]:
         """Read many blobs. git works on the next ones while we read the first."""
         for first in range(0, len(object_ids), _REQUESTS_AT_ONCE):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from backport.apply import Pick
-from backport.apply.places.outline import ChangedLine, changed_lines, lines_of
+from backport.apply.places.outline import SignedLine, changed_lines, lines_of
 from backport.git import Repo
 from backport.git.diff import FileDiff, diff
 from backport.git.history import changes, log, logged
@@ -59,13 +59,13 @@ def check_repeats(
         yield from (Finding("already-there", "warning", p, None, message) for p in sorted(repeated))
 
 
-def _changed_before(repo: Repo, made: list[FileDiff], base: str, parent: str) -> set[ChangedLine]:
+def _changed_before(repo: Repo, made: list[FileDiff], base: str, parent: str) -> set[SignedLine]:
     """A quick test: find the lines of the hunks that a commit of the target made most of."""
     paths = [file.old_path for file in made]
     flags = ("--no-merges", "--full-history", f"--max-count={_MOST_COMMITS}")
     commits = log(repo, *flags, base, f"^{parent}", paths=paths)
     wanted = [set(changed_lines(hunk)) for file in made for hunk in file.hunks]
-    found: set[ChangedLine] = set()
+    found: set[SignedLine] = set()
     for _, files in changes(repo, [commit.sha for commit in commits], paths):
         lines = lines_of(files)
         found.update(*(hunk for hunk in wanted if 2 * len(hunk & lines) >= len(hunk)))

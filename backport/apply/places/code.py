@@ -15,7 +15,7 @@ _LAYOUT = b" \t\r\n\\,'\"(){}"
 
 def content_of(repo: Repo, entry: Entry | None) -> bytes:
     """Read a file. What is absent, not a file or too large to parse is empty."""
-    content = repo.blob(entry.id) if entry and entry.is_file else b""
+    content = repo.content(entry)
     return content if len(content) <= LARGEST_PARSED else b""
 
 

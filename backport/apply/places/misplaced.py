@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from backport.apply.places.code import code_lines, content_of, definitions_of
-from backport.apply.places.outline import ChangedLine, displaced_lines, lines_of
+from backport.apply.places.outline import SignedLine, displaced_lines, lines_of
 from backport.diff.edits import edits
 from backport.git import Repo
 from backport.git.diff import FileDiff
 from backport.source.definitions.definition import Definition
 from backport.source.file_types import CODE_SUFFIXES
 
-Place = tuple[str, str]
+DefinitionKey = tuple[str, str]
 """A definition's name, and its heading if that is needed to tell it from an overload."""
 
 
@@ -24,7 +24,7 @@ class Misplaced(Struct, frozen=True):
     """The one that the backport changes in its place."""
     path: str
     line: int
-    lines: frozenset[ChangedLine]
+    lines: frozenset[SignedLine]
     has_wanted: bool
     """The backport has the right definition too."""
     is_renamed: bool
@@ -35,9 +35,9 @@ class _Changes:
     """The edits that some changes make, by definition. Unlike hunks, they cannot slide."""
 
     def __init__(self, repo: Repo, files: Sequence[FileDiff]) -> None:
-        self.edits: dict[Place, list[Counter[ChangedLine]]] = defaultdict(list)
-        self.lines: dict[Place, Counter[ChangedLine]] = defaultdict(Counter)
-        self.known: dict[Place, tuple[str, int]] = {}
+        self.edits: dict[DefinitionKey, list[Counter[SignedLine]]] = defaultdict(list)
+        self.lines: dict[DefinitionKey, Counter[SignedLine]] = defaultdict(Counter)
+        self.known: dict[DefinitionKey, tuple[str, int]] = {}
         """The path and line of every definition in the files."""
         for file in files:
             old = definitions_of(file.old_path, content_of(repo, file.old))
@@ -90,7 +90,7 @@ def _pair(wanted: _Changes, made: _Changes) -> Iterator[Misplaced]:
     for place, own_edits in wanted.edits.items():
         lacking = wanted.lines[place] - made.lines[place]
         others = [other for other in surplus if lacking and _differ(place, other, wanted, made)]
-        moved: dict[Place, set[ChangedLine]] = defaultdict(set)
+        moved: dict[DefinitionKey, set[SignedLine]] = defaultdict(set)
         if others:
             for edit in own_edits:
                 lines, other = max(
@@ -107,7 +107,7 @@ def _pair(wanted: _Changes, made: _Changes) -> Iterator[Misplaced]:
             yield Misplaced(*names, *made.known[other], frozenset(found), has_wanted, is_renamed)
 
 
-def _differ(place: Place, other: Place, wanted: _Changes, made: _Changes) -> bool:
+def _differ(place: DefinitionKey, other: DefinitionKey, wanted: _Changes, made: _Changes) -> bool:
     """Whether they are two definitions, and not one whose arguments differ between branches."""
     if place[0] != other[0]:
         return True
@@ -122,8 +122,8 @@ def _overloaded(definitions: Sequence[Definition]) -> set[str]:
 
 def _by_place(
     definitions: Sequence[Definition], overloaded: set[str]
-) -> dict[Place, list[Definition]]:
-    places: dict[Place, list[Definition]] = defaultdict(list)
+) -> dict[DefinitionKey, list[Definition]]:
+    places: dict[DefinitionKey, list[Definition]] = defaultdict(list)
     for each in definitions:
         if each.name and each.kind != "declaration":
             places[each.name, _heading(each) if each.name in overloaded else ""].append(each)

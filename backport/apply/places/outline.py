@@ -10,7 +10,7 @@ from backport.git import Repo
 from backport.git.diff import DiffHunk, FileDiff
 from backport.source.file_types import PYTHON_SUFFIXES
 
-ChangedLine = tuple[bool, bytes]
+SignedLine = tuple[bool, bytes]
 """Whether the line was added, and its text without indentation."""
 
 _Outline = list[tuple[int, bytes]]
@@ -25,18 +25,18 @@ _C_HEAD = re.compile(rb"(?!(?:if|else|for|while|do|switch|case|try|catch|return)
 _C_FUNCTION = re.compile(rb"(?!class|struct|namespace|.{79})[^(;]*\([^;]*")
 
 
-def changed_lines(hunk: DiffHunk) -> Iterator[ChangedLine]:
+def changed_lines(hunk: DiffHunk) -> Iterator[SignedLine]:
     yield from ((True, line) for line in with_words(hunk.added))
     yield from ((False, line) for line in with_words(hunk.removed))
 
 
-def lines_of(files: Sequence[FileDiff]) -> set[ChangedLine]:
+def lines_of(files: Sequence[FileDiff]) -> set[SignedLine]:
     return {line for file in files for hunk in file.hunks for line in changed_lines(hunk)}
 
 
 def displaced_lines(
     repo: Repo, source: Sequence[FileDiff], backport: Sequence[FileDiff]
-) -> set[ChangedLine]:
+) -> set[SignedLine]:
     """Find the hunks' lines that both sides change, but mostly below different headings."""
     shared = lines_of(source) & lines_of(backport)
     wanted, made = (_by_outline(repo, files, shared) for files in (source, backport))
@@ -52,9 +52,9 @@ def displaced_lines(
 
 
 def _by_outline(
-    repo: Repo, files: Sequence[FileDiff], shared: set[ChangedLine]
-) -> Counter[tuple[bytes, ChangedLine]]:
-    found: Counter[tuple[bytes, ChangedLine]] = Counter()
+    repo: Repo, files: Sequence[FileDiff], shared: set[SignedLine]
+) -> Counter[tuple[bytes, SignedLine]]:
+    found: Counter[tuple[bytes, SignedLine]] = Counter()
     for file in files:
         head = _PYTHON_HEAD if file.path.endswith(PYTHON_SUFFIXES) else _C_HEAD
         old: list[bytes] = []

@@ -247,7 +247,7 @@ class Labeller:
         return self._repo.tree(sha if file.new else self._repo.commit(sha).parents[0])
 
     def _read_module(self, path: str, entry: Entry | None) -> OpModule:
-        content = self._repo.blob(entry.id) if entry and entry.is_file else b""
+        content = self._repo.content(entry)
         return OpModule(self._layout, path, content)
 
     def _read_layout(self, tree_id: str) -> Layout:

@@ -33,7 +33,7 @@ def changed_code(repo: Repo, file: FileDiff) -> ChangedLines:
     every = changed_lines(file)
     if not file.path.endswith((".py", *CPP_LIKE_SUFFIXES)):
         return every
-    contents = (repo.blob(e.id) if e and e.is_file else b"" for e in (file.old, file.new))
+    contents = (repo.content(e) for e in (file.old, file.new))
     old, new = (_code_lines(content, file.path.endswith(".py")) for content in contents)
     # A new `/*` or `"""` also changes lines that the diff does not show.
     if old is None or new is None or _without(old, every[0]) != _without(new, every[1]):
