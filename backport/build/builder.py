@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import re
-import shlex
 import shutil
 import time
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from backport import cache, process
-from backport.build import checksummed, leftovers
+from backport.build import checksummed, leftovers, shims
 from backport.build.diagnostics import first_error
 from backport.build.disk import require_space
 from backport.build.interpreter import Interpreter
@@ -31,7 +30,6 @@ from backport.progress import Progress
 from backport.source.file_types import is_library, is_unit
 
 _STAMP = "stamp.json"
-_COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 _COUNTER = re.compile(rb"\[(\d+/\d+| *\d+%)\] ")
 SIDE_NAMES: dict[Side, str] = {
     "backport": "the backport",
@@ -64,6 +62,7 @@ class _Stamp(msgspec.Struct):
     settings: str | None
     """A digest of the build's settings, if it succeeded."""
     products: dict[str, str]
+    measured: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,13 +72,13 @@ class Builder:
     config: BuildConfig
     progress: Progress
     logs: Path
-    instrumented: bool = False
-    """Compile with `--coverage`, in worktrees of their own."""
+    measured: tuple[str, ...] = ()
+    """The units that are compiled so that they count which of their lines run."""
 
     @contextmanager
     def built(self, side: Side, commit: CommitId, lineage: str) -> Iterator[Built]:
         """Build a commit. Those of one `lineage`, such as a branch, share a worktree."""
-        name = file_name(lineage, self.repo.git_dir, self.interpreter.toolchain, self.instrumented)
+        name = file_name(lineage, self.repo.git_dir, self.interpreter.toolchain)
         with cache.entry("builds", name, f"the build of {lineage}", self.progress) as slot:
             tree = self.repo.tree(commit)
             worktree = Worktree(self.repo, slot / "tree")
@@ -111,9 +110,10 @@ class Builder:
             worktree.remove()
         check_out(worktree, record.commit)
         found = leftovers.products(worktree)
-        if stamp != _Stamp(tree.id, settings, found):
+        if stamp != _Stamp(tree.id, settings, found, self.measured):
             kept = self._reusable(stamp, tree, settings, found) if stamp else set()
             leftovers.remove(worktree.path, found.keys() - kept)
+            shims.forget_notes(worktree.path, self.measured)
             if recipe:
                 record, finished = self._run(recipe, built)
             found = leftovers.products(worktree)
@@ -123,7 +123,9 @@ class Builder:
             detail = f"`{recipe.name}` exited 0 but built no extension"
             record = replace(record, result="no-extension", detail=detail)
         record = replace(record, seconds=round(time.monotonic() - started, 1))
-        stamp = _Stamp(tree.id, None if record.result == "failed" else settings, found)
+        stamp = _Stamp(
+            tree.id, None if record.result == "failed" else settings, found, self.measured
+        )
         return record, stamp if finished else None
 
     def _reusable(
@@ -142,7 +144,7 @@ class Builder:
         command, timeout = recipe.command, self.config.timeout
         if not shutil.which(command[0], path=built.env["PATH"]):
             raise BackportError(f"{command[0]} is not installed.", "Install it: the build runs it.")
-        log = self.logs / f"build-{side}{'-coverage' if self.instrumented else ''}.log"
+        log = self.logs / f"build-{side}.log"
         log.unlink(missing_ok=True)
         with self.progress.step(f"Building {SIDE_NAMES[side]} ({recipe.name})") as update:
 
@@ -185,29 +187,8 @@ class Builder:
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
             # Extensions that are built on first use must not be shared between the sides.
             "TORCH_EXTENSIONS_DIR": str(tree / "build" / "torch_extensions"),
-            "CCACHE_BASEDIR": str(tree),
-            "CCACHE_NOHASHDIR": "1",
-            # Its direct mode overlooks a new header that hides an old one.
-            "CCACHE_NODIRECT": "1",
         }
-        ccache = self.interpreter.program("ccache")
-        shims = slot / "bin"
-        shutil.rmtree(shims, ignore_errors=True)
-        shims.mkdir()
-        for name in _COMPILERS:
-            if (real := self.interpreter.program(name)) and self.instrumented:
-                # Last, so that they win; `-v` alone must not turn into a link step.
-                compiler = shlex.quote(real)
-                script = f'[ $# = 1 ] && exec {compiler} "$1"\nexec {compiler} "$@" --coverage -O0'
-                (shims / name).write_text(f"#!/bin/sh\n{script}\n")
-                (shims / name).chmod(0o755)
-            elif real and ccache:
-                (shims / name).symlink_to(ccache)
-        if ccache and not self.instrumented:
-            env.setdefault("CMAKE_CUDA_COMPILER_LAUNCHER", ccache)
-            if nvcc := self.interpreter.nvcc:
-                env.setdefault("PYTORCH_NVCC", shlex.join([ccache, nvcc]))
-        return env | {"PATH": f"{shims}{os.pathsep}{env['PATH']}"}
+        return env | shims.install(slot, self.interpreter, self.measured)
 
 
 def check_out(worktree: Worktree, commit: CommitId) -> None:

@@ -35,4 +35,7 @@ class ParityConfig(Section, frozen=True):
     references: dict[str, str] = {}
     """For an op's name, the `module:function` that computes the same on the CPU."""
     coverage_floor: Annotated[float, Meta(ge=0, le=100)] | None = None
-    cpp_coverage: bool = False
+    cpp_coverage: bool = True
+    """Count which changed native lines run. A changed function that never ran has not passed."""
+    budget: NonNegative = 60.0
+    """Seconds on the source for variations beyond the basic ones."""

@@ -75,7 +75,7 @@ def of_native(
     paths = [path for path in native if scope.layout.role(path).device in (None, "cpu")]
     if not paths:
         return [], None
-    instrumented = dataclasses.replace(builder, instrumented=True)
+    instrumented = dataclasses.replace(builder, measured=tuple(paths))
     with instrumented.built("backport", commits.head, commits.branch) as built:
         if not built.ok:
             return [], built.record.detail
