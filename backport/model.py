@@ -173,6 +173,12 @@ class OpResult(Struct, frozen=True):
     """In a report: it did not run, but its code is the same as on this source branch."""
     accepted: bool = False
     """In a report: `parity.accept-identical` lets it do without a run."""
+    dtypes: list[str] = []
+    """The floating-point types of the inputs of the calls that agreed."""
+    example: str = ""
+    """The smallest failing call that was found, as Python."""
+    test: str = ""
+    """The file name of a test that makes that call. It is among the logs."""
 
 
 class TestResult(Struct, frozen=True):
@@ -181,6 +187,8 @@ class TestResult(Struct, frozen=True):
     id: str
     outcome: TestOutcome
     detail: str = ""
+    fails_without: bool = False
+    """It passes, and it fails on the release branch without the backport."""
 
 
 class FileCoverage(Struct, frozen=True):

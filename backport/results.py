@@ -35,6 +35,11 @@ RunGapCode = Literal[
     "reference-not-used",
     "coverage-not-measured",
     "results-not-stored",
+    "release-call-changed",
+    "release-not-recorded",
+    "unconfirmed-difference",
+    "other-draws",
+    "slower",
 ]
 GapCode = Literal[
     RunGapCode,

@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sysconfig
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,8 +15,8 @@ from backport.build.interpreter import Interpreter
 
 NOTES_FOLDER = "build/backport-coverage"
 """In a worktree: gcc's notes for each measured unit, and the folder that it was compiled in."""
-USED_MARK = "used"
-"""In the notes folder, if the build compiled anything through these scripts."""
+_GCOV_FILE = "gcov"
+"""In the notes folder: the gcov that belongs to the compiler, if the build used these scripts."""
 
 _NAMES = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 _SCRIPT = """#!/bin/sh
@@ -35,19 +35,17 @@ if [ -z "$compiles$unit" ]; then
   [ -n "$output" ] && exec {compiler} "$@" {link_flags}
   exec {compiler} "$@"
 fi
-mkdir -p {notes} && : > {notes}/{used}
+mkdir -p {notes} && printf %s {gcov} > {notes}/{gcov_file}
 [ -z "$unit" ] && exec {launcher} {compiler} "$@"
 # Early inlining would lose the lines of small functions.
-{launcher} {compiler} "$@" --coverage -fno-early-inlining {shared_flags} || exit
+{launcher} {compiler} "$@" --coverage -fno-early-inlining || exit
 stem=${{unit##*/}}
 for notes in "${{output%.*}}.gcno" "$output-${{stem%.*}}.gcno" "${{stem%.*}}.gcno"; do
   [ -f "$notes" ] || continue
   name=$(printf %s "$PWD/$notes" | cksum | tr ' ' -)
-  mv "$notes" {notes}/"$name.gcno" && printf %s "$PWD" > {notes}/"$name.folder"
+  mv "$notes" {notes}/"$name.gcno" && printf '%s\\0%s' "$PWD" "$unit" > {notes}/"$name.unit"
 done
 """
-# They keep the worktree's path out of the object, so that ccache serves both sides. From gcc 11.
-_SHARED_FLAGS = '-fprofile-dir=counts -fprofile-prefix-path="$(pwd -P)"'
 
 
 def install(slot: Path, python: Interpreter, measured: Collection[str]) -> dict[str, str]:
@@ -61,8 +59,6 @@ def install(slot: Path, python: Interpreter, measured: Collection[str]) -> dict[
         "CCACHE_NOHASHDIR": "1",
         # Its direct mode overlooks a new header that hides an old one.
         "CCACHE_NODIRECT": "1",
-        "CCACHE_SLOPPINESS": "gcno_cwd",
-        "CCACHE_IGNOREOPTIONS": "-fprofile-prefix-path=*",
         # For instrumented programs that the build runs. Tests write their counts elsewhere.
         "GCOV_PREFIX": str(folder / "counts"),
     }
@@ -93,6 +89,25 @@ def forget_notes(tree: Path, measured: Iterable[str]) -> None:
             (tree / path).touch()
 
 
+def gcov_of(notes: Path) -> str:
+    """Return the gcov that reads a build's notes, or nothing if the build could make none."""
+    return os.fsdecode((notes / _GCOV_FILE).read_bytes()) if (notes / _GCOV_FILE).exists() else ""
+
+
+def notes_in(notes: Path) -> Iterator[tuple[Path, Path, str]]:
+    """Yield each file of notes, the folder that the compiler ran in, and the unit's path there."""
+    for file in sorted(notes.glob("*.unit")):
+        folder, _, unit = os.fsdecode(file.read_bytes()).partition("\0")
+        yield file.with_suffix(".gcno"), Path(folder), unit
+
+
+def _gcov_beside(compiler: Path) -> str:
+    """Find `gcov-12` for `g++-12`. Another version cannot read the notes."""
+    name = re.sub(r"(g\+\+|gcc|c\+\+|cc)(?=(-[\d.]+)?$)", "gcov", compiler.name)
+    own = shutil.which(name, path=str(compiler.parent)) if name != compiler.name else None
+    return own or shutil.which("gcov") or ""
+
+
 def _usual_names() -> list[str]:
     """List the compilers' names. Debian's Python builds with `x86_64-linux-gnu-gcc`."""
     machine = sysconfig.get_config_var("MULTIARCH")
@@ -101,25 +116,25 @@ def _usual_names() -> list[str]:
 
 def _script(compiler: str, ccache: str | None, tree: Path, measured: Collection[str]) -> str:
     real = Path(compiler).resolve()
-    version = _gcc_version(compiler)
-    units = " ".join(shlex.quote(str(tree / path)) for path in measured if version)
+    can_measure = _can_measure(compiler)
+    units = " ".join(shlex.quote(str(tree / path)) for path in measured if can_measure)
     return _SCRIPT.format(
         compiler=shlex.quote(compiler),
         launcher=shlex.quote(ccache) if ccache and real.name != "ccache" else "",
         find_unit=f'for each in {units}; do [ "$word" -ef "$each" ] && unit=$word; done',
-        link_flags="-lgcov" if version else "",
-        shared_flags=_SHARED_FLAGS if version >= 11 else "",
+        link_flags="-lgcov" if can_measure else "",
         notes=shlex.quote(str(tree / NOTES_FOLDER)),
-        used=USED_MARK if version else "used-unmeasured",
+        gcov=shlex.quote(_gcov_beside(real) if can_measure else ""),
+        gcov_file=_GCOV_FILE,
     )
 
 
 @cache
-def _gcc_version(compiler: str) -> int:
-    """Return the major version of gcc. It is 0 for another compiler, or if gcov has no JSON yet."""
+def _can_measure(compiler: str) -> bool:
+    """Whether it is gcc, in a version whose gcov writes JSON."""
     with suppress(OSError):
         command = [compiler, "-dM", "-E", "-xc", os.devnull]
         macros = subprocess.run(command, capture_output=True, check=False).stdout
-        if b"__clang__" not in macros and (found := re.search(rb"__GNUC__ (\d+)", macros)):
-            return int(found[1]) if int(found[1]) >= 9 else 0
-    return 0
+        found = re.search(rb"__GNUC__ (\d+)", macros)
+        return bool(found and int(found[1]) >= 9 and b"__clang__" not in macros)
+    return False

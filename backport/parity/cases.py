@@ -1,82 +1,167 @@
-"""Chooses the variations of each recorded call. probe/variations.py has their table."""
+"""Chooses the calls to replay, and spends the budget on their variations."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
-from backport.parity.supervisor import Call, Journal
+from backport.locks import digest
+from backport.parity.journal import Call, EndEvent, Journal, Option
 
 VARIED_CALLS_PER_FUNCTION = 6
 LARGEST_VARIED_CALL = 4 * 2**20
-LARGEST_RESIZED_CALL = 256 * 2**10
-_RESIZED_DIMENSIONS = 6
-_FACTOR = 3
-# A dimension up to this size is often the width of a record, such as a box, and must not shrink.
-_WIDEST_RECORD = 16
+LARGEST_SEARCHED_CALL = 2**20
+SLOWEST_SEARCHED_CALL = 0.25
+_FOCUS = 3
+"""How many times the budget a function gets if its code changed or differs."""
+_RANKS_PER_REPEAT = 3
+_SECONDS_PER_SEARCHED_CASE = 60
+
+Origin = Literal["source", "target"]
 
 
-class ReplayCase(msgspec.Struct):
+class ReplayCase(msgspec.Struct, kw_only=True):
     """A recorded call, or one variation of it."""
 
     id: str
     call: Call
-    variation: str
-    """`recorded`, a key of the probe's `VARIATIONS`, `to-DEVICE`, or `resized-OLD-NEW`."""
+    origin: Origin
+    """The commit whose tests made the call, and whose result is expected."""
+    steps: list[list[Any]] = []
+    description: str = ""
     device: str
     limit: float
+    cpu_limit: float = 0
     group: str
     """After a crash or a hang, the rest of its group is left out."""
-    description: str = ""
+    is_varied: bool = False
+    """It is a recorded call that gets variations."""
+    is_searched: bool = False
+    """It is one of the variations that the budget pays for."""
+    is_shrunk: bool = False
+    grows: bool = False
+    is_plain: bool = True
+    garbage: list[str] = []
+    """The values that the recorded call leaves unwritten, or that vary from run to run."""
+    suits_a_peer: bool = True
     has_peer: bool = False
     """It is also compared with another implementation: the CPU's, or a reference."""
     reference: str | None = None
+    stopped_on: list[str] = []
+    """The commits on which it crashed or hung."""
+    title: str = ""
+    backports_module: str = ""
+    test: str = ""
+    """A generated test, whose first line is `title`, and which imports `backports_module`."""
 
     @property
-    def is_resized(self) -> bool:
-        return self.variation.startswith("resized-")
+    def recorded_id(self) -> str:
+        return f"{self.origin}-{self.call.id}"
 
     @property
-    def suits_a_peer(self) -> bool:
-        """False for half precision and new shapes, where implementations may well differ."""
-        return not (self.is_resized or self.variation.endswith("float16"))
+    def function(self) -> str:
+        return f"{self.origin} {self.call.function}"
+
+    @property
+    def name(self) -> str:
+        return f"{self.call.name.removesuffix('.default')} {self.description}".rstrip()
 
     def __str__(self) -> str:
-        name = f"{self.call.name.removesuffix('.default')} {self.description}".rstrip()
-        return f"{name}, from {self.call.test or 'import'}"
+        where = " on the release branch" if self.origin == "target" else ""
+        return f"{self.name}, from {self.call.test or 'import'}{where}"
 
 
-def cases_of(tests: Journal, devices: list[str], limit: float) -> list[ReplayCase]:
-    """List the cases to replay, recorded calls first: a variation may corrupt memory."""
-    cases = []
-    varied: Counter[str] = Counter()
-    for call in {call.id: call for call in tests.calls}.values():
-        variations = {"recorded": ""}
-        if call.size <= LARGEST_VARIED_CALL and varied[call.function] < VARIED_CALLS_PER_FUNCTION:
-            varied[call.function] += 1
-            variations |= tests.done.variations
-            variations.update(_other_devices_and_sizes(call, devices))
-        for variation, description in variations.items():
-            device = variation.removeprefix("to-") if variation[:3] == "to-" else call.device
-            # One recorded call may crash the source without the others doing so.
-            kind = "resized" if variation.startswith("resized-") else variation
-            group = call.id if variation == "recorded" else f"{call.function} {kind}"
-            if device in devices:
-                name = f"{call.id}-{variation}"
-                cases.append(ReplayCase(name, call, variation, device, limit, group, description))
-    return sorted(cases, key=lambda case: (case.variation != "recorded", case.is_resized))
+def recorded_cases(tests: Journal, origin: Origin, limit: float) -> list[ReplayCase]:
+    calls = list({call.id: call for call in tests.calls}.values())
+    varied = {call.id for call in _calls_to_vary(calls)}
+    return [
+        ReplayCase(
+            id=f"{origin}-{call.id}",
+            call=call,
+            origin=origin,
+            device=call.device,
+            limit=limit,
+            group=call.id,  # One call may crash the commit without the others doing so.
+            is_varied=call.id in varied,
+        )
+        for call in calls
+    ]
 
 
-def _other_devices_and_sizes(call: Call, devices: list[str]) -> Iterator[tuple[str, str]]:
-    """Yield the name and description of each variation that depends on the machine or the call."""
-    # An extension function is often written for one device and for outputs that its wrapper
-    # allocates, and checks neither.
-    if call.kind == "extension":
-        return
-    yield from ((f"to-{device}", f"on {device}") for device in devices if device != call.device)
-    if call.size > LARGEST_RESIZED_CALL:
-        return
-    for old in call.dimensions[:_RESIZED_DIMENSIONS]:
-        sizes = [old * _FACTOR, old // _FACTOR] if old > _WIDEST_RECORD else [old * _FACTOR]
-        for new in sizes:
-            yield f"resized-{old}-{new}", f"with each dimension of {old} made {new}"
+def _calls_to_vary(calls: list[Call]) -> Iterator[Call]:
+    """Yield a few calls of each function: its first ones, and the smallest of the others."""
+    by_function = defaultdict(list)
+    for call in calls:
+        if call.size <= LARGEST_VARIED_CALL:
+            by_function[call.function].append(call)
+    half = VARIED_CALLS_PER_FUNCTION // 2
+    for own in by_function.values():
+        yield from [*own[:half], *sorted(own[half:], key=lambda call: call.size)[:half]]
+
+
+def is_internal(case: ReplayCase, wrapped: set[str]) -> bool:
+    """Whether it calls a function of an extension that is compared through its wrapper too."""
+    return case.call.kind == "extension" and f"{case.call.name}@{case.call.device}" in wrapped
+
+
+def wrapped_kernels(recorded: list[ReplayCase], expected: Journal) -> set[str]:
+    ends = (expected.ends.get(case.id) for case in recorded if case.call.kind != "extension")
+    return {kernel for end in ends if end and end.has_values for kernel in end.kernels}
+
+
+def can_be_searched(case: ReplayCase, end: EndEvent) -> bool:
+    is_small = case.call.size <= LARGEST_SEARCHED_CALL and end.call_seconds <= SLOWEST_SEARCHED_CALL
+    return case.is_varied and is_small and end.has_values
+
+
+def variations_of(
+    recorded: list[ReplayCase], expected: Journal, budget: int, in_focus: Callable[[Call], bool]
+) -> list[ReplayCase]:
+    """List every basic variation, then the `budget` most telling of the others."""
+    wrapped = wrapped_kernels(recorded, expected)
+    basic, scored = [], []
+    repeats: Counter[tuple[str, str]] = Counter()
+    for case in recorded:
+        if not (end := expected.ends.get(case.id)):
+            continue
+        # A wrapper allocates and checks what its kernel takes on trust, so search through it.
+        is_searched = can_be_searched(case, end) and not is_internal(case, wrapped)
+        weight = _FOCUS if in_focus(case.call) else 1
+        for option in end.options:
+            if option.rank < 0:
+                basic.append((case, end, option))
+            elif is_searched:
+                key = (case.function, repr(option.steps))
+                score = (1 + option.rank + _RANKS_PER_REPEAT * repeats[key]) / weight
+                repeats[key] += 1
+                scored.append((score, (case, end, option)))
+    scored.sort(key=lambda each: each[0])
+    chosen = (_variation(*each) for each in (*basic, *(each for _, each in scored[:budget])))
+    return list({case.id: case for case in chosen}.values())
+
+
+def _variation(case: ReplayCase, end: EndEvent, option: Option) -> ReplayCase:
+    name, *parameters = option.steps[0]
+    varied = replace(
+        case,
+        id=f"{case.id}-{digest(option.steps)[:12]}",
+        steps=option.steps,
+        description=option.description,
+        device=parameters[0] if name == "device" else case.device,
+        group=f"{case.function} {name}",
+        is_varied=False,
+        suits_a_peer=option.suits_a_peer,
+        grows=option.grows,
+        is_plain=option.is_plain,
+    )
+    if option.rank < 0:
+        return varied
+    return replace(
+        varied,
+        is_searched=True,
+        garbage=end.garbage,
+        limit=min(case.limit, _SECONDS_PER_SEARCHED_CASE),
+        cpu_limit=1.5 + 200 * end.call_seconds,
+    )

@@ -1,19 +1,14 @@
-"""Which changed lines the tests ran."""
+"""Which changed Python lines the tests ran."""
 
-import dataclasses
-import json
-import shutil
-import subprocess
-from collections import Counter, defaultdict
+import re
 
-from backport.build import Builder, Built
 from backport.model import FileCoverage
-from backport.parity.commits import Commits
-from backport.parity.runner import Runner
+from backport.parity.journal import Journal
 from backport.parity.scope import Scope
-from backport.parity.supervisor import Journal
+from backport.source.definitions.graph import definitions_in, is_python
 from backport.source.devices import torch_type
 from backport.source.ops.names import ACCELERATOR
+from backport.source.ops.native_lines import read_native
 from backport.source.ops.python_lines import read_python
 
 
@@ -51,11 +46,32 @@ def of_python(scope: Scope, tests: Journal) -> list[FileCoverage]:
     ]
 
 
+def guards_met(devices: list[str]) -> set[str]:
+    """Return the names by which a condition in the code may ask for one of these devices."""
+    present = {*devices, *map(torch_type, devices)}
+    return present | {ACCELERATOR} if present - {"cpu"} else present
+
+
+def changed_code(scope: Scope, path: str, devices: list[str]) -> list[str]:
+    """Return the added lines that these devices can run, without comments and docstrings."""
+    content = scope.tree.read(path) or b""
+    guards = (read_python if is_python(path) else read_native)(content).guards
+    present, wanted = guards_met(devices), set(scope.changed_lines[path])
+    code = {
+        line.strip()
+        for definition in definitions_in(path, content)
+        if any(map(definition.has_line, wanted))
+        for line in definition.shown.split("\n")
+    }
+    lines = content.decode(errors="replace").split("\n")
+    own = (lines[n - 1] for n in sorted(wanted) if not guards.get(n) or guards[n] & present)
+    bare = (re.sub(r"#.*|//.*", "", line).strip() for line in own)
+    return [line for line in bare if line in code]
+
+
 def files_run(scope: Scope, tests: Journal, devices: list[str]) -> dict[str, bool]:
     """Say whether a changed line ran, for each file with changed functions for these devices."""
-    present = {*devices, *map(torch_type, devices)}
-    if present - {"cpu"}:
-        present.add(ACCELERATOR)
+    present = guards_met(devices)
     reached = {}
     for path in _python_files(scope):
         if scope.layout.role(path).device not in (None, *present):
@@ -65,48 +81,3 @@ def files_run(scope: Scope, tests: Journal, devices: list[str]) -> dict[str, boo
         if reachable := {line for line in lines if not guards.get(line) or guards[line] & present}:
             reached[path] = bool(reachable & _ran(tests, path))
     return reached
-
-
-def of_native(
-    builder: Builder, runner: Runner, scope: Scope, commits: Commits
-) -> tuple[list[FileCoverage], str | None]:
-    """Measure C++ coverage with a second, instrumented build and gcov, or say why that failed."""
-    native = (path for path in scope.changed_lines if path in scope.native)
-    paths = [path for path in native if scope.layout.role(path).device in (None, "cpu")]
-    if not paths:
-        return [], None
-    instrumented = dataclasses.replace(builder, measured=tuple(paths))
-    with instrumented.built("backport", commits.head, commits.branch) as built:
-        if not built.ok:
-            return [], built.record.detail
-        for counts in built.path.rglob("*.gcda"):
-            counts.unlink()
-        runner.tests(built, scope, only=scope.tests)
-        counted = _gcov(built)
-    if not counted:
-        return [], "it needs gcc and gcov on PATH"
-    files = []
-    for path in paths:
-        lines = counted[path]
-        ran = {line for line, count in lines.items() if count}
-        files += _split(path, {*lines} & {*scope.changed_lines[path]}, ran)
-    return files, None
-
-
-def _gcov(built: Built) -> dict[str, Counter[int]]:
-    if not (gcov := shutil.which("gcov", path=built.env["PATH"])):
-        return {}
-    counted: dict[str, Counter[int]] = defaultdict(Counter)
-    for notes in built.path.rglob("*.gcno"):
-        command = [gcov, "--json-format", "--stdout", notes.name]
-        done = subprocess.run(
-            command, cwd=notes.parent, env=built.env, capture_output=True, check=False
-        )
-        for unit in map(json.loads, done.stdout.splitlines()):
-            for file in unit["files"]:
-                path = (built.path / unit["current_working_directory"] / file["file"]).resolve()
-                if path.is_relative_to(built.path):
-                    lines = counted[str(path.relative_to(built.path))]
-                    for line in file["lines"]:
-                        lines[line["line_number"]] += line["count"]
-    return counted

@@ -1,28 +1,95 @@
 """Says which parts of a change a run has evidence for, and which it has none for."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 
-from backport.model import FileCoverage
 from backport.parity import coverage
-from backport.parity.rows import Observed
+from backport.parity.blame import Blame
+from backport.parity.native_coverage import NativeCoverage
+from backport.parity.observed import Observed
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
-from backport.results import Gap
+from backport.results import Gap, GapCode
+from backport.runs import unique
+
+_DTYPE_WORDS = {
+    "float16": r"(?<!b)float16|\.half\(|torch\.half\b|::Half\b|\bkHalf\b|_AND_HALF\b",
+    "bfloat16": r"bfloat16|BFloat16",
+}
+_DOUBTS: dict[Blame, tuple[GapCode, str]] = {
+    "release-changed": (
+        "release-call-changed",
+        "{case} worked before the pick, and now differs: {detail}. Check that this is intended.",
+    ),
+    "unpicked": (
+        "unconfirmed-difference",
+        "{case} differs: {detail}. An unpicked commit between the picked ones may be the cause.",
+    ),
+    "unconfirmed": (
+        "unconfirmed-difference",
+        "{case} differed once, and not when run again: {detail}.",
+    ),
+    "other-draws": (
+        "other-draws",
+        "{case} draws other random numbers, so only its statistics were compared. They agree.",
+    ),
+    "slower": ("slower", "{case} is much slower on the backport: it {detail}."),
+}
 
 
 def reached_and_gaps(
-    scope: Scope, runner: Runner, seen: Observed, native: Sequence[FileCoverage]
+    scope: Scope, runner: Runner, seen: Observed, native: NativeCoverage
 ) -> tuple[list[str], list[Gap]]:
     if cause := seen.why_nothing_ran():
         stopped = seen.tests.error or seen.replayed.error
         is_backports_fault = stopped and seen.source and not seen.source.error
         text = f"Parity could not run: {cause}."
-        return [], [Gap("tests-stopped" if is_backports_fault else "parity-not-run", text)]
+        code: GapCode = "tests-stopped" if is_backports_fault else "parity-not-run"
+        return [], [Gap(code, text), *_doubts(seen)]
     ran = coverage.files_run(scope, seen.tests, runner.devices)
-    ran |= {file.path: bool(file.covered) for file in native}
     parts = [*_files(scope, seen, ran), *_changed_tests(scope, seen), *_references(runner, seen)]
+    parts += [
+        (not p.problem, Gap("code-not-run", f"{p.problem}.", p.subject)) for p in native.parts
+    ]
+    parts += _dtypes(scope, runner, seen)
     reached = [gap.subject for has_evidence, gap in parts if has_evidence]
-    return reached, [gap for has_evidence, gap in parts if not has_evidence]
+    gaps = [gap for has_evidence, gap in parts if not has_evidence]
+    if native.why_not:
+        text = f"Which native lines ran was not measured: {native.why_not}."
+        gaps.append(
+            Gap("coverage-not-measured", f"{text} `parity.cpp-coverage = false` does without.")
+        )
+    if seen.release and seen.release.error and seen.release.build.result != "failed":
+        text = f"What worked before the pick could not be recorded: {seen.release.error}."
+        gaps.append(Gap("release-not-recorded", text))
+    return list(dict.fromkeys(reached)), unique([*gaps, *_doubts(seen)])
+
+
+def _doubts(seen: Observed) -> Iterator[Gap]:
+    """Yield the first difference of each kind and function that is neither a fault nor harmless."""
+    told = {case.function for case in seen.cases if seen.blame.get(case.id) == "fault"}
+    for case in seen.cases:
+        blame = seen.blame.get(case.id)
+        if blame and blame in _DOUBTS and told.isdisjoint([case.function, blame + case.function]):
+            told.add(blame + case.function)
+            code, text = _DOUBTS[blame]
+            detail = seen.replayed.ends[case.id].detail
+            yield Gap(code, text.format(case=case, detail=detail), case.call.function)
+
+
+def _dtypes(scope: Scope, runner: Runner, seen: Observed) -> Iterator[tuple[bool, Gap]]:
+    """Yield the half-precision types that changed lines name. Tests often skip those."""
+    agreeing = (case for case in seen.cases if case.origin == "source" and seen.agrees(case))
+    compared = {dtype for case in agreeing for dtype in seen.expected(case).dtypes}
+    for path in scope.changed_lines:
+        role = scope.layout.role(path)
+        if role.kind not in ("kernel", "wrapper") or role.device not in (None, *runner.devices):
+            continue
+        code = "\n".join(coverage.changed_code(scope, path, runner.devices))
+        for dtype, words in _DTYPE_WORDS.items():
+            if re.search(words, code):
+                text = f"The change to {path} names {dtype}, but no call was compared in {dtype}."
+                yield dtype in compared, Gap("code-not-run", text, f"{path}:{dtype}")
 
 
 def _files(scope: Scope, seen: Observed, ran: dict[str, bool]) -> Iterator[tuple[bool, Gap]]:
@@ -43,7 +110,11 @@ def _changed_tests(scope: Scope, seen: Observed) -> Iterator[tuple[bool, Gap]]:
 
 def _references(runner: Runner, seen: Observed) -> Iterator[tuple[bool, Gap]]:
     for name, reference in runner.config.references.items():
-        cases = [case for case in seen.cases if case.reference and case.call.name == name]
+        cases = [
+            case
+            for case in seen.cases
+            if case.has_peer and case.reference and case.call.name == name
+        ]
         ends = [seen.replayed.ends.get(case.id) for case in cases]
         if cases:
             text = f"The reference {reference} could not be imported, or accepted no call."

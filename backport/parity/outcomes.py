@@ -1,7 +1,9 @@
 """Tells the tests that the pick broke from those that failed before, or fail by chance."""
 
+from collections.abc import Collection
+
 from backport.model import TestResult
-from backport.parity.supervisor import EndEvent, Journal
+from backport.parity.journal import EndEvent, Journal
 
 RERUNS = 2
 FAILED = ("failed", "stopped")
@@ -12,11 +14,24 @@ def may_be_flaky(end: EndEvent) -> bool:
     return end.outcome == "failed" and "::" in end.id
 
 
-def classify(end: EndEvent, reruns: list[Journal], before: Journal, source: Journal) -> TestResult:
+def classify(
+    end: EndEvent,
+    reruns: list[Journal],
+    before: Journal,
+    picked_tests_before: Journal,
+    source: Journal,
+    changed: Collection[str],
+) -> TestResult:
+    """`before` ran the target's own tests, and `picked_tests_before` the `changed` ones there."""
     if end.outcome == "skipped":
         return TestResult(end.id, "skipped", end.detail)
     if end.outcome not in FAILED:
-        return TestResult(end.id, "passed" if end.called else "no-op-called")
+        file = end.id.partition("::")[0]
+        without = picked_tests_before if file in changed else before
+        # A file that does not import has no outcome for each of its tests.
+        old = without.ends.get(end.id) or without.ends.get(file)
+        fails_without = bool(old and old.outcome in FAILED and not without.foreign)
+        return TestResult(end.id, "passed" if end.called else "no-op-called", "", fails_without)
     if any(rerun.outcome(end.id) == "passed" for rerun in reruns):
         return TestResult(end.id, "flaky", end.detail)
     if _fails_alike(end, before):

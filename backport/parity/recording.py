@@ -1,10 +1,9 @@
-"""The source's side of parity: built, tested and replayed once, for any number of targets."""
+"""Records one side's calls and learns what they give. The source's serves any number of targets."""
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache as memoized
 from pathlib import Path
 
@@ -12,43 +11,53 @@ import msgspec
 from msgspec.structs import replace
 
 from backport import cache
-from backport.build import Builder, checksummed
+from backport.build import Built, checksummed
 from backport.locks import digest
-from backport.model import Build, CommitId
-from backport.parity.cases import ReplayCase, cases_of
-from backport.parity.runner import Runner
+from backport.model import Build
+from backport.parity.cases import (
+    Origin,
+    ReplayCase,
+    is_internal,
+    recorded_cases,
+    variations_of,
+    wrapped_kernels,
+)
+from backport.parity.corners import Corners
+from backport.parity.hints import Hints, hints_of
+from backport.parity.journal import Journal
 from backport.parity.scope import Scope
-from backport.parity.supervisor import EndEvent, Journal
 
-SOURCE_LINEAGE = "source"
-_SECONDS_PER_RESIZED_CALL = 30
+VARIATIONS_PER_SECOND = 20
+"""The search stops early if it is slower than this, in processor time."""
+_MOST_STOPS_PER_FUNCTION = 6
 
 
-class SourceRun(msgspec.Struct):
+class Recording(msgspec.Struct):
     build: Build
     tests: Journal = msgspec.field(default_factory=Journal)
     cases: list[ReplayCase] = []
     expected: Journal = msgspec.field(default_factory=Journal)
+    search_error: str | None = None
+    """Why the variations stopped early. Those that were accepted still count."""
 
     @property
     def error(self) -> str | None:
-        """Why the source's side cannot be relied on."""
+        """Why this side cannot be relied on."""
+        name = "the source commit" if self.build.side == "source" else "the release branch"
         if self.build.result == "failed":
-            return f"the source commit does not build: {self.build.detail}"
+            return f"{name} does not build: {self.build.detail}"
         error = self.tests.error or self.expected.error
-        return error and f"on the source commit, {error}"
+        return error and f"on {name}, {error}"
 
     @property
     def is_repeatable(self) -> bool:
         journals = (self.tests, self.expected)
         return not (self.error or any(journal.depends_on_machine for journal in journals))
 
-
-@dataclass(frozen=True)
-class Recording:
-    source: SourceRun
-    calls: Path
-    expected: Path
+    @property
+    def accepted(self) -> list[ReplayCase]:
+        cases = [] if self.error else self.cases
+        return [case for case in cases if self.expected.outcome(case.id) == "accepted"]
 
 
 @memoized
@@ -61,71 +70,71 @@ def own_version() -> str:
 
 
 @contextmanager
-def recorded(
-    builder: Builder, runner: Runner, scope: Scope, commit: CommitId, *, fresh: bool
-) -> Iterator[Recording]:
+def source_recording(corners: Corners, scope: Scope, *, fresh: bool) -> Iterator[Recording]:
+    builder, runner = corners.builder, corners.runner
+    hints = hints_of(scope, corners.commits.differences)
+    budget = runner.config.budget
+    if corners.have_same_code("source", "backport"):
+        budget //= 4  # The search can then only reach more lines.
     key = digest(
         own_version(),
-        scope.tree.id,
-        scope.tests,
-        scope.watched,
-        runner.devices,
-        runner.config,
-        builder.config,
+        (scope.tree.id, scope.tests, scope.watched, scope.changed, hints, budget),
+        (runner.devices, runner.config, builder.config),
         builder.interpreter.fingerprint,
     )
     with cache.entry("recordings", key, "the source's recording", runner.progress) as folder:
-        calls, expected, logs = folder / "calls", folder / "expected", folder / "logs"
-        file = folder / "source.json"
-        source = None if fresh else checksummed.read(file, SourceRun, calls, expected, logs)
+        corners.recordings["source"] = folder
+        file, logs = folder / "source.json", folder / "logs"
+        parts = (folder / "calls", folder / "expected", logs)
+        source = None if fresh else checksummed.read(file, Recording, *parts)
         if source:
             source.build = replace(source.build, seconds=0, log=None)
+            corners.note_build(source.build)
             shutil.copytree(logs, runner.logs, dirs_exist_ok=True)
         else:
             cache.empty(folder)
-            for each in (calls, expected, logs):
-                each.mkdir()
-            source = _record(builder, runner, scope, commit, calls, expected)
+            logs.mkdir()
+            with corners.built("source") as built:
+                source = record(corners, built, scope, scope.watched, hints, budget)
             for log in runner.logs.glob("*-source.log"):
                 shutil.copy(log, logs)
             if source.is_repeatable:
-                checksummed.write(file, source, calls, expected, logs)
-        yield Recording(source, calls, expected)
+                checksummed.write(file, source, *parts)
+        yield source
 
 
-def _record(
-    builder: Builder, runner: Runner, scope: Scope, commit: CommitId, calls: Path, expected: Path
-) -> SourceRun:
-    with builder.built("source", commit, SOURCE_LINEAGE) as built:
-        source = SourceRun(built.record)
-        if built.ok:
-            source.tests = runner.tests(built, scope, recording=calls)
-        if source.error:
-            return source
-
-        def expect(cases: list[ReplayCase]) -> Journal:
-            return runner.replay(built, scope, "expect", cases, recording=calls, expected=expected)
-
-        source.cases = cases_of(source.tests, runner.torch_types, runner.config.timeout)
-        source.expected = expect([case for case in source.cases if not case.is_resized])
-        if not source.error:
-            source.expected.ends |= _safe_ends([c for c in source.cases if c.is_resized], expect)
-    return source
-
-
-def _safe_ends(
-    cases: list[ReplayCase], expect: Callable[[list[ReplayCase]], Journal]
-) -> dict[str, EndEvent]:
-    """Return the resized cases that the source accepts in a process that then ends cleanly.
-
-    A kernel that does not check shapes may corrupt memory, and crash a later call.
-    """
-    for case in cases:
-        case.limit = min(case.limit, _SECONDS_PER_RESIZED_CALL)
-    for _ in range(2):
-        journal = expect(cases)
-        crashed = {case.group for case in cases if journal.outcome(case.id) == "stopped"}
-        cases = [c for c in cases if journal.outcome(c.id) == "accepted" and c.group not in crashed]
-        if not (crashed or journal.error):
-            return {case.id: journal.ends[case.id] for case in cases}
-    return {}
+def record(
+    corners: Corners, built: Built, scope: Scope, watched: Sequence[str], hints: Hints, budget: int
+) -> Recording:
+    origin: Origin = "source" if built.record.side == "source" else "target"
+    runner, folder = corners.runner, corners.recordings[origin]
+    for name in ("calls", "expected"):
+        (folder / name).mkdir(parents=True)
+    found = Recording(built.record)
+    if built.ok:
+        found.tests = runner.tests(built, scope, recording=folder / "calls", watched=watched)
+    if found.error:
+        return found
+    cases = recorded_cases(found.tests, origin, runner.config.timeout)
+    cases = [case for case in cases if case.call.device in ("cpu", *runner.torch_types)]
+    found.expected = corners.replay(
+        built, "expect", cases, numbers=hints.numbers, words=hints.words
+    )
+    if origin == "target":  # A kernel's own signature is no promise to users.
+        wrapped = wrapped_kernels(cases, found.expected)
+        cases = [case for case in cases if not is_internal(case, wrapped)]
+    varied = [] if found.error else variations_of(cases, found.expected, budget, hints.in_focus)
+    found.cases = [case for case in (*cases, *varied) if case.device in runner.torch_types]
+    found.expected.ends = {id: replace(end, options=[]) for id, end in found.expected.ends.items()}
+    # In a process of their own, since a variation may corrupt memory.
+    search = corners.replay(
+        built,
+        "expect",
+        [case for case in found.cases if case.steps],
+        most_stops=_MOST_STOPS_PER_FUNCTION,
+        full_exit=origin == "source",
+        seconds=budget / VARIATIONS_PER_SECOND,
+    )
+    found.expected.add(search)
+    found.search_error = search.error
+    return found

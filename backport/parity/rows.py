@@ -1,69 +1,41 @@
 """The op-by-device table. A row is `passed` only if values were compared, and agreed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from backport.build.builder import SIDE_NAMES
-from backport.model import Build, OpResult, TestResult
+from backport.model import OpResult
 from backport.parity.absent import Compiled
+from backport.parity.blame import LEFT_OUT
 from backport.parity.cases import ReplayCase
-from backport.parity.recording import SourceRun
+from backport.parity.journal import Call
+from backport.parity.observed import Observed
+from backport.parity.passing import ops_passed_other_arguments
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
-from backport.parity.supervisor import Call, EndEvent, Journal
 from backport.source import cpp
 from backport.source.devices import torch_type
 from backport.source.ops.names import key
 
 SHARED = "(shared code)"
 
+_EXCUSED = (*LEFT_OUT, "slower")
+
 Cell = tuple[str, str]
 
 
-@dataclass
-class Observed:
-    """Everything that one session saw."""
-
-    builds: list[Build] = field(default_factory=list)
-    source: SourceRun | None = None
-    tests: Journal = field(default_factory=Journal)
-    cases: list[ReplayCase] = field(default_factory=list)
-    """The cases that the source accepted."""
-    replayed: Journal = field(default_factory=Journal)
-    drifted: set[str] = field(default_factory=set)
-    test_results: list[TestResult] = field(default_factory=list)
-    compiled: dict[str, Compiled] = field(default_factory=dict)
-    cause: str | None = None
-
-    def why_nothing_ran(self) -> str | None:
-        if self.cause or not self.source:
-            return self.cause
-        if self.source.error:
-            return self.source.error
-        if error := self.tests.error or self.replayed.error:
-            return f"on the backport, {error}"
-        # An extension that is built on first use leaves none behind, but does have kernels.
-        journals = {"source": self.source.tests, "backport": self.tests}
-        for build in self.builds:
-            journal = journals.get(build.side)
-            if journal and build.result == "no-extension" and not journal.done.kernels:
-                return f"for {SIDE_NAMES[build.side]}, {build.detail}"
-        failed = [end for end in self.source.tests.ends.values() if end.outcome != "skipped"]
-        if failed and not self.cases and all(end.outcome != "passed" for end in failed):
-            return f"on the source commit, {failed[0].id} fails: {failed[0].detail}"
-        return None
-
-
 class OpTable:
-    def __init__(self, scope: Scope, runner: Runner, seen: Observed) -> None:
+    def __init__(
+        self, scope: Scope, runner: Runner, seen: Observed, source_scope: Scope | None = None
+    ) -> None:
         self._scope, self._runner, self._seen = scope, runner, seen
         self._layout = scope.layout
         self._cases: dict[Cell, list[ReplayCase]] = defaultdict(list)
-        for case in seen.cases:
+        self._source_ops = (source_scope or scope).layout.ops
+        for case in self._counted_cases():
             self._cases[self._op_of_call(case.call), self._device(case.device)].append(case)
         self._compiled: dict[Cell, dict[str, Compiled]] = defaultdict(dict)
         for path, compiled in seen.compiled.items():
@@ -72,6 +44,36 @@ class OpTable:
         oversized = seen.source.tests.oversized if seen.source else []
         self._oversized = {(self._op_of_call(c), self._device(c.device)): c.over for c in oversized}
         self._crashes = dict(self._crashed_cells())
+
+    def _counted_cases(self) -> Iterator[ReplayCase]:
+        """Yield the cases that decide a row. The release branch's speak for its own ops only."""
+        seen = self._seen
+        excused = {c.group for c in seen.cases if c.steps and seen.blame.get(c.id) in _EXCUSED}
+        for case in seen.cases:
+            blame, op = seen.blame.get(case.id), self._op_of_call(case.call)
+            if blame in LEFT_OUT or (case.group in excused and case.id not in seen.replayed.ends):
+                continue
+            is_releases_own = op in self._layout.ops and op not in self._source_ops
+            if case.origin == "source" or blame == "fault" or is_releases_own:
+                yield case
+
+    def _wrong(self, cases: list[ReplayCase]) -> ReplayCase | None:
+        """Return the case that best explains a failed row: a fault, of a public function."""
+        blame = self._seen.blame
+        wrong = [case for case in cases if blame.get(case.id) in ("fault", "drift")]
+        return min(
+            wrong,
+            key=lambda case: (
+                blame[case.id] != "fault",
+                case.origin != "source",
+                self._seen.is_internal(case),
+            ),
+            default=None,
+        )
+
+    def failing_cases(self) -> list[ReplayCase]:
+        wrong = filter(None, map(self._wrong, self._cases.values()))
+        return [case for case in wrong if self._seen.blame[case.id] == "fault"]
 
     def rows(self) -> list[OpResult]:
         scope, touched = self._scope, self._scope.required
@@ -84,6 +86,10 @@ class OpTable:
             if touched.ops or set(scope.code) - scope.only_comments:
                 required |= {(op, device) for op in touched.ops or [SHARED]}
         required |= {*self._compiled}
+        passed_anew = ops_passed_other_arguments(
+            scope, self._seen, self._op_of_call, self._op_of_kernel
+        )
+        required |= {(op, device) for op in passed_anew for device in self._layout.devices(op)}
         cells = required | {*self._cases, *self._crashes}
         cells |= {(op, device) for op in touched.ops for device in self._layout.devices(op)}
         rows = {cell: self._row(*cell) for cell in cells}
@@ -131,15 +137,9 @@ class OpTable:
         seen = self._seen
         cases = self._cases.get((op, device), [])
         if op == SHARED:
-            cases = [case for case in seen.cases if self._device(case.device) == device]
-        wrong = [c for c in cases if seen.replayed.outcome(c.id) in ("differs", "stopped")]
-        # Results from code that is not the built code say nothing, either way.
-        if wrong and not seen.replayed.done.foreign and op != SHARED:
-            new = [case for case in wrong if case.id not in seen.drifted]
-            case = (new or wrong)[0]
-            detail = f"{case}: {seen.replayed.ends[case.id].detail}"
-            drift = not new and (op, device) not in self._crashes
-            return OpResult(op, device, "failed", detail, drift=drift, calls=len(cases))
+            cases = [c for (_, own), each in self._cases.items() if own == device for c in each]
+        elif case := self._wrong(cases):
+            return self._failed_row(op, device, case, len(cases))
         if crash := self._crashes.get((op, device)):
             return OpResult(op, device, "failed", crash)
         if device not in self._runner.interpreter.devices:
@@ -153,7 +153,24 @@ class OpTable:
         summary = self._summary(cases)
         if limit := self._oversized.get((op, device)):
             summary += f"; others were over {limit}"
-        return OpResult(op, device, "passed", summary, calls=len(cases))
+        dtypes = sorted({d for c in self._with_values(cases) for d in seen.expected(c).dtypes})
+        return OpResult(op, device, "passed", summary, calls=len(cases), dtypes=dtypes)
+
+    def _failed_row(self, op: str, device: str, case: ReplayCase, calls: int) -> OpResult:
+        seen = self._seen
+        detail = f"{case}: {seen.replayed.ends[case.id].detail}"
+        drift = seen.blame[case.id] == "drift" and (op, device) not in self._crashes
+        row = OpResult(op, device, "failed", detail, drift=drift, calls=calls)
+        if not (example := seen.examples.get(case.id)):
+            return row
+        row = replace(row, example=f"{example.code}\n# {example.detail}")
+        if example.test:
+            file = (
+                self._runner.logs / f"test_{re.sub(r'[^A-Za-z0-9]+', '_', op)}_{device}_backport.py"
+            )
+            file.write_text(example.test, encoding="utf-8")
+            row = replace(row, test=file.name)
+        return row
 
     def _absent_row(self, op: str, device: str) -> OpResult:
         files = self._compiled.get((op, device), {})
@@ -168,17 +185,13 @@ class OpTable:
             return OpResult(op, device, "compiled", f"{absent}; compiled {names}, never run")
         return OpResult(op, device, "unavailable", absent)
 
-    def _expected(self, case: ReplayCase) -> EndEvent:
-        assert self._seen.source
-        return self._seen.source.expected.ends[case.id]
-
     def _with_values(self, cases: list[ReplayCase]) -> list[ReplayCase]:
         """Return the cases that agreed and had values to compare."""
-        agreeing = (case for case in cases if self._seen.replayed.outcome(case.id) == "agrees")
-        return [case for case in agreeing if self._expected(case).has_values]
+        seen = self._seen
+        return [case for case in cases if seen.agrees(case) and seen.expected(case).has_values]
 
     def _kernels_reached(self, cases: list[ReplayCase], device: str) -> set[str]:
-        ends = map(self._expected, self._with_values(cases))
+        ends = map(self._seen.expected, self._with_values(cases))
         kernels = (kernel.rpartition("@") for end in ends for kernel in end.kernels)
         return {name for name, _, where in kernels if where == torch_type(device)}
 
@@ -188,10 +201,10 @@ class OpTable:
             return f"its calls are over {limit}; add a test with smaller inputs"
         if not cases:
             return "no test made a call of it that could be replayed"
-        if any(self._seen.replayed.outcome(case.id) != "agrees" for case in cases):
+        if not all(map(self._seen.agrees, cases)):
             return "not every call was replayed and agreed"
         if not self._with_values(cases):
-            expected = self._expected(cases[0])
+            expected = self._seen.expected(cases[0])
             if expected.unstable:
                 return "the source's own results change from run to run"
             return f"its calls gave no values to compare {expected.detail}".strip()
@@ -203,6 +216,8 @@ class OpTable:
         ]
         if files and not self._kernels_reached(cases, device):
             return "its compiled code changed, but its calls reach no kernel"
+        if unreached := [self._seen.unreached[p] for p in files if p in self._seen.unreached]:
+            return unreached[0][0].lower() + unreached[0][1:]
         reached = self._kernels_reached(self._seen.cases, device)
         for kernel in sorted({name for path in files for name in self._changed_kernels(path)}):
             if kernel not in reached and op in (SHARED, self._op_of_kernel(kernel)):
@@ -225,10 +240,10 @@ class OpTable:
                     yield self._kernels[max(named, key=len)]
 
     def _summary(self, cases: list[ReplayCase]) -> str:
-        recorded = sum(case.variation == "recorded" for case in cases)
+        recorded = sum(not case.steps for case in cases)
         parts = [f"{recorded} recorded calls and {len(cases) - recorded} variations agree"]
         if peers := sorted({self._seen.replayed.ends[case.id].peer for case in cases} - {""}):
             parts.append(f"also compared with {' and '.join(peers)}")
-        if unstable := sum(bool(self._expected(case).unstable) for case in cases):
+        if unstable := sum(bool(self._seen.expected(case).unstable) for case in cases):
             parts.append(f"{unstable} have values that vary on the source, which were left out")
         return "; ".join(parts)

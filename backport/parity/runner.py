@@ -1,6 +1,7 @@
 """Runs tests and replays in a built worktree."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,34 @@ from backport.build import Built, Interpreter
 from backport.build.builder import SIDE_NAMES
 from backport.config.verify import ParityConfig
 from backport.parity.cases import ReplayCase
+from backport.parity.journal import Journal
+from backport.parity.moved import moves
 from backport.parity.scope import Scope
-from backport.parity.supervisor import Journal, supervise
+from backport.parity.server import Server
+from backport.parity.supervisor import Limits, supervise
 from backport.progress import Progress
 from backport.source.devices import torch_type
+
+_TITLES = {
+    "recheck": "Checking {count} differences again on {side}",
+    "relate": "Comparing {count} calls across the commits",
+    "time": "Timing {count} calls on {side}",
+    "simplify": "Shrinking {count} failing calls",
+    "show": "Writing {count} failing calls as tests",
+    "test": "Running {count} generated tests on {side}",
+}
+_REPLAY_DEFAULTS = {
+    "numbers": [],
+    "words": {"": []},
+    "twins": {},
+    # Line counts are written on exit, and a corrupted heap often shows only then.
+    "full_exit": False,
+    "most_stops": math.inf,
+    "seconds": math.inf,
+    "enough": None,
+    "enough_count": math.inf,
+}
+"""The settings of probe/replay.py and probe/schedule.py that only some modes need."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +50,8 @@ class Runner:
     checkout: Path | None
     logs: Path
     progress: Progress
+    build_timeout: float = 0
+    server: Server | None = None
 
     @property
     def torch_types(self) -> list[str]:
@@ -39,10 +66,11 @@ class Runner:
         only: Sequence[str] | None = None,
         seed: int = 0,
         recording: Path | None = None,
+        watched: Sequence[str] | None = None,
     ) -> Journal:
         """Run the scope's tests, or `only` some. Changed lines are traced on the backport."""
         wanted = scope.tests if only is None else {test.partition("::")[0] for test in only}
-        files = sorted(path for path in wanted if path in built.tree)
+        files = sorted(path for path in wanted if (built.path / path).is_file())
         if not files:
             return Journal()
         traces = built.record.side == "backport" and only is None
@@ -51,44 +79,60 @@ class Runner:
             "module": "run_tests",
             "files": files,
             "only": only and list(only),
+            "deselected": [],
             "seed": seed,
             "recording": recording,
             "devices": ["cpu", *self.torch_types],
             "data_files": scope.data_files if traces else [],
-            "watch": scope.watched,
+            "watch": scope.watched if watched is None else watched,
             "changed_lines": {path: lines[path] for path in lines if path.endswith(".py")},
         }
-        again = " again" if seed else ""
-        return self._run(built, scope, settings, "tests", f"Testing {{}}{again}")
+        title = f"Testing {SIDE_NAMES[built.record.side]}{' again' if seed else ''}"
+        return self._run(built, scope, settings, "tests", title)
 
     def replay(
-        self, built: Built, scope: Scope, mode: str, cases: list[ReplayCase], **folders: Path | None
+        self,
+        built: Built,
+        scope: Scope,
+        mode: str,
+        cases: Sequence[ReplayCase],
+        settings: Mapping[str, Any],
     ) -> Journal:
-        """Replay cases in a mode of probe/replay.py, with the `folders` that this mode uses."""
+        """Replay cases in a mode of probe/replay.py. `settings` name at least its folders."""
         if not cases:
             return Journal()
+        calls = {case.recorded_id: case.call for case in cases}
         tolerances = {name: (t.rtol, t.atol) for name, t in self.config.tolerance.items()}
-        settings = {
+        job = {
+            **_REPLAY_DEFAULTS,
             "module": "replay",
             "mode": mode,
-            "cases": msgspec.to_builtins(cases),
+            "side": built.record.side,
+            "recorded": msgspec.to_builtins(calls),
+            "cases": [
+                msgspec.structs.asdict(case) | {"call": case.recorded_id, "function": case.function}
+                for case in cases
+            ],
+            "moved": moves(built.tree, calls.values()),
+            "devices": self.torch_types,
             "tolerances": tolerances,
-            **folders,
+            **settings,
         }
-        calls = "resized calls" if all(case.is_resized for case in cases) else "calls"
-        title = f"Replaying {len(cases)} {calls} on {{}}"
-        return self._run(built, scope, settings, "replay", title)
+        title = _TITLES.get(mode, "Replaying {count} calls on {side}")
+        title = title.format(count=len(cases), side=SIDE_NAMES[built.record.side])
+        return self._run(built, scope, job, "replay", title)
 
     def _run(
         self, built: Built, scope: Scope, settings: dict[str, Any], name: str, title: str
     ) -> Journal:
-        side = built.record.side
-        settings |= {
-            "packages": scope.packages,
-            "namespaces": scope.namespaces,
-            "has_torch": self.interpreter.torch is not None,
-            "checkout": self.checkout and self.checkout.resolve(),
-        }
-        log = self.logs / f"{name}-{side}.log"
-        with self.progress.step(title.format(SIDE_NAMES[side])) as update:
-            return supervise(built, settings, self.config.timeout, log, update)
+        log = self.logs / f"{name}-{built.record.side}.log"
+        with self.progress.step(title) as update:
+            settings |= {
+                "packages": scope.packages,
+                "namespaces": scope.namespaces,
+                "has_torch": self.interpreter.torch is not None,
+                "checkout": self.checkout and self.checkout.resolve(),
+                "server": self.server and self.server.address(),
+            }
+            limits = Limits(self.config.timeout, self.build_timeout)
+            return supervise(built, settings, limits, log, update)

@@ -1,6 +1,7 @@
 """One run of build and parity, for one backport on one machine."""
 
-from collections.abc import Iterator
+import dataclasses
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,22 +9,31 @@ from msgspec.structs import replace
 
 from backport.build import Builder, Built
 from backport.config import Config
-from backport.model import FileCoverage
 from backport.parity import coverage
 from backport.parity.absent import compile_for_absent_devices
+from backport.parity.baselines import find_blame
 from backport.parity.cases import ReplayCase
 from backport.parity.commits import Commits
+from backport.parity.corners import Corners
+from backport.parity.examples import examples_of
 from backport.parity.gaps import reached_and_gaps
+from backport.parity.journal import Journal
+from backport.parity.native_coverage import NativeCoverage, native_coverage
+from backport.parity.notes import notes_on
+from backport.parity.observed import Observed
 from backport.parity.outcomes import FAILED, RERUNS, classify, may_be_flaky
-from backport.parity.recording import SOURCE_LINEAGE, Recording, SourceRun, recorded
-from backport.parity.rows import Observed, OpTable
+from backport.parity.recording import source_recording
+from backport.parity.release import run_release
+from backport.parity.rows import OpTable
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
-from backport.parity.supervisor import Journal
+from backport.parity.server import serving
+from backport.parity.slowdown import slowdowns
 from backport.results import Gap, Run
 
-# A call that takes this many times as long as on the source, and this many seconds, has hung.
-_SLOWDOWN, _LEAST_SECONDS = 20, 30
+# A call that takes this many times as long as where it was recorded, and this long, has hung.
+_SLOWDOWN, _LEAST_SECONDS, _LEAST_CPU_SECONDS = 20, 30, 5
+_MOST_STOPS_PER_FUNCTION = 4
 
 
 @dataclass
@@ -36,165 +46,156 @@ class Session:
     source_scope: Scope | None
     scratch: Path
     fresh: bool = False
+    all_tests: bool = False
+    is_repeatable: bool = True
+    """After `run`: whether the code alone decided the results, so that they may be cached."""
     _seen: Observed = field(default_factory=Observed)
     _reruns: list[Journal] = field(default_factory=list)
     _before: Journal = field(default_factory=Journal)
+    _picked_tests_before: Journal = field(default_factory=Journal)
+    _native: NativeCoverage = field(default_factory=NativeCoverage)
+    _gaps: list[Gap] = field(default_factory=list)
 
     def run(self, *, compare: bool = True) -> Run:
-        """Build the backport. With `compare`, also test it and compare it with the source."""
-        seen = self._seen
-        # First, because a backport that does not build makes the rest pointless.
-        with self.builder.built("backport", self.commits.head, self.commits.branch) as built:
-            seen.builds.append(built.record)
-        if not built.ok and (error := self.builder.interpreter.torch_error):
-            note = f"{built.python} cannot import torch ({error}). See --python."
-            return Run(builds=seen.builds, notes=[note])
-        if not (built.ok and compare):
-            return Run(builds=seen.builds, tested=built.ok)
-        if not self.builder.interpreter.has_pytest:
-            seen.cause = f"{built.python} has no pytest"
-        elif self.source_scope and self.commits.source:
-            source = (self.source_scope, self.commits.source)
-            with recorded(self.builder, self.runner, *source, fresh=self.fresh) as recording:
-                seen.source = recording.source
-                seen.builds.append(recording.source.build)
-                self._test_backport(recording)
-        else:
-            seen.cause = "no source commit is known to compare with"
-            self._test_backport(None)
-        return self._summary()
+        """Build the backport. With `compare`, also test it and compare it with the others."""
+        python = self.builder.interpreter
+        with ExitStack() as stack:
+            server = stack.enter_context(serving(python)) if compare else None
+            timeout = self.builder.config.timeout
+            runner = dataclasses.replace(self.runner, server=server, build_timeout=timeout)
+            sides = (self.commits, self.scope, self.source_scope)
+            corners = Corners(self.builder, runner, *sides, self.scratch)
+            run = self._run(corners, stack, compare)
+        self.is_repeatable = self._is_repeatable(corners)
+        return run
 
-    @property
-    def is_repeatable(self) -> bool:
-        """Whether the code alone decided the results, so that they may be cached."""
+    def _run(self, corners: Corners, stack: ExitStack, compare: bool) -> Run:
+        seen, python = self._seen, self.builder.interpreter
+        has_source = bool(self.source_scope and self.commits.source)
+        # The target comes first because it shares the backport's worktree.
+        if compare and python.has_pytest and has_source and self._changes_code():
+            release = run_release(corners, self.config, self.all_tests)
+            seen.release, self._before = release.recording, release.recording.tests
+            self._picked_tests_before = release.picked_tests
+        with corners.built("backport") as built:
+            pass
+        if not (built.ok and compare):
+            error = not built.ok and python.torch_error
+            notes = (
+                [f"{built.python} cannot import torch ({error}). See --python."] if error else []
+            )
+            return Run(builds=[built.record], tested=built.ok, notes=notes)
+        if not python.has_pytest:
+            seen.cause = f"{built.python} has no pytest"
+        else:
+            if self.source_scope and has_source:
+                recording = source_recording(corners, self.source_scope, fresh=self.fresh)
+                seen.source = stack.enter_context(recording)
+            else:
+                seen.cause = "no source commit is known to compare with"
+            self._test_and_compare(corners)
+        seen.builds = corners.builds
+        return self._summary(corners)
+
+    def _changes_code(self) -> bool:
+        return bool(set(self.scope.code) - self.scope.only_comments)
+
+    def _is_repeatable(self, corners: Corners) -> bool:
         seen = self._seen
+        journals = (seen.tests, self._before, self._picked_tests_before)
         return (
-            not any(j.depends_on_machine for j in (seen.tests, seen.replayed, self._before))
+            not (corners.depends_on_machine or any(each.depends_on_machine for each in journals))
             and not (seen.tests.error or seen.replayed.error)
             and (not seen.source or seen.source.is_repeatable)
-            and all(build.result != "failed" for build in seen.builds)
+            and all(build.result != "failed" for build in corners.builds)
         )
 
-    def _test_backport(self, recording: Recording | None) -> None:
-        seen = self._seen
-        with self.builder.built("backport", self.commits.head, self.commits.branch) as built:
+    def _test_and_compare(self, corners: Corners) -> None:
+        seen, runner = self._seen, corners.runner
+        with corners.built("backport") as built:
             if not built.ok:
-                seen.builds[0] = built.record
                 return
-            seen.tests = self.runner.tests(built, self.scope)
+            seen.tests = runner.tests(built, self.scope)
             failing = [end.id for end in seen.tests.ends.values() if end.outcome in FAILED]
             for seed in range(1, RERUNS + 1):
                 if tests := [test for test in failing if may_be_flaky(seen.tests.ends[test])]:
-                    self._reruns.append(self.runner.tests(built, self.scope, only=tests, seed=seed))
+                    self._reruns.append(runner.tests(built, self.scope, only=tests, seed=seed))
                     failing = [t for t in failing if self._reruns[-1].outcome(t) != "passed"]
-            if recording and not recording.source.error:
-                seen.cases = list(self._accepted_cases(recording.source))
-                seen.replayed = self._replay(built, "compare", seen.cases, recording)
-        self._run_baselines(recording, failing)
+            self._replay(corners, built)
+        self._gaps += slowdowns(corners, seen)
+        seen.blame = find_blame(corners, seen)
+        # Otherwise the target's run of the same tests has shown which of them failed before.
+        if failing and not seen.release:
+            with corners.built("target") as built:
+                if built.ok:
+                    self._before = runner.tests(built, self.scope, only=failing)
 
-    def _accepted_cases(self, source: SourceRun) -> Iterator[ReplayCase]:
-        """Yield the cases that the source accepted, with their settings for the backport."""
-        for case in source.cases:
-            call, end = case.call, source.expected.ends.get(case.id)
-            if end and end.outcome == "accepted":
-                reference = None if call.is_kernel else self.config.parity.references.get(call.name)
-                has_peer = bool(reference) or (case.device != "cpu" and call.kind != "extension")
-                yield replace(
-                    case,
-                    limit=min(case.limit, round(max(_LEAST_SECONDS, _SLOWDOWN * end.seconds))),
-                    group=f"{call.function} {case.device}",
-                    reference=reference,
-                    has_peer=has_peer and case.suits_a_peer,
-                )
+    def _replay(self, corners: Corners, built: Built) -> None:
+        seen, counts = self._seen, self.scratch / "counts"
+        # Only the calls that are compared with the source's count as having run a line.
+        counting = dataclasses.replace(built, env=built.env | {"GCOV_PREFIX": str(counts)})
+        cases = list(map(self._for_backport, seen.source.accepted if seen.source else []))
+        seen.cases = [case for case in cases if not case.steps]
+        seen.replayed = corners.replay(counting, "compare", seen.cases, full_exit=True)
+        self._replay_more(corners, counting, [case for case in cases if case.steps])
+        if cases and self.config.parity.cpp_coverage:
+            self._native = native_coverage(built, counts, self.scope, corners.runner.devices)
+        if seen.release:
+            self._replay_more(corners, built, list(map(self._for_backport, seen.release.accepted)))
 
-    def _replay(
-        self, built: Built, mode: str, cases: list[ReplayCase], recording: Recording
-    ) -> Journal:
-        is_baseline = built.record.side in ("source-parent", "target")
-        folders = {name: self.scratch / name for name in ("before", "differences")}
-        for folder in folders.values():
-            folder.mkdir(exist_ok=True)
-        return self.runner.replay(
-            built,
-            self.scope,
-            mode,
-            cases,
-            recording=recording.calls,
-            expected=folders["before"] if is_baseline else recording.expected,
-            expected_after=recording.expected if is_baseline else None,
-            differences=folders["differences"],
+    def _replay_more(self, corners: Corners, built: Built, cases: list[ReplayCase]) -> None:
+        """Replay cases in a process of their own, but no variation of a call that was refused."""
+        seen, ends = self._seen, self._seen.replayed.ends
+        refused = {
+            case.id
+            for case in seen.cases
+            if not (end := ends.get(case.id)) or end.outcome == "stopped" or end.refused
+        }
+        cases = [case for case in cases if case.recorded_id not in refused]
+        is_counted = any(case.origin == "source" for case in cases)
+        settings = {"most_stops": _MOST_STOPS_PER_FUNCTION, "full_exit": is_counted}
+        journal = corners.replay(built, "compare", cases, **settings)
+        seen.cases += cases
+        seen.replayed.add(journal)
+        is_shared = any(each and each.search_error for each in (seen.source, seen.release))
+        if journal.died and not (is_shared or journal.foreign):
+            text = f"After the variations had run on the backport, {journal.error}."
+            self._gaps.append(Gap("unconfirmed-difference", text, "variations"))
+
+    def _for_backport(self, case: ReplayCase) -> ReplayCase:
+        call, end = case.call, self._seen.expected(case)
+        reference = None if call.is_kernel else self.config.parity.references.get(call.name)
+        has_peer = bool(reference) or (case.device != "cpu" and call.kind != "extension")
+        return replace(
+            case,
+            limit=min(
+                self.config.parity.timeout, round(max(_LEAST_SECONDS, _SLOWDOWN * end.seconds))
+            ),
+            cpu_limit=case.cpu_limit and _LEAST_CPU_SECONDS + _SLOWDOWN * end.cpu_seconds,
+            group=case.group if case.steps else f"{case.function} {case.device}",
+            reference=reference,
+            has_peer=has_peer and case.suits_a_peer and case.origin == "source",
         )
 
-    def _run_baselines(self, recording: Recording | None, failing: list[str]) -> None:
-        """Repeat what failed or differed on the commits before the pick, to see if it is new."""
-        seen, commits = self._seen, self.commits
-        differing = [c for c in seen.cases if seen.replayed.outcome(c.id) == "differs"]
-        recalled = Journal()
-        if recording and differing and (parent := commits.source_parent):
-            with self.builder.built("source-parent", parent, SOURCE_LINEAGE) as built:
-                seen.builds.append(built.record)
-                if built.ok:
-                    recalled = self._replay(built, "recall", differing, recording)
-        differing = _with_outcome("accepted", differing, recalled)
-        if not (differing or failing):
-            return
-        with self.builder.built("target", commits.base, commits.branch) as built:
-            seen.builds.append(built.record)
-            if built.ok and failing:
-                self._before = self.runner.tests(built, self.scope, only=failing)
-            if built.ok and recording:
-                judged = self._replay(built, "drift", differing, recording)
-                seen.drifted = {case.id for case in _with_outcome("drift", differing, judged)}
-
-    def _summary(self) -> Run:
-        seen, scope = self._seen, self.scope
+    def _summary(self, corners: Corners) -> Run:
+        seen, scope, runner = self._seen, self.scope, corners.runner
         source_tests = seen.source.tests if seen.source else Journal()
+        baselines = (self._before, self._picked_tests_before, source_tests)
         for end in seen.tests.ends.values():
-            seen.test_results.append(classify(end, self._reruns, self._before, source_tests))
+            seen.test_results.append(classify(end, self._reruns, *baselines, scope.changed))
         seen.compiled = compile_for_absent_devices(self.builder, scope, self.commits)
-        native: list[FileCoverage] = []
-        why_not = None
-        if self.config.parity.cpp_coverage:
-            native, why_not = coverage.of_native(self.builder, self.runner, scope, self.commits)
-        reached, gaps = reached_and_gaps(scope, self.runner, seen, native)
-        if why_not:
-            gaps.append(Gap("coverage-not-measured", f"C++ coverage was not measured: {why_not}."))
+        notes = notes_on(seen, scope, self._native, self.config.parity)
+        table = OpTable(scope, runner, seen, corners.scope_of("source"))
+        seen.unreached = {part.path: part.problem for part in self._native.parts if part.problem}
+        seen.examples = examples_of(corners, table.failing_cases(), seen.replayed)
+        reached, gaps = reached_and_gaps(scope, runner, seen, self._native)
         return Run(
             tested=True,
             builds=seen.builds,
-            ops=OpTable(scope, self.runner, seen).rows(),
+            ops=table.rows(),
             tests=seen.test_results,
-            coverage=coverage.of_python(scope, seen.tests) + native,
-            gaps=gaps,
+            coverage=coverage.of_python(scope, seen.tests) + self._native.files,
+            gaps=[*gaps, *self._gaps],
             reached=reached,
-            notes=[*self._what_was_not_measured(native), *_what_was_left_out(seen)],
+            notes=notes,
         )
-
-    def _what_was_not_measured(self, measured: list[FileCoverage]) -> Iterator[str]:
-        changed = {path for path, lines in self.scope.changed_lines.items() if lines}
-        if paths := sorted(changed & self.scope.native - {file.path for file in measured}):
-            hint = " `parity.cpp-coverage = true` measures it for the CPU."
-            hint = "" if self.config.parity.cpp_coverage else hint
-            yield (
-                f"Which changed lines of {', '.join(paths)} ran was not measured: "
-                f"a kernel can pass with a branch that no call takes.{hint}"
-            )
-
-
-def _with_outcome(outcome: str, cases: list[ReplayCase], journal: Journal) -> list[ReplayCase]:
-    """Return the cases that had this outcome, or none if the run cannot be trusted."""
-    return [] if journal.error else [c for c in cases if journal.outcome(c.id) == outcome]
-
-
-def _what_was_left_out(seen: Observed) -> Iterator[str]:
-    if not seen.source:
-        return
-    tests = seen.source.tests
-    for why, count in tests.done.left_out.items():
-        yield f"Calls not recorded, {why}: {count}."
-    for limit in dict.fromkeys(call.over for call in tests.oversized):
-        names = ", ".join(sorted({call.name for call in tests.oversized if call.over == limit}))
-        yield f"Calls of {names} were over {limit}, and were not recorded or compared."
-    made = [] if seen.source.error else seen.source.cases
-    if lost := {c.id for c in made if c.variation == "recorded"} - {c.id for c in seen.cases}:
-        yield f"Recorded calls that the source could not repeat: {len(lost)}."

@@ -1,8 +1,10 @@
 """Runs the probe, and starts it again after a crash or a hang."""
 
 import json
+import signal
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,88 +16,37 @@ from backport.build import Built
 from backport.build.diagnostics import first_error
 from backport.build.disk import require_space
 from backport.errors import FREE_SPACE, BackportError
+from backport.parity.journal import (
+    BuildEvent,
+    Call,
+    EndEvent,
+    Event,
+    ForeignEvent,
+    Journal,
+    StartEvent,
+)
 from backport.parity.probe.job import CANNOT_WRITE, CANNOT_WRITE_MARK
 from backport.progress import Update
 
-MOST_RESTARTS = 20
+MOST_RESTARTS = 40
 # Starting up imports torch and the project, and may compile an extension on first use.
 _LEAST_SECONDS_TO_START = 600
-_LAUNCHER = Path(__file__).parent / "probe" / "launch.py"
+LAUNCHER = Path(__file__).parent / "probe" / "launch.py"
 
 
-class Call(msgspec.Struct, tag="call", tag_field="event"):
-    """A recorded call."""
+@dataclass(frozen=True)
+class Limits:
+    """In seconds."""
 
-    id: str
-    kind: str
-    module: str
-    name: str
-    device: str
-    test: str
-    size: int
-    dimensions: list[int]
-    """The distinct sizes in its tensors' shapes."""
-    grad: bool
-    via: list[str]
-    over: str
-    """The size limit that kept it from being stored, if one did."""
-
-    @property
-    def function(self) -> str:
-        return f"{self.module}:{self.name}@{self.device}"
-
-    @property
-    def is_kernel(self) -> bool:
-        return self.kind in ("op", "extension")
+    item: float
+    build: float
+    """For an extension that a test or a call compiles."""
 
 
-class StartEvent(msgspec.Struct, tag="start", tag_field="event"):
-    id: str
-    limit: float | None = None
-
-
-class EndEvent(msgspec.Struct, tag="end", tag_field="event"):
-    """How one test or one replayed case ended. `stopped` means a crash or a limit."""
-
-    id: str
-    outcome: str
-    detail: str = ""
-    kernels: list[str] = []
-    called: bool = False
-    lines: dict[str, list[int]] = {}
-    seconds: float = 0
-    has_values: bool = False
-    unstable: list[str] = []
-    peer: str = ""
-    out_of_memory: bool = False
-
-
-class DoneEvent(msgspec.Struct, tag="done", tag_field="event"):
-    code: int = 0
-    foreign: list[str] = []
-    kernels: list[str] = []
-    left_out: dict[str, int] = {}
-    lines: dict[str, list[int]] = {}
-    executable: dict[str, tuple[list[int], list[int]]] = {}
-    opened: list[str] = []
-    variations: dict[str, str] = {}
-    """The description of each entry of the probe's `VARIATIONS`."""
-
-
-class Journal(msgspec.Struct):
-    ends: dict[str, EndEvent] = {}
-    calls: list[Call] = []
-    oversized: list[Call] = []
-    done: DoneEvent = msgspec.field(default_factory=DoneEvent)
-    error: str | None = None
-    """Why the run is incomplete or cannot be trusted."""
-    died: bool = False
-    """The process crashed or hung outside any test or call."""
-    depends_on_machine: bool = False
-    """Time or memory ran out, so another run may end in another way."""
-
-    def outcome(self, id: str) -> str | None:
-        return self.ends[id].outcome if id in self.ends else None
+def probe_environment(env: Mapping[str, str], scratch: Path) -> dict[str, str]:
+    # glibc's thread cache would hand out memory without the probe's fill byte.
+    tunables = [env.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
+    return {**env, "GLIBC_TUNABLES": ":".join(filter(None, tunables)), "TMPDIR": str(scratch)}
 
 
 @dataclass
@@ -103,11 +54,12 @@ class _JournalReader:
     """Follows a journal as it grows, and says when its current item has taken too long."""
 
     path: Path
-    timeout: float
+    limits: Limits
     update: Update
     journal: Journal = field(default_factory=Journal)
     current: StartEvent | None = None
     finished: bool = False
+    is_building: bool = False
     offset: int = 0
     since: float = field(default_factory=time.monotonic)
 
@@ -118,13 +70,15 @@ class _JournalReader:
         for line in lines:
             self.offset += len(line) + 1
             self.since = time.monotonic()
-            self._add(msgspec.convert(json.loads(line), Call | StartEvent | EndEvent | DoneEvent))
-        limit = max(self.timeout, _LEAST_SECONDS_TO_START)
+            self._add(msgspec.convert(json.loads(line), Event))
+        limit = max(self.limits.item, _LEAST_SECONDS_TO_START)
         if self.current:
-            limit = self.current.limit or self.timeout
+            limit = self.current.limit or self.limits.item
+        if self.is_building:
+            limit = max(limit, self.limits.build)
         return process.Limit(limit) if time.monotonic() - self.since > limit else None
 
-    def _add(self, event: Call | StartEvent | EndEvent | DoneEvent) -> None:
+    def _add(self, event: Event) -> None:
         if isinstance(event, Call):
             (self.journal.oversized if event.over else self.journal.calls).append(event)
         elif isinstance(event, StartEvent):
@@ -133,21 +87,23 @@ class _JournalReader:
             self.journal.ends[event.id], self.current = event, None
             self.journal.depends_on_machine |= event.out_of_memory
             self.update(f"{len(self.journal.ends)} done")
+        elif isinstance(event, BuildEvent):
+            self.is_building = event.running
+        elif isinstance(event, ForeignEvent):
+            self.journal.foreign.append(event.path)
         else:
             self.journal.done, self.finished = event, True
 
 
 def supervise(
-    built: Built, settings: dict[str, Any], timeout: float, log: Path, update: Update
+    built: Built, settings: dict[str, Any], limits: Limits, log: Path, update: Update
 ) -> Journal:
     with tempfile.TemporaryDirectory() as scratch:
         job, kernel_file = Path(scratch, "job.json"), Path(scratch, "kernel")
-        reader = _JournalReader(Path(scratch, "journal"), timeout, update)
+        reader = _JournalReader(Path(scratch, "journal"), limits, update)
         reader.path.touch()
         journal = reader.journal
-        # glibc's thread cache would hand out memory without the probe's fill byte.
-        tunables = [built.env.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
-        env = built.env | {"GLIBC_TUNABLES": ":".join(filter(None, tunables)), "TMPDIR": scratch}
+        env = probe_environment(built.env, Path(scratch))
         for _ in range(MOST_RESTARTS):
             kernel_file.write_bytes(b"")
             before = len(journal.ends)
@@ -159,11 +115,12 @@ def supervise(
                 "scratch": Path(scratch, "pytest"),
                 "skip": list(journal.ends),
                 "stopped": [end.id for end in journal.ends.values() if end.outcome == "stopped"],
+                "spent": sum(end.cpu_seconds for end in journal.ends.values()),
                 "recorded_size": sum(call.size for call in journal.calls),
             }
             job.write_text(json.dumps(content, default=str))
-            reader.since = time.monotonic()
-            command = [built.python, "-u", str(_LAUNCHER), str(job)]
+            reader.since, reader.is_building = time.monotonic(), False
+            command = [built.python, "-u", str(LAUNCHER), str(job)]
             ended = process.run(command, cwd=built.path, env=env, log=log, watch=reader)
             reader(b"")
             _require_space(ended, journal, log)
@@ -174,9 +131,7 @@ def supervise(
                     journal.error, journal.died = f"on exit, the process {ended}", True
                 break
             if reader.current:
-                kernels = kernel_file.read_text().split()
-                cause = str(ended) if was_killed else _with_cause(ended, log)
-                end = EndEvent(reader.current.id, "stopped", cause, kernels)
+                end = _stopped(reader.current, ended, kernel_file.read_text().split(), log)
                 journal.ends[end.id], reader.current = end, None
             elif len(journal.ends) == before:
                 journal.error = f"the process {_with_cause(ended, log)}"
@@ -184,11 +139,21 @@ def supervise(
                 break
         else:
             journal.error = f"the run was stopped after {MOST_RESTARTS} crashes or hangs"
-    if journal.done.foreign:
-        journal.error = f"{journal.done.foreign[0]} was imported, which is not the built code"
+    if journal.foreign:
+        journal.error = f"{journal.foreign[0]} was imported, which is not the built code"
     elif journal.done.code not in (0, 1, 5):  # pytest: passed, failed, and no tests.
         journal.error = f"pytest {_with_cause(process.Ended(journal.done.code), log)}"
     return journal
+
+
+def _stopped(start: StartEvent, ended: process.Ended, kernels: list[str], log: Path) -> EndEvent:
+    if ended.code == -signal.SIGPROF:
+        cause = f"was stopped at its limit of {start.cpu_limit:.2g} s of processor time"
+        return EndEvent(
+            start.id, "stopped", cause, kernels, cpu_seconds=start.cpu_limit, timed_out=True
+        )
+    cause = str(ended) if ended.code < 0 or ended.limit else _with_cause(ended, log)
+    return EndEvent(start.id, "stopped", cause, kernels, timed_out=bool(ended.limit))
 
 
 def _require_space(ended: process.Ended, journal: Journal, log: Path) -> None:
@@ -201,9 +166,13 @@ def _require_space(ended: process.Ended, journal: Journal, log: Path) -> None:
 
 
 def _last_run(log: Path) -> str:
-    return log.read_text(errors="replace").rpartition(str(_LAUNCHER))[2].partition("\n")[2]
+    return log.read_text(errors="replace").rpartition(str(LAUNCHER))[2].partition("\n")[2]
 
 
 def _with_cause(ended: process.Ended, log: Path) -> str:
     last_run = _last_run(log)
-    return f"{ended}: {first_error(last_run)}" if last_run.strip() else str(ended)
+    if not last_run.strip():
+        return str(ended)
+    # pytest names the file that it could not load, and marks the exception with an E.
+    raised = [line[1:].strip() for line in last_run.splitlines() if line.startswith("E  ")]
+    return f"{ended}: {' '.join(dict.fromkeys([first_error(last_run), *raised[:1]]))}"

@@ -7,6 +7,8 @@ from typing import Any, Sequence
 
 import torch
 
+from .outcome import same
+
 TOLERANCES = {
     "float64": (1e-9, 1e-13),
     "float32": (2e-5, 1e-7),
@@ -19,6 +21,7 @@ TOLERANCES = {
 NOISE_MARGIN = 4
 # Noise above this share of a typical value is not rounding, and would excuse any fault.
 _MOST_NOISE = 0.05
+_MOST_ROUNDINGS = 128
 
 
 @dataclass
@@ -28,6 +31,8 @@ class Mismatch:
     error: torch.Tensor | None = None
     """For values, each element's distance from the expected one."""
     allowed: torch.Tensor | None = None
+    found: str = ""
+    """For anything else, what was there."""
 
 
 class Comparer:
@@ -50,9 +55,9 @@ class Comparer:
                 continue
             if not isinstance(value, torch.Tensor) or not value.numel():
                 continue
-            if all(torch.equal(other, value) for other in others):
+            if all(same(other, value) for other in others):
                 continue  # Avoids the float64 copies below, for large tensors.
-            spread = max(float(_distance(other, value).max()) for other in others[:-1])
+            spread = max((float(_distance(o, value).max()) for o in others[:-1]), default=0)
             if spread and _dtype(value) not in self._tolerances:
                 reordered = all(torch.equal(_sorted(other), _sorted(value)) for other in others)
                 (unordered if reordered else unstable).append(path)
@@ -73,7 +78,13 @@ class Comparer:
         self, expected: dict[str, Any], got: dict[str, Any], *, results_only: bool = False
     ) -> list[Mismatch]:
         if expected["error"] != got["error"]:
-            return [Mismatch("call", f"{_ending(got)}, expected: {_ending(expected)}")]
+            return [
+                Mismatch(
+                    "call",
+                    f"{_ending(got)}, expected: {_ending(expected)}",
+                    found=str(got["error"]),
+                )
+            ]
         found = []
         paths = {**expected["leaves"], **got["leaves"]}
         for path in paths:
@@ -87,6 +98,8 @@ class Comparer:
             if difference := self._leaf(path, expected, got):
                 found.append(difference)
         if not results_only:
+            for effect in sorted(set(got.get("effects", ())) - set(expected.get("effects", ()))):
+                found.append(Mismatch(f"effect {effect}", effect))
             for kernel in sorted(set(expected["kernels"]) - set(got["kernels"])):
                 name, _, device = kernel.rpartition("@")
                 text = f"does not reach the {device} kernel {name}, which the source uses"
@@ -96,8 +109,10 @@ class Comparer:
     def _leaf(self, path: str, expected: dict[str, Any], got: dict[str, Any]) -> Mismatch | None:
         want, have = expected["leaves"].get(path), got["leaves"].get(path)
         if _form(want) != _form(have):
-            return Mismatch(path, f"{path} is {_form(have)}, expected {_form(want)}")
-        if not isinstance(want, torch.Tensor) or torch.equal(want, have):
+            return Mismatch(
+                path, f"{path} is {_form(have)}, expected {_form(want)}", found=_form(have)
+            )
+        if not isinstance(want, torch.Tensor) or same(want, have):
             return None
         if path in expected.get("unordered", ()):
             want, have = _sorted(want), _sorted(have)
@@ -122,11 +137,39 @@ class Comparer:
         )
         return Mismatch(path, text, error, allowed)
 
-    def _allowed(self, want: torch.Tensor, noise: float) -> torch.Tensor:
+    def with_rounding(
+        self, expected: dict[str, Any], nearby: list[dict[str, Any]], largest_input: float
+    ) -> dict[str, Any]:
+        """Add the noise that calls with almost the same inputs show, as in a sum that cancels."""
+        noise = dict(expected["noise"])
+        for path, value in expected["leaves"].items():
+            if not (
+                isinstance(value, torch.Tensor) and value.is_floating_point() and value.numel()
+            ):
+                continue
+            size = float(torch.nan_to_num(_wide(value).abs(), nan=0, posinf=0).max())
+            # More than this is a jump, as at a threshold, and would excuse a fault there.
+            most = _MOST_ROUNDINGS * torch.finfo(value.dtype).eps * max(size, largest_input)
+            most = min(most, _MOST_NOISE * max(size, largest_input) / NOISE_MARGIN)
+            for other in (run["leaves"].get(path) for run in nearby):
+                if isinstance(other, torch.Tensor) and other.shape == value.shape:
+                    moved = _distance(other, value)
+                    noise[path] = max(
+                        noise.get(path, 0), float(moved.masked_fill(moved > most, 0).max())
+                    )
+        return {**expected, "noise": noise}
+
+    def tolerance(self, want: torch.Tensor, noise: float) -> tuple[float, float]:
+        """Return the relative and the absolute tolerance for a tensor's elements."""
         rtol, atol = self._tolerances.get(_dtype(want), (0, 0))
-        size = torch.nan_to_num(_wide(want).abs(), nan=0, posinf=0)
         # A sum that nearly cancels has the rounding error of its typical terms.
-        return self._slack * (atol + rtol * (size + _typical(want))) + NOISE_MARGIN * noise
+        return self._slack * rtol, self._slack * (
+            atol + rtol * _typical(want)
+        ) + NOISE_MARGIN * noise
+
+    def _allowed(self, want: torch.Tensor, noise: float) -> torch.Tensor:
+        rtol, atol = self.tolerance(want, noise)
+        return atol + rtol * torch.nan_to_num(_wide(want).abs(), nan=0, posinf=0)
 
 
 def has_values(expected: dict[str, Any]) -> bool:
@@ -140,6 +183,17 @@ def has_values(expected: dict[str, Any]) -> bool:
     )
 
 
+def as_expected(outcome: dict[str, Any], learned: dict[str, Any]) -> dict[str, Any]:
+    """Return an outcome of one run, with what `learned` knows of how that call varies."""
+    masks = {
+        path: mask
+        for path, mask in learned["unwritten"].items()
+        if getattr(outcome["leaves"].get(path), "shape", None) == mask.shape
+    }
+    variability = {key: learned[key] for key in ("noise", "unordered", "unstable")}
+    return {**outcome, **variability, "unwritten": masks}
+
+
 def adds_nothing(before: list[Mismatch], after: list[Mismatch]) -> bool:
     """Whether every difference after the pick was there before it, and is no larger."""
     earlier = {difference.where: difference for difference in before}
@@ -148,7 +202,7 @@ def adds_nothing(before: list[Mismatch], after: list[Mismatch]) -> bool:
         if not then:
             return False
         if now.error is None or then.error is None or now.allowed is None:
-            if now.text != then.text:
+            if now.found != then.found or (now.error is None) != (then.error is None):
                 return False
         elif now.error.shape != then.error.shape or (now.error > then.error + now.allowed).any():
             return False

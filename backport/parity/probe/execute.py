@@ -5,20 +5,26 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import hashlib
 import importlib
 import os
-from typing import Any, Callable
+import random
+import sys
+import time
+from typing import Any, Callable, Iterator, Sequence
 
 import torch
 
+from .guards import guarded
 from .job import ProbeJob
 from .kernels import Kernels
-from .seeds import seed_all
-from .values import is_array, leaves, load, map_tensors, tensors
-from .variations import is_layout, vary
+from .outcome import failure, gradients, same, snapshot
+from .subject import Subject
+from .values import leaves, load, map_tensors
+from .variations import Step, entries, vary
 
 _M_PERTURB = -6
-_LONGEST_MESSAGE = 200
+_LARGEST_KEPT_FILE = 2**23
 
 
 class Executor:
@@ -26,69 +32,122 @@ class Executor:
         self._job = job
         self._kernels = Kernels(job)
         self._mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
-        # TF32 would hide real differences between devices.
+        self._small_file = functools.lru_cache(maxsize=32)(job.read)
+        self._random_state = functools.lru_cache(maxsize=256)(lambda path: load(job.read(path)))
+        # TF32 and HF32 would hide real differences between devices.
         torch.backends.cudnn.allow_tf32 = False
+        if "npu" in job["devices"]:
+            npu = importlib.import_module("torch_npu").npu
+            npu.conv.allow_hf32 = npu.matmul.allow_hf32 = False
+
+    def module_of(self, call: dict[str, Any]) -> str:
+        """Return the module that has the function on this side, where it may have moved."""
+        moved: dict[str, str] = self._job["moved"]
+        return moved.get(f"{call['module']}:{call['name']}") or str(call["module"])
 
     def find(self, call: dict[str, Any]) -> Any:
         for name in call["via"]:
             with contextlib.suppress(Exception):  # The other branch may not have that module.
-                importlib.import_module(name)
-        kind, module, name = call["kind"], call["module"], call["name"]
-        if kind == "extension" and (module, name) in self._kernels.functions:
-            return self._kernels.functions[module, name]
+                importlib.import_module(str(self._job["moved"].get(name, name)))
+        kind, module, name = call["kind"], self.module_of(call), call["name"]
+        if kind == "extension":
+            loaded = self._kernels.functions
+            named = [function for key, function in loaded.items() if key[1] == name]
+            if (module, name) in loaded or len(named) == 1:
+                return loaded.get((module, name), named[0])
         owner = getattr(torch.ops, module) if kind == "op" else importlib.import_module(module)
         found = functools.reduce(getattr, name.split("."), owner)
         return getattr(found, "apply", found) if kind == "apply" else found
 
-    def recorded_inputs(self, call: dict[str, Any]) -> Any:
-        return load(os.path.join(self._job["recording"], call["id"] + ".pt"))
+    def _recorded(self, case: dict[str, Any], suffix: str) -> str:
+        folder: str = self._job["calls"][case["origin"]]
+        return os.path.join(folder, str(case["call"]["id"]) + suffix)
+
+    def subject(self, case: dict[str, Any], steps: Sequence[Step]) -> Subject:
+        """Load a recorded call, and apply the steps to it."""
+        read = self._small_file if case["call"]["size"] < _LARGEST_KEPT_FILE else self._job.read
+        subject = Subject(case["call"], load(read(self._recorded(case, ".pt"))))
+        vary(subject, steps)
+        return subject
 
     def run(
         self,
         case: dict[str, Any],
         *,
         fill: int,
-        gradients: bool,
-        variation: str | None = None,
-        on_cpu: bool = False,
+        with_gradients: bool,
+        steps: Sequence[Step] | None = None,
+        seed: int | None = None,
         instead: Callable[..., Any] | None = None,
     ) -> dict[str, Any]:
-        """Make the call and return its outcome. With `gradients`, every float input gets one."""
-        call, variation = case["call"], variation or case["variation"]
-        state = load(os.path.join(self._job["recording"], call["id"] + ".rng"))
+        """Make the call and return its outcome. With a `seed`, it gets other random draws."""
+        call, steps = case["call"], case["steps"] if steps is None else steps
         try:
             function = instead or self.find(call)
-            is_kernel = call["kind"] in ("op", "extension")
-            inputs = vary(self.recorded_inputs(call), variation, is_kernel, fill)
+            inputs = self.subject(case, steps).inputs
         except Exception as error:
-            return _failure("missing", error)
-        if on_cpu:
-            inputs = vary(inputs, "to-cpu")
-        if gradients:
-            inputs = map_tensors(inputs, lambda t: t.detach().requires_grad_(t.is_floating_point()))
+            return failure("missing", error)
+        if with_gradients:
+            inputs = requiring_gradients(inputs)
         arguments = {**dict(enumerate(inputs["args"])), **inputs["kwargs"]}
-        arguments.update(inputs.get("state", {}))
-        before = _snapshot(arguments, "argument")
+        if "restore" not in inputs:
+            arguments.update(inputs.get("state", {}))
+        before = snapshot(arguments, "argument")
+        watch = _KernelWatch(fill, steps)
         self._kernels.reached.clear()
+        self._kernels.around = watch.around
+        settings = _global_settings()
         self._fill_fresh_memory(fill, case["device"])
         try:
             if call["kind"] == "module":
                 function = _construct(function, inputs)
-                arguments.update(function.named_parameters())
-            seed_all(0)
-            torch.set_rng_state(state)
-            with torch.set_grad_enabled(call["grad"] or gradients):
-                result = function(*inputs["args"], **inputs["kwargs"])
-            found = {**_snapshot(result, "result"), **_snapshot(arguments, "argument")}
-            found.update(_gradients(result, arguments, variation))
+                if "restore" not in inputs:
+                    arguments.update(function.named_parameters())
+            draws = self._seed(case, seed)
+            with torch.set_grad_enabled(call["grad"] or with_gradients):
+                mode, started = torch.is_grad_enabled(), time.thread_time()
+                result = _call(function, inputs, steps)
+                seconds = time.thread_time() - started
+                has_changed = (mode, settings) != (torch.is_grad_enabled(), _global_settings())
+            found = {**snapshot(result, "result"), **snapshot(arguments, "argument")}
+            started = time.thread_time()
+            found.update(gradients(result, arguments, lambda w: weights_in_layout(w, call, steps)))
+            seconds += time.thread_time() - started
         except Exception as error:
-            self._job.note_error(error)
-            return _failure(type(error).__name__, error)
+            if not steps:
+                self._job.note_error(error)
+            return failure(type(error).__name__, error)
         finally:
             self._mallopt(_M_PERTURB, 0)
-        same = [path for path, value in before.items() if _same(value, found.get(path))]
-        ran = sorted(self._kernels.reached)
-        return {"error": None, "message": "", "kernels": ran, "leaves": found, "unchanged": same}
+            self._kernels.around = None
+            _restore(settings)
+        return {
+            "error": None,
+            "message": "",
+            "kernels": sorted(self._kernels.reached),
+            "leaves": found,
+            "unchanged": [path for path, old in before.items() if same(old, found.get(path))],
+            "differentiable": [
+                path for path, leaf in leaves(result, "result") if getattr(leaf, "requires_grad", 0)
+            ],
+            "effects": sorted(watch.overruns) + ["leaves torch's settings changed"] * has_changed,
+            "overruns": bool(watch.overruns),
+            "passed": {name: each.hexdigest() for name, each in watch.passed.items()},
+            "draws": draws != _random_states(case["device"]),
+            "seconds": seconds,
+        }
+
+    def _seed(self, case: dict[str, Any], seed: int | None) -> list[Any]:
+        random.seed(seed or 0)
+        if "numpy" in sys.modules:
+            sys.modules["numpy"].random.seed(seed or 0)
+        if case["device"] != "cpu":
+            torch.manual_seed(seed or 0)
+        if seed is None:
+            torch.set_rng_state(self._random_state(self._recorded(case, ".rng")))
+        else:
+            torch.default_generator.manual_seed(seed)
+        return _random_states(case["device"])
 
     def _fill_fresh_memory(self, byte: int, device: str) -> None:
         """Make uninitialised memory read as `byte`, and not as what was there by chance."""
@@ -102,81 +161,91 @@ class Executor:
             blocks.clear()
 
 
-def _failure(kind: str, error: Exception) -> dict[str, Any]:
-    message = (str(error).strip().splitlines() or [""])[0][:_LONGEST_MESSAGE]
-    return {"error": kind, "message": message, "kernels": [], "leaves": {}, "unchanged": []}
+class _KernelWatch:
+    """In a recorded call, notes what each kernel is passed. In a variation, guards its memory."""
+
+    def __init__(self, fill: int, steps: Sequence[Step]) -> None:
+        self._fill, self._steps = fill, steps
+        self._is_guarded = bool(steps) and all(entry.is_guarded for entry in entries(steps))
+        self.overruns: set[str] = set()
+        self.passed: dict[str, Any] = {}
+
+    @contextlib.contextmanager
+    def around(self, kernel: str, arguments: Any) -> Iterator[None]:
+        if not self._steps:
+            described = [(path, _described(leaf)) for path, leaf in leaves(arguments)]
+            self.passed.setdefault(kernel, hashlib.sha256()).update(repr(described).encode())
+        damaged: list[int] = []
+        with guarded(arguments if self._is_guarded else (), self._fill, damaged):
+            yield
+        for place in damaged:
+            self.overruns.add(f"the kernel {kernel} writes outside its tensor argument {place}")
+
+
+def _described(leaf: Any) -> object:
+    if not isinstance(leaf, torch.Tensor):
+        return leaf if isinstance(leaf, (bool, int, float, str)) else type(leaf).__name__
+    if leaf.layout != torch.strided or leaf.is_quantized or leaf.is_complex():
+        return leaf.shape, leaf.dtype
+    flat = leaf.detach().flatten()
+    sample = flat[:: len(flat) // 256 + 1].cpu().double().tolist()
+    return leaf.shape, leaf.stride(), leaf.dtype, sample
+
+
+def requiring_gradients(inputs: Any) -> Any:
+    return map_tensors(inputs, lambda t: t.detach().requires_grad_(t.is_floating_point()))
+
+
+def weights_in_layout(weights: Any, call: dict[str, Any], steps: Sequence[Step]) -> Any:
+    """Give the weights of a backward pass the strides that a basic variation gave the inputs."""
+    pairs = zip(steps, entries(steps))
+    return vary(Subject(call, weights), [step for step, e in pairs if e.is_layout and e.is_basic])
+
+
+def _call(function: Any, inputs: dict[str, Any], steps: Sequence[Step]) -> Any:
+    for step, entry in zip(steps, entries(steps)):
+        if entry.context:
+            return entry.context(function, inputs["args"], inputs["kwargs"], *step[1:])
+    return function(*inputs["args"], **inputs["kwargs"])
+
+
+def _global_settings() -> tuple[int, torch.dtype, bool]:
+    is_deterministic = torch.are_deterministic_algorithms_enabled()
+    return torch.get_num_threads(), torch.get_default_dtype(), is_deterministic
+
+
+def _restore(settings: tuple[int, torch.dtype, bool]) -> None:
+    if settings != _global_settings():
+        torch.set_num_threads(settings[0])
+        torch.set_default_dtype(settings[1])
+        torch._C._set_deterministic_algorithms(settings[2])
+
+
+def _random_states(device: str) -> list[Any]:
+    # The start of a state holds its position, and the first of its numbers.
+    states: list[Any] = [random.getstate(), torch.get_rng_state()[:64].tolist()]
+    if "numpy" in sys.modules:
+        states.append(sys.modules["numpy"].random.get_state()[2:])
+    if device != "cpu" and hasattr(getattr(torch, device), "get_rng_state"):
+        states.append(getattr(torch, device).get_rng_state().tolist())
+    return states
 
 
 def _construct(cls: Any, inputs: dict[str, Any]) -> Any:
     """Make a Module with this side's own constructor, and give it the recorded weights."""
-    torch.manual_seed(0)
+    if inputs.get("restore") == "pickled":
+        return load(inputs["pickled"])
+    torch.default_generator.manual_seed(0)
     layer = cls(*inputs["constructor"]["args"], **inputs["constructor"]["kwargs"])
+    if inputs.get("restore") == "saved":
+        weights = load(inputs["saved"])
+        for like in [tensor for tensor in weights.values() if torch.is_floating_point(tensor)][:1]:
+            layer.to(like)
+        layer.load_state_dict(weights)
+        return layer.train(inputs["training"])
     own = {**dict(layer.named_parameters()), **dict(layer.named_buffers())}
     for name, tensor in inputs["state"].items():
         if name not in own:
             raise AttributeError(f"{cls.__name__} has no parameter or buffer {name}")
         own[name].data = tensor.detach()
     return layer.train(inputs["training"])
-
-
-def _snapshot(value: Any, name: str) -> dict[str, Any]:
-    return {path: _copy(leaf) for path, leaf in leaves(value, name)}
-
-
-def _copy(leaf: Any) -> Any:
-    if is_array(leaf) and leaf.dtype.kind in "biufc":
-        leaf = torch.tensor(leaf.copy())
-    if isinstance(leaf, float):
-        leaf = torch.tensor(leaf, dtype=torch.float64)
-    if isinstance(leaf, torch.Tensor):
-        data = leaf.detach().dequantize() if leaf.is_quantized else leaf.detach()
-        data = data if data.layout == torch.strided else data.to_dense()
-        return data.cpu().clone(memory_format=torch.contiguous_format)
-    if leaf is None or isinstance(leaf, (bool, int, str, bytes)):
-        return leaf
-    return f"<{type(leaf).__name__}>"
-
-
-def _same(one: Any, other: Any) -> bool:
-    if not (isinstance(one, torch.Tensor) and isinstance(other, torch.Tensor)):
-        return type(one) is type(other) and bool(one == other)
-    if one.shape != other.shape or one.dtype != other.dtype:
-        return False
-    return bool(((one == other) | ((one != one) & (other != other))).all())
-
-
-class _Weigh(torch.autograd.Function):
-    """A scalar whose gradients are the weights. `grad_outputs` would cost an import of sympy."""
-
-    @staticmethod
-    def forward(ctx: Any, weights: list[torch.Tensor], *outputs: torch.Tensor) -> torch.Tensor:
-        ctx.weights = weights
-        return torch.zeros((), device=outputs[0].device)
-
-    @staticmethod
-    def backward(ctx: Any, *_: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return (None, *ctx.weights)
-
-
-def _gradients(result: Any, arguments: Any, variation: str) -> dict[str, Any]:
-    outputs = [tensor for tensor in tensors(result) if tensor.requires_grad]
-    inputs = {
-        path: leaf
-        for path, leaf in leaves(arguments, "gradient of argument")
-        if isinstance(leaf, torch.Tensor) and leaf.requires_grad
-    }
-    if not outputs or not inputs:
-        return {}
-    # Unequal weights: all ones would hide a backward that ignores or misplaces its input.
-    generator = torch.Generator().manual_seed(0)
-    draw = functools.partial(torch.rand, generator=generator, dtype=torch.float64)
-    weights = [(0.5 + draw(out.shape)).to(out) for out in outputs]
-    if is_layout(variation):
-        weights = vary(weights, variation)
-    try:
-        with torch.enable_grad():
-            total = _Weigh.apply(weights, *outputs)  # type: ignore[no-untyped-call]
-        found = torch.autograd.grad(total, list(inputs.values()), allow_unused=True)
-    except Exception as error:
-        return {"backward": f"<raises {type(error).__name__}>"}
-    return {path: _copy(gradient) for path, gradient in zip(inputs, found)}

@@ -33,14 +33,34 @@ def module_files() -> dict[str, str]:
     return {name: own["__file__"] for name, own in named if isinstance(own.get("__file__"), str)}
 
 
-def foreign_code(job: ProbeJob) -> list[str]:
-    """List the project's code that was loaded from outside the worktree."""
-    torch = sys.modules.get("torch")
-    libraries = {path: path for path in (torch.ops.loaded_libraries if torch else ())}
+class ForeignCode:
+    """Reports the project's code that was loaded from outside the worktree, before a crash can."""
+
+    def __init__(self, job: ProbeJob) -> None:
+        self._job = job
+        self._count = 0
+        self._checked: set[str] = set()
+
+    def report(self) -> None:
+        torch = sys.modules.get("torch")
+        libraries = {path: path for path in (torch.ops.loaded_libraries if torch else ())}
+        if self._count == len(sys.modules) + len(libraries):
+            return
+        self._count = len(sys.modules) + len(libraries)
+        files = {**module_files(), **libraries}
+        new = {name: path for name, path in files.items() if path not in self._checked}
+        self._checked.update(new.values())
+        for path in _foreign(self._job, new):
+            self._job.emit("foreign", path=path)
+
+
+def _foreign(job: ProbeJob, files: dict[str, str]) -> list[str]:
     environment = tuple(os.path.realpath(path) + os.sep for path in (sys.prefix, sys.base_prefix))
     found = []
-    for name, path in {**module_files(), **libraries}.items():
+    for name, path in files.items():
         if not os.path.isabs(path) or name.startswith(__name__.partition(".")[0]):
+            continue
+        if path.startswith(environment) and name.partition(".")[0] not in job["packages"]:
             continue
         if name in ("__main__", "__mp_main__") or job.relative(path):
             continue

@@ -42,6 +42,10 @@ class ProbeJob:
         is_torchs = re.search("out of memory|can't allocate memory", str(error))
         self.out_of_memory |= isinstance(error, MemoryError) or bool(is_torchs)
 
+    def read(self, path: str) -> bytes:
+        with open(path, "rb") as file:
+            return file.read()
+
     def store(self, path: str, content: bytes) -> None:
         try:
             with open(path, "wb") as file:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import functools
+import os
 import types
 from importlib.machinery import ExtensionFileLoader
-from typing import Any, Callable
+from typing import Any, Callable, ContextManager
 
 import torch
 
@@ -20,7 +23,11 @@ Listener = Callable[[str, str, str, Any], None]
 def is_plain(value: Any) -> bool:
     """Whether all tensors hold real data. They do not while torch traces or compiles."""
     plain_types = (torch.Tensor, torch.nn.Parameter)
-    return all(type(tensor) in plain_types and not tensor.is_meta for tensor in tensors(value))
+    return all(
+        type(tensor) in plain_types and not tensor.is_meta and torch._C._has_storage(tensor)
+        for tensor in tensors(value)
+        if type(tensor) not in plain_types or tensor.layout == torch.strided
+    )
 
 
 class Kernels:
@@ -30,7 +37,10 @@ class Kernels:
         self.functions: dict[tuple[str, str], Callable[..., Any]] = {}
         self.reached: set[str] = set()
         """Each as `name@device`. Callers clear it."""
+        self.around: Callable[[str, Any], ContextManager[None]] | None = None
+        """Takes a kernel's name and arguments, and gives the context that it runs in."""
         self._watch_extensions()
+        self._watch_ctypes()
         self._watch_torch_ops()
         shadow_scripted_functions(job)
 
@@ -51,7 +61,8 @@ class Kernels:
             self._listener(kind, module, name, {"args": args, "kwargs": kwargs})
         self._job.running(reached)
         try:
-            result = run(*args, **kwargs)
+            with self.around(label, (args, kwargs)) if self.around else contextlib.nullcontext():
+                result = run(*args, **kwargs)
         finally:
             self._job.running("")
         # A kernel that refused its arguments computed nothing.
@@ -67,6 +78,23 @@ class Kernels:
                 self._wrap_module(module)
 
         ExtensionFileLoader.exec_module = exec_module  # type: ignore[assignment]
+
+    def _watch_ctypes(self) -> None:
+        """Note calls through ctypes. They take addresses, so they cannot be replayed alone."""
+        original = ctypes.CDLL.__getitem__
+
+        def find(library: ctypes.CDLL, name: str) -> Any:
+            function = original(library, name)
+            if self._job.relative(library._name and os.path.abspath(library._name)):
+
+                def note(result: Any, _: Any, arguments: Any) -> Any:
+                    self.reached.add(f"{name}@cpu")
+                    return result
+
+                function.errcheck = note
+            return function
+
+        ctypes.CDLL.__getitem__ = find  # type: ignore[method-assign]
 
     def _wrap_module(self, module: types.ModuleType) -> None:
         for name, value in list(vars(module).items()):

@@ -1,5 +1,8 @@
-"""Entry point: `python launch.py JOB.json`."""
+"""Entry point: `python launch.py JOB.json`, or `python launch.py --serve FOLDER`."""
 
+from __future__ import annotations
+
+import contextlib
 import faulthandler
 import gc
 import importlib
@@ -7,11 +10,16 @@ import importlib.util
 import json
 import os
 import sys
+from typing import Any
 
 NAME = "_backport_probe"
 
 
-def main() -> None:
+def _own(module: str) -> Any:
+    return importlib.import_module(f"{NAME}.{module}")
+
+
+def _load_package() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     # Our modules must not hide the project's, or the standard library's.
     sys.path[:] = [path for path in sys.path if os.path.realpath(path) != os.path.realpath(here)]
@@ -20,19 +28,40 @@ def main() -> None:
     )
     assert spec
     sys.modules[NAME] = importlib.util.module_from_spec(spec)
-    with open(sys.argv[1], encoding="utf-8") as file:
-        settings = json.load(file)
-    faulthandler.enable()
-    job = importlib.import_module(f"{NAME}.job").ProbeJob(settings)
-    importlib.import_module(f"{NAME}.imports").pin(job)
+
+
+def _settings(path: str) -> dict[str, Any]:
+    with open(path, encoding="utf-8") as file:
+        return dict(json.load(file))
+
+
+def main() -> None:
+    _load_package()
     # Importing torch makes many objects and no garbage; walking them is a fifth of a short run.
     gc.disable()
-    module = importlib.import_module(f"{NAME}.{settings['module']}")
+    if sys.argv[1] == "--serve":
+        _own("replay")
+        if importlib.util.find_spec("pytest"):
+            _own("run_tests")
+        # `torch.testing` imports it in most tests, which takes longer than they do.
+        with contextlib.suppress(Exception):
+            importlib.import_module("sympy")
+        gc.freeze()
+        _own("forks").serve(sys.argv[2])
+    settings = _settings(sys.argv[1])
+    if settings["server"] and "torch" not in sys.modules:
+        _own("forks").hand_over(settings["server"], settings["packages"])
+    faulthandler.enable()
+    job = _own("job").ProbeJob(settings)
+    _own("imports").pin(job)
+    _own("build_tools").announce_builds(job)
+    module = _own(settings["module"])
     if settings["has_torch"]:
         importlib.import_module("torch")
     gc.freeze()
     gc.enable()
     module.main(job)
+    gc.freeze()
 
 
 if __name__ == "__main__":

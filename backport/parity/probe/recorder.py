@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import inspect
 import os
@@ -23,6 +24,8 @@ CALLS_PER_SHAPE = 3
 CALLS_PER_FUNCTION = 100
 LARGEST_CALL = 512 * 2**20
 LARGEST_RECORDING = 4 * 2**30
+_LARGEST_SAVED_MODULE = 2**20
+_NO_SIGNATURE: dict[str, Any] = {"names": [], "defaults": {}}
 
 
 class Recorder:
@@ -45,33 +48,41 @@ class Recorder:
         if not (found := self._callables[code]):
             return
         kind, name, function = found
-        args, kwargs = _arguments(frame, function)
+        is_wrapped = kind == "function" and frame.f_globals.get(name) is not function
+        args, kwargs = _arguments(frame, function, by_keyword=kind != "apply" and not is_wrapped)
+        signatures = {"signature": _signature(function, args, kwargs, has_self=kind != "function")}
         module = frame.f_globals["__name__"]
         inputs = {"args": args, "kwargs": kwargs}
         if kind == "apply" and args and isinstance(args[0], torch.autograd.function.FunctionCtx):
             inputs = {"args": (*args[1:], *kwargs.values()), "kwargs": {}}
+        elif kind == "apply":
+            signatures["signature"] = _signature(function, args, kwargs, has_self=False)
         elif kind in ("constructor", "module"):
             layer, inputs = args[0], {"args": args[1:], "kwargs": kwargs}
             cls = type(layer)
             if kind == "constructor":
                 if inspect.unwrap(cls.__init__) is function:
-                    self._constructed[layer] = inputs
+                    self._constructed[layer] = inputs, signatures["signature"]
                 return
             has_constructor = cls.__init__ is not torch.nn.Module.__init__
             if cls.__module__ != module or (has_constructor and layer not in self._constructed):
                 return
             name = cls.__qualname__
-            inputs["constructor"] = self._constructed.get(layer, {"args": (), "kwargs": {}})
+            made_with = self._constructed.get(layer, ({"args": (), "kwargs": {}}, _NO_SIGNATURE))
+            inputs["constructor"], signatures["constructor"] = made_with
             inputs["state"] = {**dict(layer.named_parameters()), **dict(layer.named_buffers())}
             inputs["training"] = layer.training
+            inputs.update(_as_users_save_it(layer))
         values = [leaf for _, leaf in leaves(inputs)]
         has_tensor = any(isinstance(leaf, torch.Tensor) or is_array(leaf) for leaf in values)
         # A call with other arguments, such as a path, may do something that must not be repeated.
         is_arithmetic = {type(leaf) for _, leaf in leaves((args, *kwargs.values()))} <= {int, float}
         if has_tensor or (kind == "function" and is_arithmetic):
-            self.store(kind, module, name, inputs)
+            self.store(kind, module, name, inputs, **signatures)
 
-    def store(self, kind: str, module: str, name: str, inputs: dict[str, Any]) -> None:
+    def store(
+        self, kind: str, module: str, name: str, inputs: dict[str, Any], **signatures: Any
+    ) -> None:
         device = device_of(inputs)
         if device not in self._job["devices"] or not is_plain(inputs) or _is_tracing():
             return
@@ -112,7 +123,8 @@ class Recorder:
             device=device,
             test=self.test,
             size=size,
-            dimensions=list(dict.fromkeys(n for t in tensors(inputs) for n in t.shape if n)),
+            positional=len(inputs["args"]),
+            **{"signature": _NO_SIGNATURE, "constructor": _NO_SIGNATURE, **signatures},
             # autograd turns this off inside a Function.
             grad=torch.is_grad_enabled() or kind == "apply",
             via=self._loaders() if kind in ("op", "extension") else [],
@@ -181,22 +193,52 @@ def _alias_of_apply(function_class: type, names: dict[str, Any]) -> str | None:
     return None
 
 
-def _arguments(frame: FrameType, function: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def _arguments(
+    frame: FrameType, function: Any, *, by_keyword: bool
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Return the arguments of a starting call, without defaults: each side fills in its own."""
     given = frame.f_locals
     parameters = list(inspect.signature(function).parameters.values())
+    by_keyword &= not any(
+        each.kind in (each.VAR_POSITIONAL, each.POSITIONAL_ONLY) for each in parameters
+    )
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
+    has_skipped = False
     for parameter in parameters:
         value = given[parameter.name]
+        has_skipped |= by_keyword and value is parameter.default
         if parameter.kind is parameter.VAR_POSITIONAL:
             args += value
         elif parameter.kind is parameter.VAR_KEYWORD:
             kwargs.update(value)
-        elif parameter.kind is not parameter.KEYWORD_ONLY:
+        elif parameter.kind is not parameter.KEYWORD_ONLY and not has_skipped:
             args.append(value)
         elif value is not parameter.default:
             kwargs[parameter.name] = value
     while 0 < len(args) <= len(parameters) and args[-1] is parameters[len(args) - 1].default:
         args.pop()
     return tuple(args), kwargs
+
+
+def _signature(function: Any, args: Any, kwargs: Any, *, has_self: bool) -> dict[str, Any]:
+    """Return the names of the positional parameters, and the plain defaults that a call uses."""
+    parameters = list(inspect.signature(function).parameters.values())
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    given = {*kwargs, *(each.name for each in positional[: len(args)])}
+    defaults = {
+        each.name: each.default
+        for each in parameters
+        if each.name not in given and type(each.default) in (bool, int, float, str, type(None))
+    }
+    return {"names": [each.name for each in positional[has_self:]], "defaults": defaults}
+
+
+def _as_users_save_it(layer: torch.nn.Module) -> dict[str, bytes]:
+    saved = {}
+    held = tensors(([*layer.parameters()], [*layer.buffers()]))
+    if sum(tensor.numel() * tensor.element_size() for tensor in held) <= _LARGEST_SAVED_MODULE:
+        with contextlib.suppress(Exception):  # Not every module can be pickled.
+            saved["saved"] = dump(layer.state_dict())
+            saved["pickled"] = dump(layer)
+    return saved

@@ -1,34 +1,42 @@
-"""Replays cases in one of four modes.
+"""Replays cases. A case is *expected* from the commit that recorded it: the source or the target.
 
-expect: on the source, learn what each case gives and how much that varies.
-compare: on the backport, compare with that, and with the CPU or a reference.
-recall: on the source before the pick, learn the same for the cases that differed.
-drift: on the target before the pick, see whether each difference was there already.
+Each public method of `_Replayer` is a mode, and returns the fields of one case's end event.
 """
 
 from __future__ import annotations
 
 import functools
+import gc
 import importlib
 import os
+import signal
 import time
 import warnings
-from typing import Any
+from typing import Any, Callable, Dict
 
 import torch
 
-from .compare import Comparer, Mismatch, adds_nothing, has_values
-from .execute import Executor
-from .imports import foreign_code
+from . import draws, example
+from .compare import Comparer, Mismatch, as_expected, has_values
+from .execute import Executor, requiring_gradients
+from .imports import ForeignCode
 from .job import ProbeJob
+from .outcome import same
+from .relations import peer_mismatches, relate
+from .schedule import Schedule
 from .values import dump, load
-from .variations import applies, is_layout
+from .variations import entries, options_of, simpler_steps
+
+Fields = Dict[str, Any]
 
 # Bytes for new memory. As floats of any width they are far from zero, of either sign, and not NaN.
 _FILL, _OTHER_FILL = 0x7B, 0xC9
 _REPEATS = 3
 _REJECTED = {"outcome": "rejected"}
 _SLACK_BETWEEN_IMPLEMENTATIONS = 10
+_LARGEST_SEARCHED_RESULT = 2**22
+_TIMED_RUNS, _MOST_TIMED_SECONDS = 5, 2
+_STOPPED = {"error": "stopped", "message": "", "kernels": [], "leaves": {}}
 
 
 class _Replayer:
@@ -38,95 +46,114 @@ class _Replayer:
         self._exact = Comparer(job["tolerances"])
         self._loose = Comparer(job["tolerances"], _SLACK_BETWEEN_IMPLEMENTATIONS)
 
-    def prepare(self, case: dict[str, Any]) -> None:
-        """Import what a case needs, so that a slow import does not count against its time limit."""
+    def prepare(self, call: Fields) -> None:
+        """Import what a call needs, so that a slow import does not count against its time limit."""
         try:
-            self._executor.find(case["call"])
+            self._executor.find(call)
         except Exception as error:
-            print(f"{case['call']['name']} cannot be called: {error}")
+            print(f"{call['name']} cannot be called: {error}")
 
-    def _path(self, folder: str, case: dict[str, Any]) -> str:
-        return os.path.join(self._job[folder], f"{case['id']}.pt")
+    def _path(self, side: str, case: Fields) -> str:
+        is_expected = side == case["origin"] and not case["is_shrunk"]
+        folder = self._job["expected"][side] if is_expected else self._job["outcomes"]
+        return os.path.join(folder, f"{side}-{case['id']}.pt")
 
-    def expect(self, case: dict[str, Any]) -> dict[str, Any]:
-        variation = case["variation"]
-        is_recorded = variation == "recorded"
-        if not (is_recorded or self._applies(case)):
-            return _REJECTED
+    def _save(self, case: Fields, outcome: Fields) -> None:
+        self._job.store(self._path(self._job["side"], case), dump(outcome))
+
+    def _load(self, side: str, case: Fields) -> Fields:
+        return dict(load(self._job.read(self._path(side, case))))
+
+    def _runner(self, case: Fields, gradients: bool) -> Callable[..., Fields]:
+        return functools.partial(self._executor.run, case, fill=_FILL, with_gradients=gradients)
+
+    def expect(self, case: Fields) -> Fields:
+        """Learn what a case gives and how much that varies, if this commit accepts it."""
+        steps, table = case["steps"], entries(case["steps"])
         started = time.monotonic()  # With the first run, which may load a library.
-        gradients = not is_recorded and case["call"]["kind"] != "extension"
-        run = functools.partial(self._executor.run, case, fill=_FILL)
-        first = run(gradients=gradients)
-        if gradients and variation != "gradients" and _refuses_gradients(first):
+        gradients = bool(steps) and case["call"]["kind"] != "extension"
+        gradients = gradients and all(entry.adds_gradients for entry in table)
+        first = self._runner(case, gradients)()
+        if gradients and steps != [["gradients"]] and _refuses_gradients(first):
             gradients = False
-            first = run(gradients=False)
-        if first["error"] == "missing" or (first["error"] and not is_recorded):
+            first = self._runner(case, gradients)()
+        if first["error"] == "missing" or (steps and _is_refusal(first, case)):
             return {**_REJECTED, "detail": first["message"]}
-        expected = self._learn(case, first, gradients)
+        run = self._runner(case, gradients)
+        expected = {**self._learn(run, first, quickly=case["is_searched"]), "gradients": gradients}
         seconds = time.monotonic() - started
-        if is_layout(variation):
-            # A source that ignores strides does not accept them, even if it raises nothing.
-            plain = run(gradients=gradients, variation="recorded")
+        if any(entry.is_layout for entry in table):
+            # A commit that ignores strides does not accept them, even if it raises nothing.
+            plain = run(steps=[step for step, e in zip(steps, table) if not e.is_layout])
             if self._loose.differences(expected, plain, results_only=True):
                 return _REJECTED
-        # Nor does one accept a shape for which it reads or leaves garbage.
-        if variation.startswith("resized-") and (expected["unwritten"] or expected["unstable"]):
+        # Nor does one accept a call for which it reads or leaves garbage where it did not before.
+        garbage = sorted({*expected["unwritten"], *expected["unstable"]})
+        if case["is_searched"] and not set(garbage) <= set(case["garbage"]):
             return _REJECTED
-        self._job.store(self._path("expected", case), dump(expected))
+        self._save(case, expected)
         return {
             "outcome": "accepted",
             "seconds": seconds,
+            "call_seconds": expected.get("seconds", 0),
             "kernels": expected["kernels"],
             "has_values": has_values(expected),
             "unstable": expected["unstable"],
+            "garbage": garbage,
+            "dtypes": _float_dtypes(expected),
+            "passed": expected.get("passed", {}),
             "detail": expected["message"],
+            "options": self._options(case) if case["is_varied"] else [],
         }
 
-    def recall(self, case: dict[str, Any]) -> dict[str, Any]:
-        after = load(self._path("expected_after", case))
-        first = self._executor.run(case, fill=_FILL, gradients=after["gradients"])
-        if first["error"] and not (after["error"] or case["has_peer"]):
-            return _REJECTED  # The pick made this call possible, so no difference in it is old.
-        expected = self._learn(case, first, after["gradients"])
-        self._job.store(self._path("expected", case), dump(expected))
-        return {"outcome": "accepted"}
+    def _learn(self, run: Callable[..., Fields], first: Fields, *, quickly: bool) -> Fields:
+        refilled = run(fill=_OTHER_FILL)
+        is_exact = all(same(v, refilled["leaves"].get(path)) for path, v in first["leaves"].items())
+        repeats = [first, *(run() for _ in range(0 if quickly and is_exact else _REPEATS - 1))]
+        learned = self._exact.learn(repeats, refilled)
+        learned["seconds"] = min(each.get("seconds", 0) for each in (*repeats, refilled))
+        learned["effects"] = sorted({*first.get("effects", ()), *refilled.get("effects", ())})
+        passed = first.get("passed", {})
+        if any(each.get("passed", {}) != passed for each in repeats):
+            learned["passed"] = dict.fromkeys(passed, "")
+        return learned
 
-    def _applies(self, case: dict[str, Any]) -> bool:
-        try:
-            inputs = self._executor.recorded_inputs(case["call"])
-            return applies(inputs, case["variation"], grad_enabled=case["call"]["grad"])
-        except Exception:
-            return False
+    def _options(self, case: Fields) -> list[Fields]:
+        subject = self._executor.subject(case, [])
+        subject.numbers, subject.devices = self._job["numbers"], self._job["devices"]
+        subject.words = self._job["words"].get(case["call"]["module"], self._job["words"][""])
+        return options_of(subject, of_release=case["origin"] == "target")
 
-    def _learn(
-        self, case: dict[str, Any], first: dict[str, Any], gradients: bool
-    ) -> dict[str, Any]:
-        run = functools.partial(self._executor.run, case, gradients=gradients)
-        repeats = [first, *(run(fill=_FILL) for _ in range(_REPEATS - 1))]
-        return {**self._exact.learn(repeats, run(fill=_OTHER_FILL)), "gradients": gradients}
+    def compare(self, case: Fields, *, keep: bool = False) -> Fields:
+        """Compare with what is expected, and with the CPU or a reference. Keep what differs."""
+        expected = self._load(case["origin"], case)
+        run = self._runner(case, expected["gradients"])
+        got = run()
+        peer, against_peer = self._against_peer(case, run, expected, got)
+        found = self._exact.differences(expected, got) + against_peer
+        if found or keep:
+            got["against_peer"] = [vars(each) for each in against_peer]
+            if found and expected.get("draws") and self._job["side"] == "backport":
+                got["statistics"] = draws.statistics(lambda seed: run(seed=seed))
+            self._save(case, got)
+        return {
+            "outcome": "differs" if found else "agrees",
+            "detail": found[0].text if found else "",
+            "where": found[0].where if found else "",
+            "refused": bool(got["error"]),
+            "peer": peer,
+            "call_seconds": got.get("seconds", 0),
+            "passed": got.get("passed", {}),
+        }
 
-    def compare(self, case: dict[str, Any]) -> dict[str, Any]:
-        expected = load(self._path("expected", case))
-        found, peer = self._differences(case, expected)
-        if not found:
-            return {"outcome": "agrees", "peer": peer}
-        self._job.store(self._path("differences", case), dump([vars(each) for each in found]))
-        return {"outcome": "differs", "detail": found[0].text, "peer": peer}
+    def observe(self, case: Fields) -> Fields:
+        return self.compare(case, keep=True)
 
-    def drift(self, case: dict[str, Any]) -> dict[str, Any]:
-        after = [Mismatch(**fields) for fields in load(self._path("differences", case))]
-        before, _ = self._differences(case, load(self._path("expected", case)))
-        return {"outcome": "drift" if adds_nothing(before, after) else "differs"}
-
-    def _differences(
-        self, case: dict[str, Any], expected: dict[str, Any]
-    ) -> tuple[list[Mismatch], str]:
-        """Return the differences from the source and from a peer, and the name of that peer."""
-        run = functools.partial(self._executor.run, case, gradients=expected["gradients"])
-        got = run(fill=_FILL)
-        found = self._exact.differences(expected, got)
+    def _against_peer(
+        self, case: Fields, run: Callable[..., Fields], expected: Fields, got: Fields
+    ) -> tuple[str, list[Mismatch]]:
         if got["error"] or not case["has_peer"]:
-            return found, ""
+            return "", []
         peer, reference = "the CPU", None
         if case["reference"]:
             module, _, name = case["reference"].partition(":")
@@ -135,42 +162,146 @@ class _Replayer:
                 reference = getattr(importlib.import_module(module), name)
             except Exception as error:
                 print(f"{peer} cannot be imported: {error}")
-                return found, ""
-        other = run(fill=_FILL, on_cpu=True, instead=reference)
+                return "", []
+        other = run(steps=[*case["steps"], ["device", "cpu"]], instead=reference)
         if other["error"]:
-            return found, ""
-        variability = {key: expected[key] for key in ("noise", "unordered", "unstable")}
-        masks = {
-            path: mask
-            for path, mask in expected["unwritten"].items()
-            if getattr(other["leaves"].get(path), "shape", None) == mask.shape
-        }
-        other = {**other, **variability, "unwritten": masks}
-        for difference in self._loose.differences(other, got, results_only=True):
+            return "", []
+        found = self._loose.differences(as_expected(other, expected), got, results_only=True)
+        for difference in found:
             difference.where = f"peer {difference.where}"
             difference.text = f"against {peer}, {difference.text}"
-            found.append(difference)
-        return found, peer
+        return peer, found
+
+    def relate(self, case: Fields) -> Fields:
+        """Say how the stored outcomes of the four commits relate. It calls nothing."""
+        outcomes = dict.fromkeys(case["stopped_on"], _STOPPED)
+        for side in ("source-parent", "source", "target", "backport"):
+            if side not in outcomes and os.path.exists(self._path(side, case)):
+                outcomes[side] = self._load(side, case)
+        for side, twin in self._job["twins"].items():
+            outcomes.update({side: outcomes[twin]} if twin in outcomes else {})
+        facts = relate(self._exact, outcomes[case["origin"]], outcomes)
+        return {"outcome": "related", "facts": facts}
+
+    def _backports(self, case: Fields) -> Fields:
+        return _STOPPED if "backport" in case["stopped_on"] else self._load("backport", case)
+
+    def recheck(self, case: Fields) -> Fields:
+        """In a new process, see whether chance, garbage or rounding explains a difference."""
+        expected, got = self._load(case["origin"], case), self._backports(case)
+        run = self._runner(case, expected["gradients"])
+        again = {**self._learn(run, run(), quickly=False), "gradients": expected["gradients"]}
+        is_stable = set(again["unstable"]) <= set(expected["unstable"])
+        if case["steps"] and (not is_stable or self._exact.differences(expected, again)):
+            return {"outcome": "unreliable"}
+        if peer_mismatches(got):
+            return {"outcome": "confirmed"}
+        floats = self._executor.subject(case, case["steps"]).floats().values()
+        sizes = (torch.nan_to_num(t.detach().cpu().double().abs(), posinf=0).max() for t in floats)
+        nudges = ([*case["steps"], *[["nudge"]] * count] for count in (1, 2, 3))
+        nearby = [again, *(run(steps=steps) for steps in nudges)]
+        expected = self._exact.with_rounding(expected, nearby, float(max(sizes, default=0)))
+        if not self._exact.differences(expected, got):
+            return {"outcome": "rounding"}
+        if "statistics" in got and not got["error"]:
+            own = draws.statistics(lambda seed: run(seed=seed))
+            if draws.are_alike(own, got["statistics"]):
+                return {"outcome": "other-draws"}
+        return {"outcome": "confirmed"}
+
+    def time(self, case: Fields) -> Fields:
+        """Measure the least processor time of some runs on one thread, which load barely moves."""
+        run = self._runner(case, self._load(case["origin"], case)["gradients"])
+        torch.set_num_threads(1)
+        seconds: list[float] = []
+        while len(seconds) < 2 or (
+            len(seconds) < _TIMED_RUNS and sum(seconds) < _MOST_TIMED_SECONDS
+        ):
+            if (got := run())["error"]:
+                return _REJECTED
+            seconds.append(got["seconds"])
+        return {"outcome": "timed", "call_seconds": min(seconds)}
+
+    def simplify(self, case: Fields) -> Fields:
+        """List the steps that may make a case simpler."""
+        steps = simpler_steps(self._executor.subject(case, case["steps"]))
+        return {"outcome": "listed", "options": [{"steps": [step]} for step in steps]}
+
+    def show(self, case: Fields) -> Fields:
+        """Write a case that differs as an example, and as a test that passes here."""
+        expected = self._load(case["origin"], case)
+        subject = self._executor.subject(case, case["steps"])
+        found = self._exact.differences(expected, self._backports(case))
+        if expected["gradients"] and found and _needs_gradients(found[0], case):
+            subject.inputs = requiring_gradients(subject.inputs)
+
+        def test_for(module: str) -> str:
+            written = example.Example(subject, case["steps"], module)
+            return written.as_test(case["title"], written.check(self._exact, expected, found[0]))
+
+        text = example.Example(subject, case["steps"], case["call"]["module"]).to_read()
+        is_sound = found and (own := test_for(case["call"]["module"])) and example.passes(own)
+        test = test_for(case["backports_module"]) if is_sound else ""
+        return {"outcome": "shown", "detail": text, "test": test}
+
+    def test(self, case: Fields) -> Fields:
+        return {"outcome": "passed" if example.passes(case["test"]) else "failed"}
 
 
-def _refuses_gradients(outcome: dict[str, Any]) -> bool:
+def _needs_gradients(wrong: Mismatch, case: Fields) -> bool:
+    has_context = any(entry.context for entry in entries(case["steps"]))
+    return has_context or not wrong.where.startswith(("result", "argument"))
+
+
+def _refuses_gradients(outcome: Fields) -> bool:
     return bool(outcome["error"]) or "backward" in outcome["leaves"]
+
+
+def _is_refusal(outcome: Fields, case: Fields) -> bool:
+    """Whether a variation is of no use: it raises, damages or keeps memory, or gives too much."""
+    if outcome["error"] or outcome["overruns"]:
+        return True
+    values = outcome["leaves"].values()
+    if case["steps"][-1] == ["memory"]:
+        return any(value is True for value in values)
+    size = sum(value.numel() for value in values if isinstance(value, torch.Tensor))
+    return bool(case["is_searched"] and size > _LARGEST_SEARCHED_RESULT)
+
+
+def _float_dtypes(outcome: Fields) -> list[str]:
+    given = (v for path, v in outcome["leaves"].items() if path.startswith("argument"))
+    floats = (v for v in given if torch.is_tensor(v) and v.is_floating_point() and v.dim())
+    return sorted({str(value.dtype).replace("torch.", "") for value in floats})
 
 
 def main(job: ProbeJob) -> None:
     warnings.simplefilter("ignore")
-    replayer = _Replayer(job)
-    cases = [case for case in job["cases"] if case["id"] not in job.skip]
+    replayer, schedule, foreign = _Replayer(job), Schedule(job), ForeignCode(job)
+    cases = [{**case, "call": job["recorded"][case["call"]]} for case in job["cases"]]
+    if job["mode"] != "relate":
+        for call in job["recorded"].values():
+            replayer.prepare(call)
+    foreign.report()
+    gc.freeze()
     for case in cases:
-        replayer.prepare(case)
-    stopped_groups = {case["group"] for case in job["cases"] if case["id"] in job["stopped"]}
-    for case in cases:
-        # One crash fails an op. On the source, it only rules that kind of variation out.
-        if case["group"] in stopped_groups:
+        if schedule.skips(case):
             continue
-        job.emit("start", id=case["id"], limit=case["limit"])
-        job.emit("end", id=case["id"], **getattr(replayer, job["mode"])(case))
+        if schedule.is_out_of_time(case):
+            job.emit("end", id=case["id"], outcome="out-of-time")
+            continue
+        job.emit("start", id=case["id"], limit=case["limit"], cpu_limit=case["cpu_limit"])
+        started = time.process_time()
+        # Unlike the supervisor's limit, this one does not depend on the machine's load.
+        signal.setitimer(signal.ITIMER_PROF, case["cpu_limit"])
+        fields = getattr(replayer, job["mode"])(case)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        spent = time.process_time() - started
+        job.emit("end", id=case["id"], cpu_seconds=spent, **fields)
+        schedule.ended(case, fields["outcome"], spent)
+        foreign.report()
         if case["device"] != "cpu":
             # After a fault on the device, this raises, and the tool starts a new process.
             torch.zeros(1, device=case["device"]).cpu()
-    job.emit("done", foreign=foreign_code(job))
+    job.emit("done")
+    if not job["full_exit"]:
+        os._exit(0)  # torch takes longer to unload than most of these runs take.

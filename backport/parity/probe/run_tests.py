@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import importlib.util
 import os
 import sys
@@ -10,7 +11,7 @@ from typing import Any, Iterator
 
 import pytest
 
-from .imports import foreign_code
+from .imports import ForeignCode
 from .job import ProbeJob
 from .seeds import seed_all
 from .tracer import Tracer, executable_lines
@@ -22,16 +23,14 @@ class _Plugin:
     def __init__(self, job: ProbeJob) -> None:
         self._job = job
         self._kernels = self._recorder = None
-        self._variations: dict[str, str] = {}
         if job["has_torch"]:
             from .kernels import Kernels
             from .recorder import Recorder
-            from .variations import VARIATIONS
 
-            self._variations = {name: each.description for name, each in VARIATIONS.items()}
             self._recorder = Recorder(job) if job["recording"] else None
             self._kernels = Kernels(job, self._recorder.store if self._recorder else None)
         self._tracer = Tracer(job, self._python_call)
+        self._foreign = ForeignCode(job)
         self._outcome = self._detail = ""
         self._called = False
         self._opened: set[str] = set()
@@ -66,11 +65,14 @@ class _Plugin:
             item
             for item in items
             if item.nodeid not in self._job.skip
+            and not _is_benchmark(item)
+            and not any(fnmatch.fnmatch(item.nodeid, each) for each in self._job["deselected"])
             and (only is None or item.nodeid in only or item.nodeid.partition("::")[0] in only)
         ]
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
+        self._foreign.report()
         self._job.emit("start", id=item.nodeid)
         self._outcome, self._detail, self._called = "passed", "", False
         if self._recorder:
@@ -90,6 +92,7 @@ class _Plugin:
             called=self._called or bool(reached),
             lines=self._tracer.seen,
         )
+        self._foreign.report()
         self._tracer.seen = {}
 
     def pytest_runtest_makereport(self, call: Any) -> None:
@@ -103,17 +106,21 @@ class _Plugin:
     def finish(self, code: int) -> None:
         sys.settrace(None)
         job = self._job
+        self._foreign.report()
         job.emit(
             "done",
             code=code,
-            foreign=foreign_code(job),
             kernels=self._kernels.known() if self._kernels else [],
             left_out=self._recorder.left_out if self._recorder else {},
             lines=self._tracer.seen,
             opened=sorted(self._opened),
-            variations=self._variations,
             executable={path: executable_lines(job, path) for path in job["changed_lines"]},
         )
+
+
+def _is_benchmark(item: Any) -> bool:
+    has_fixture = "benchmark" in getattr(item, "fixturenames", ())
+    return has_fixture or bool(item.get_closest_marker("benchmark"))
 
 
 def _cause(report: Any) -> str:

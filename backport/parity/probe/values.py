@@ -10,9 +10,14 @@ from typing import Any, Callable, Iterator
 import torch
 
 _DEEPEST = 8
+_HAS_WEIGHTS_ONLY = "weights_only" in inspect.signature(torch.load).parameters
+_ANY_OBJECT: dict[str, Any] = {"weights_only": False} if _HAS_WEIGHTS_ONLY else {}
 
 
 def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, torch.Tensor):
+        yield path, value
+        return
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if depth < _DEEPEST and isinstance(value, (list, tuple, dict)) and value:
@@ -51,6 +56,25 @@ def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> A
     return visit(value)
 
 
+def replaced(value: Any, wanted: str, new: Any, path: str = "") -> Any:
+    """Return `value` with another leaf at the `wanted` path."""
+    if path == wanted:
+        return new
+    if wanted.startswith(path) and type(value) in (list, tuple):
+        items = enumerate(value)
+        return type(value)(replaced(item, wanted, new, f"{path}[{key}]") for key, item in items)
+    if wanted.startswith(path) and type(value) is dict:
+        return {key: replaced(item, wanted, new, f"{path}[{key!r}]") for key, item in value.items()}
+    return value
+
+
+def memory_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Return all of a tensor's storage, as bytes."""
+    has_untyped = hasattr(tensor, "untyped_storage")
+    storage: Any = tensor.untyped_storage() if has_untyped else tensor.storage().untyped()  # type: ignore[no-untyped-call]
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
+
+
 def dump(value: Any) -> bytes:
     """Serialise a value with its strides, devices and shared storage."""
     buffer = io.BytesIO()
@@ -58,7 +82,6 @@ def dump(value: Any) -> bytes:
     return buffer.getvalue()
 
 
-def load(path: str) -> Any:
-    """Load what `dump` wrote. The files are our own, so they may hold any object."""
-    known = "weights_only" in inspect.signature(torch.load).parameters
-    return torch.load(path, weights_only=False) if known else torch.load(path)
+def load(content: bytes) -> Any:
+    """Load what `dump` wrote. It is our own, so it may hold any object."""
+    return torch.load(io.BytesIO(content), **_ANY_OBJECT)

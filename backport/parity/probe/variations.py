@@ -1,194 +1,289 @@
-"""Seeded changes to a recorded call's inputs. Both sides derive the same ones."""
+"""The table of variations. They are seeded, so every commit derives the same inputs."""
 
 from __future__ import annotations
 
-import functools
-from dataclasses import dataclass
-from typing import Any, Callable
+import contextlib
+import itertools
+import random
+from typing import Any, Callable, Iterator, Sequence
 
 import torch
 
-from .values import device_of, leaves, map_tensors, tensors
+from . import contexts
+from .edges import EDGES, each_tensor, in_dtype, nudged, with_low_bits, with_noise
+from .scalars import SCALARS
+from .shapes import SHAPES, channels_last, cuts, resized, strided
+from .subject import Option, Subject, Variation
+from .values import replaced
 
-# Lies between the elements of a strided tensor, where a kernel that ignores strides reads it.
-_GAP = 1
-_LARGEST_RESIZED = 2**20
-"""Elements in one tensor."""
+Step = Sequence[Any]
+"""A key of the table, then its parameters."""
 
-
-@dataclass
-class _CallState:
-    """What the changes to the tensors of one call share."""
-
-    generator: torch.Generator
-    is_kernel: bool
-    fill: int
+_MOST_OPTIONS = 40
+"""Of one entry, for one call."""
+_RANDOM_PAIRS = 60
 
 
-@dataclass
-class Variation:
-    description: str
-    applies: Callable[[Any, bool], bool]
-    """Takes the inputs and the grad mode, and says whether the varied call is a new one."""
-    change: Callable[[torch.Tensor, _CallState], torch.Tensor] | None = None
-    is_layout: bool = False
-    """It changes strides only, so the result must stay the same."""
+def _if(condition: Callable[[Subject], Any], *option: Any) -> Callable[[Subject], list[Option]]:
+    return lambda subject: [option] if condition(subject) else []
 
 
-def vary(inputs: Any, name: str, is_kernel: bool = False, fill: int = 0) -> Any:
-    """Return the inputs as the named variation changes them."""
-    if not (change := _find(name).change):
-        return inputs
-    call = _CallState(torch.Generator().manual_seed(0), is_kernel, fill)
-    return map_tensors(inputs, lambda t: change(t.detach(), call).requires_grad_(t.requires_grad))
-
-
-def applies(inputs: Any, name: str, *, grad_enabled: bool) -> bool:
-    return _find(name).applies(inputs, grad_enabled)
-
-
-def is_layout(name: str) -> bool:
-    return _find(name).is_layout
-
-
-def _find(name: str) -> Variation:
-    """Return an entry of the table, or a variation whose device or sizes parity/cases.py chose."""
-    kind, _, argument = name.partition("-")
-    if kind == "recorded":
-        return Variation("", lambda *_: True)
-    if kind == "to":
-        return Variation(
-            "",
-            lambda inputs, _: bool(tensors(inputs)) and device_of(inputs) != argument,
-            lambda tensor, _: tensor.to(argument),
-        )
-    if kind == "resized":
-        old, new = map(int, argument.split("-"))
-        resize = functools.partial(_resized, old=old, new=new)
-        return Variation("", lambda inputs, _: _can_resize(inputs, old, new), resize)
-    return VARIATIONS[name]
-
-
-def _floats(inputs: Any) -> list[torch.Tensor]:
-    return [tensor for tensor in tensors(inputs) if tensor.is_floating_point()]
-
-
-def _has_floats(inputs: Any, _: bool) -> bool:
-    return bool(_floats(inputs))
+def _basic(text: str, condition: Callable[[Subject], Any], change: Any, **more: bool) -> Variation:
+    more = {"is_basic": True, "suits_a_peer": True, **more}
+    return Variation(_if(condition, text), change and each_tensor(change), None, **more)
 
 
 def _in_dtype(name: str) -> Variation:
-    dtype = getattr(torch, name)
-    return Variation(
+    return _basic(
         f"in {name}",
-        lambda inputs, _: any(tensor.dtype != dtype for tensor in _floats(inputs)),
-        lambda tensor, _: tensor.to(dtype) if tensor.is_floating_point() else tensor,
+        lambda s: any(tensor.dtype != getattr(torch, name) for tensor in s.floats().values()),
+        lambda tensor, subject: in_dtype(tensor, subject, name),
+        suits_a_peer=name == "float32",
     )
 
 
-def _strided(tensor: torch.Tensor, _: _CallState) -> torch.Tensor:
-    if tensor.dim() == 0 or tensor.layout != torch.strided:
-        return tensor
-    wide = tensor.new_full((*tensor.shape[:-1], 2 * tensor.shape[-1]), _GAP)
-    return wide[..., ::2].copy_(tensor)
+def _lacks_gradients(subject: Subject) -> bool:
+    wanted = (not (t.requires_grad and subject.call["grad"]) for t in subject.floats().values())
+    return subject.call["kind"] != "extension" and any(wanted)
 
 
-def _channels_last(tensor: torch.Tensor, _: _CallState) -> torch.Tensor:
-    """Permute the strides, which `empty_like` and similar functions keep. Transpose a matrix."""
-    if tensor.dim() < 2 or tensor.layout != torch.strided:
-        return tensor
-    innermost = 1 if tensor.dim() > 2 else 0
-    return tensor.movedim(innermost, -1).contiguous().movedim(-1, innermost)
+def _other_devices(subject: Subject) -> Iterator[Option]:
+    # An extension function is often written for one device, and does not check it.
+    if subject.call["kind"] != "extension" and subject.tensors():
+        has_doubles = any(tensor.dtype == torch.float64 for tensor in subject.floats().values())
+        for device in subject.devices:
+            if device != subject.call["device"] and not (has_doubles and device == "npu"):
+                yield f"on {device}", device
 
 
-def _with_low_bits(tensor: torch.Tensor, call: _CallState) -> torch.Tensor:
-    """Return values that float32 cannot hold. Whole numbers stay, since they may be indices."""
+def _is_differentiable(subject: Subject) -> bool:
+    return subject.call["kind"] != "extension" and bool(subject.floats())
+
+
+def _is_module(subject: Subject) -> bool:
+    return bool(subject.call["kind"] == "module")
+
+
+def _context(
+    text: str, function: Any, condition: Any = Subject.tensors, *, gradients: bool = True
+) -> Variation:
+    return Variation(
+        _if(condition, text), context=function, adds_gradients=gradients, is_guarded=False
+    )
+
+
+def _single_gradients(subject: Subject) -> Iterator[Option]:
+    paths = subject.floats() if _is_differentiable(subject) else {}
+    for path in paths if len(paths) > 1 else ():
+        yield f"with a gradient for {subject.name(path)} alone", path
+
+
+def _with_one_gradient(subject: Subject, wanted: str) -> Any:
+    inputs = subject.inputs
+    for path, tensor in subject.floats().items():
+        inputs = replaced(inputs, path, tensor.detach().requires_grad_(path == wanted))
+    return inputs
+
+
+def _restored(how: str) -> Callable[[Subject], Any]:
+    return lambda subject: {**subject.inputs, "restore": how}
+
+
+def _rounded(tensor: torch.Tensor, _: Subject, digits: int) -> torch.Tensor:
     if not tensor.is_floating_point():
         return tensor
-    wide = tensor.double()
-    if wide.layout != torch.strided:
-        return wide
-    shrink = 1 - 2**-24 * torch.rand(wide.shape, generator=call.generator, dtype=wide.dtype)
-    return torch.where(wide == wide.round(), wide, wide * shrink.to(wide.device))
+    values = tensor.cpu().double().round(decimals=digits).to(tensor)
+    return tensor.copy_(values)  # This keeps the strides.
 
 
-def _other_values(tensor: torch.Tensor, call: _CallState) -> torch.Tensor:
-    if not (tensor.is_floating_point() and tensor.numel()):
-        return tensor
-    old = tensor.cpu().double()
-    if call.is_kernel and (not old.any() or not old.isfinite().all()):
-        return tensor  # Probably an output or a scratch buffer.
-    if (old == old.round()).all():
-        # Whole numbers may be indices, and must still truncate to themselves.
-        new = old + 0.4 * torch.rand(old.shape, generator=call.generator, dtype=old.dtype)
-    else:
-        spread = old.abs().nanmedian()
-        noise = torch.randn((2, *old.shape), generator=call.generator, dtype=old.dtype)
-        new = old * (1 + 0.2 * noise[0]) + 0.5 * spread * noise[1]
-    if _is_region_list(old):
-        new[:, 0] = old[:, 0]
-    return new.to(tensor)
+def _never(_: Subject) -> list[Option]:
+    return []
 
 
-def _is_region_list(tensor: torch.Tensor) -> bool:
-    """Whether each row is the index of an image, then a box."""
-    if tensor.dim() != 2 or tensor.shape[1] not in (5, 6):
-        return False
-    return bool((tensor[:, 0] == tensor[:, 0].round()).all())
-
-
-def _can_resize(inputs: Any, old: int, new: int) -> bool:
-    given = tensors(inputs)
-    if any(tensor.layout != torch.strided or tensor.is_quantized for tensor in given):
-        return False
-    if new > old:
-        grown = (t.numel() * (new / old) ** t.shape.count(old) for t in given)
-        return max(grown) <= _LARGEST_RESIZED
-    # Nothing that could be a count or an index may point past the new end.
-    if any(type(leaf) is int and leaf == old for _, leaf in leaves(inputs)):
-        return False
-    indices = [t for t in given if not (t.is_floating_point() or t.is_complex())]
-    indices += [t[:, 0] for t in given if t.is_floating_point() and _is_region_list(t)]
-    return all(int(tensor.max()) < new for tensor in indices if tensor.numel())
-
-
-def _resized(tensor: torch.Tensor, call: _CallState, old: int, new: int) -> torch.Tensor:
-    """Cut or repeat every dimension of one size alike, so that shapes still fit together."""
-    resized = tensor
-    for dim, size in enumerate(tensor.shape):
-        if size == old:
-            resized = resized.index_select(dim, torch.arange(new, device=tensor.device) % old)
-    if resized.numel() > tensor.numel():  # Repeated values would be ties.
-        resized = _other_values(resized, call)
-    return _padded(resized, call.fill, 2 * max(resized.numel(), tensor.numel()))
-
-
-def _padded(tensor: torch.Tensor, fill: int, margin: int) -> torch.Tensor:
-    """Copy a tensor with `fill` bytes after it, to detect a source that reads past the end."""
-    size = (tensor.numel() + margin) * tensor.element_size()
-    memory = torch.full((size,), fill, dtype=torch.uint8, device=tensor.device)
-    return memory.view(tensor.dtype)[: tensor.numel()].view(tensor.shape).copy_(tensor).detach()
-
-
-# Each recorded call is replayed with every entry that applies to it, in this order.
-VARIATIONS = {
-    "gradients": Variation(
-        "with gradients",
-        lambda inputs, grad: any(not (t.requires_grad and grad) for t in _floats(inputs)),
-    ),
-    "values": Variation("with other values", _has_floats, _other_values),
-    "strided": Variation(
-        "with non-contiguous inputs",
-        lambda inputs, _: bool(tensors(inputs)),
-        _strided,
-        is_layout=True,
-    ),
-    "channels-last": Variation(
+VARIATIONS: dict[str, Variation] = {
+    "gradients": _basic("with gradients", _lacks_gradients, None),
+    "values": _basic("with other values", Subject.floats, with_noise),
+    "strided": _basic("with non-contiguous inputs", Subject.tensors, strided, is_layout=True),
+    "channels-last": _basic(
         "with channels-last or transposed inputs",
-        lambda inputs, _: any(tensor.dim() > 1 for tensor in tensors(inputs)),
-        _channels_last,
+        lambda subject: subject.tensors(lambda tensor: tensor.dim() > 1),
+        channels_last,
         is_layout=True,
     ),
-    "float64": Variation("in float64", _has_floats, _with_low_bits),
+    # torch_npu gives float32 for float64.
+    "float64": _basic(
+        "in float64", lambda s: s.floats() and s.call["device"] != "npu", with_low_bits
+    ),
     **{name: _in_dtype(name) for name in ("float32", "float16", "bfloat16")},
+    "device": Variation(
+        _other_devices,
+        each_tensor(lambda tensor, _, device: tensor.to(device)),
+        is_basic=True,
+        suits_a_peer=True,
+    ),
+    "saved weights": Variation(
+        _if(lambda s: s.inputs.get("saved"), "with weights that were saved before"),
+        _restored("saved"),
+        is_basic=True,
+        adds_gradients=False,
+    ),
+    "pickled": Variation(
+        _if(lambda s: s.inputs.get("pickled"), "as a module that was pickled before"),
+        _restored("pickled"),
+        is_basic=True,
+        adds_gradients=False,
+        release_only=True,
+    ),
+    **SCALARS,
+    **SHAPES,
+    **EDGES,
+    "threads": Variation(
+        lambda s: [(f"with {n} threads", n) for n in (3, 1, 7) if s.call["device"] == "cpu"],
+        context=contexts.with_threads,
+    ),
+    "concurrent": _context("from several threads at once", contexts.from_several_threads),
+    "between": _context("between two other calls", contexts.between_other_calls),
+    "edited inputs": _context(
+        "again after its inputs were edited", contexts.again_with_edited_inputs, gradients=False
+    ),
+    "edited result": _context(
+        "again after its result was edited",
+        contexts.again_after_editing_the_result,
+        gradients=False,
+    ),
+    "no_grad": _context("under no_grad", contexts.without_gradients),
+    "inference": _context("in inference mode", contexts.in_inference_mode, gradients=False),
+    "autocast": Variation(
+        lambda s: [("under autocast", s.call["device"])] if s.floats() else [],
+        context=contexts.under_autocast,
+    ),
+    "default dtype": _context("with float64 as the default dtype", contexts.with_default_dtype),
+    "deterministic": _context(
+        "with deterministic algorithms", contexts.with_deterministic_algorithms
+    ),
+    "one gradient": Variation(_single_gradients, _with_one_gradient, adds_gradients=False),
+    "second derivatives": _context(
+        "for second derivatives", contexts.second_derivatives, _is_differentiable
+    ),
+    "backward twice": _context(
+        "with two backward passes", contexts.backward_twice, _is_differentiable
+    ),
+    "shared gradient": _context(
+        "with a gradient that another op uses too",
+        contexts.backward_beside_another_use,
+        _is_differentiable,
+    ),
+    "one result": Variation(
+        lambda s: [
+            (f"with a gradient from result {n} alone", n) for n in (1, 0) if _is_differentiable(s)
+        ],
+        context=contexts.backward_of_one_result,
+    ),
+    "forward derivatives": _context(
+        "for forward derivatives", contexts.forward_derivatives, _is_differentiable, gradients=False
+    ),
+    "vmap": _context("under vmap", contexts.under_vmap, _is_differentiable, gradients=False),
+    "meta": _context(
+        "on meta tensors",
+        contexts.on_meta_tensors,
+        lambda s: s.call["kind"] == "op",
+        gradients=False,
+    ),
+    "copy": _context("as a deep copy", contexts.as_a_copy, _is_module, gradients=False),
+    "memory": _context("80 times", contexts.repeatedly),
+    # These only shrink a failing call, or measure its rounding.
+    "cut": Variation(_never, resized),
+    "round": Variation(_never, each_tensor(_rounded)),
+    "nudge": Variation(_never, each_tensor(nudged)),
 }
+
+# A fault often needs both: work is split between threads, and sums overflow, only in long inputs.
+_PAIRS = (
+    ("long", "threads"),
+    ("odd", "threads"),
+    ("long", "float16"),
+    ("long", "bfloat16"),
+    ("odd", "floats full of ties"),
+    ("floats large", "float16"),
+    ("floats far from zero", "float64"),
+    ("sizes", "argument"),
+    ("sizes", "default"),
+    ("values", "argument"),
+    ("values", "default"),
+)
+
+
+def vary(subject: Subject, steps: Sequence[Step]) -> Any:
+    """Return the inputs as the steps change them."""
+    for name, *parameters in steps:
+        if change := VARIATIONS[name].change:
+            subject.inputs = change(subject, *parameters)
+    return subject.inputs
+
+
+def entries(steps: Sequence[Step]) -> list[Variation]:
+    return [VARIATIONS[step[0]] for step in steps]
+
+
+def options_of(subject: Subject, *, of_release: bool) -> list[dict[str, Any]]:
+    """List the variations of a call. Those with a lower `rank` are more telling."""
+    singles: dict[str, list[dict[str, Any]]] = {}
+    for name, entry in VARIATIONS.items():
+        if of_release or not entry.release_only:
+            with contextlib.suppress(Exception):  # A rare kind of tensor may not allow it.
+                found = itertools.islice(entry.options(subject), _MOST_OPTIONS)
+                singles[name] = [_option(name, *each) for each in enumerate(found)]
+    pairs = [
+        _joined(one, other, 1 + rank)
+        for first, second in _PAIRS
+        for rank, (one, other) in enumerate(
+            itertools.product(singles.get(first, [])[:3], singles.get(second, [])[:4])
+        )
+    ]
+    return [*itertools.chain(*singles.values()), *pairs, *_random_pairs(singles)]
+
+
+def _option(name: str, rank: int, option: Option) -> dict[str, Any]:
+    entry, (description, *parameters) = VARIATIONS[name], option
+    # Flags and modes choose whole branches of the code, so they get more of the budget.
+    rank = rank // 4 if name in SCALARS else rank // 2 if name in SHAPES else rank
+    return {
+        "steps": [[name, *parameters]],
+        "description": description,
+        "rank": -1 if entry.is_basic else rank,
+        "suits_a_peer": entry.suits_a_peer,
+        "grows": entry.grows,
+        "is_plain": not entry.context,
+    }
+
+
+def _joined(one: dict[str, Any], other: dict[str, Any], rank: int) -> dict[str, Any]:
+    return {
+        "steps": one["steps"] + other["steps"],
+        "description": f"{one['description']} and {other['description']}",
+        "rank": rank,
+        "grows": one["grows"] or other["grows"],
+        "is_plain": one["is_plain"] and other["is_plain"],
+    }
+
+
+def _random_pairs(singles: dict[str, list[dict[str, Any]]]) -> Iterator[dict[str, Any]]:
+    """Combine an argument or a size with an edge of the values."""
+    chance = random.Random(0)
+    firsts = [*SCALARS, *SCALARS, "sizes", "few", "one dimension"]
+    arguments = [each for name in firsts for each in singles.get(name, [])]
+    edges = [each for name in (*EDGES, "argument") for each in singles.get(name, [])[:3]]
+    for number in range(_RANDOM_PAIRS if arguments and edges else 0):
+        yield _joined(chance.choice(arguments), chance.choice(edges), 2 + number // 6)
+
+
+def simpler_steps(subject: Subject) -> list[Step]:
+    """List the steps that may make a failing call easier to read, the smallest result first."""
+    shapes = [tensor.shape for tensor in subject.tensors().values()]
+
+    def size_after(option: Option) -> float:
+        _, old, new, _ = option
+        return float(sum(shape.numel() * (new / old) ** shape.count(old) for shape in shapes))
+
+    smaller = [["cut", *option[1:]] for option in sorted(cuts(subject), key=size_after)]
+    return [*smaller, ["round", 0], ["round", 1], ["round", 3]]

@@ -1,0 +1,74 @@
+"""Says what a run left out. None of it changes the verdict."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from backport.config.verify import ParityConfig
+from backport.parity.blame import Blame
+from backport.parity.cases import can_be_searched
+from backport.parity.native_coverage import NativeCoverage
+from backport.parity.observed import Observed
+from backport.parity.recording import Recording
+from backport.parity.scope import Scope
+from backport.phrases import some
+
+_EXPLANATIONS: dict[Blame, str] = {
+    "never-accepted": "Left out, because the release branch never accepted them",
+    "intended": "Calls of the release branch whose result changes as it does on the source",
+    "rounding": "Calls that differ by no more than their own rounding",
+}
+
+
+def notes_on(
+    seen: Observed, scope: Scope, native: NativeCoverage, config: ParityConfig
+) -> list[str]:
+    notes = [*_not_measured(scope, native, config), *_explained(seen)]
+    if seen.source:
+        notes += [*_not_recorded(seen.source), *_not_searched(seen, seen.source, config)]
+    if seen.release and seen.release.build.result == "failed":
+        notes.append(f"Nothing was recorded before the pick, since {seen.release.error}.")
+    return notes
+
+
+def _not_measured(scope: Scope, native: NativeCoverage, config: ParityConfig) -> Iterator[str]:
+    changed = {path for path, lines in scope.changed_lines.items() if lines}
+    if paths := sorted(changed & scope.native - {part.path for part in native.parts}):
+        hint = "" if config.cpp_coverage else " `parity.cpp-coverage` is off."
+        yield (
+            f"Which changed lines of {', '.join(paths)} ran was not measured: "
+            f"a kernel can pass with a branch that no call takes.{hint}"
+        )
+
+
+def _explained(seen: Observed) -> Iterator[str]:
+    names: dict[Blame, list[str]] = defaultdict(list)
+    for case in seen.cases:
+        if (blame := seen.blame.get(case.id)) and blame in _EXPLANATIONS:
+            names[blame].append(case.name if case.steps else str(case))
+    for blame, own in names.items():
+        yield f"{_EXPLANATIONS[blame]}: {some(own)}."
+
+
+def _not_recorded(source: Recording) -> Iterator[str]:
+    tests = source.tests
+    for why, count in tests.done.left_out.items():
+        yield f"Calls not recorded, {why}: {count}."
+    for limit in dict.fromkeys(call.over for call in tests.oversized):
+        names = ", ".join(sorted({call.name for call in tests.oversized if call.over == limit}))
+        yield f"Calls of {names} were over {limit}, and were not recorded or compared."
+    made = [] if source.error else source.cases
+    if lost := {case.id for case in made if not case.steps} - {c.id for c in source.accepted}:
+        yield f"Recorded calls that the source could not repeat: {len(lost)}."
+
+
+def _not_searched(seen: Observed, source: Recording, config: ParityConfig) -> Iterator[str]:
+    if source.search_error:
+        yield f"The variations stopped early: on the source commit, {source.search_error}."
+    if late := sum(end.outcome == "out-of-time" for end in source.expected.ends.values()):
+        yield f"{late} variations were left out for lack of time. `parity.budget` gives more."
+    ends = source.expected.ends
+    recorded = [c for c in source.accepted if not c.steps and not seen.is_internal(c)]
+    small = {case.function for case in recorded if can_be_searched(case, ends[case.id])}
+    large = [c.call.name for c in recorded if ends[c.id].has_values and c.function not in small]
+    if large and config.budget:
+        yield f"The calls of {some(large)} are too large or slow to search. Add a smaller test."

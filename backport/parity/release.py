@@ -1,0 +1,84 @@
+"""The release branch before the pick: what works there, and which of the pick's tests fail."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from backport.build import Built
+from backport.config import Config
+from backport.parity.corners import Corners
+from backport.parity.hints import hints_of
+from backport.parity.journal import Journal
+from backport.parity.moved import module_name
+from backport.parity.recording import Recording, record
+from backport.parity.scope import Scope
+from backport.source.graph import python_dependencies
+from backport.source.ops.paths import facts_of
+from backport.source.search import files_with
+
+_SHARE_OF_BUDGET = 3
+
+
+@dataclass(frozen=True)
+class Release:
+    recording: Recording
+    picked_tests: Journal = field(default_factory=Journal)
+    """The tests that the pick changes, as the backport has them, run without the pick."""
+
+
+def run_release(corners: Corners, config: Config, all_tests: bool) -> Release:
+    commits, repo = corners.commits, corners.builder.repo
+    scope = Scope(repo, [(commits.base, commits.head)], commits.base, config, all_tests)
+    own = _own_modules(corners, scope)
+    hints = hints_of(corners.scope, commits.differences)
+    names = [module_name(scope.tree, path).rpartition(".")[2] for path in own]
+    hints = replace(hints, names=[*hints.names, *names])
+    budget = config.parity.budget // _SHARE_OF_BUDGET
+    if corners.have_same_code("source-parent", "target"):
+        budget = 0  # The source's search covers the same code.
+    corners.recordings["target"] = corners.scratch / "release"
+    with corners.built("target") as built:
+        recording = record(corners, built, scope, sorted({*scope.watched, *own}), hints, budget)
+        changed = [path for path in corners.scope.tests if path in scope.changed]
+        if not (built.ok and changed):
+            return Release(recording)
+        with _backports_tests(built, corners.scope):
+            return Release(recording, corners.runner.tests(built, corners.scope, only=changed))
+
+
+def _own_modules(corners: Corners, scope: Scope) -> list[str]:
+    """List the affected modules, and their importers, that the source has in no or another form."""
+    tree, affected = scope.tree, set(scope.watched)
+    source = corners.commit_of("source-parent")
+    names = {module_name(tree, path).rpartition(".")[2] for path in affected}
+    other = tree.repo.tree(source or tree.repo.empty_tree())
+    return [
+        path
+        for path in sorted({*affected, *(files_with(tree, names, (".py",)) if names else ())})
+        if facts_of(path).kind == "python" and other.entry(path) != tree.entry(path)
+        if path in affected or python_dependencies(tree, path) & affected
+    ]
+
+
+@contextmanager
+def _backports_tests(built: Built, scope: Scope) -> Iterator[None]:
+    """Put the backport's changed tests, with their data, into the target's worktree for a while."""
+    paths = [
+        path
+        for path in scope.changed
+        if (entry := scope.tree.entry(path)) and entry.is_file
+        if path in scope.tests or scope.layout.role(path).kind == "test"
+        if (built.path / path).resolve().is_relative_to(built.path.resolve())
+    ]
+    try:
+        for path in paths:
+            (built.path / path).parent.mkdir(parents=True, exist_ok=True)
+            (built.path / path).write_bytes(scope.tree.read(path) or b"")
+        yield
+    finally:
+        # The next checkout restores the files that git tracks.
+        for path in paths:
+            if path not in built.tree:
+                (built.path / path).unlink(missing_ok=True)
