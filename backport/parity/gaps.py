@@ -45,7 +45,7 @@ def reached_and_gaps(
         is_backports_fault = stopped and seen.source and not seen.source.error
         text = f"Parity could not run: {cause}."
         code: GapCode = "tests-stopped" if is_backports_fault else "parity-not-run"
-        return [], [Gap(code, text), *_doubts(seen)]
+        return [], [Gap(code, text)]
     ran = coverage.files_run(scope, seen.tests, runner.devices)
     parts = [*_files(scope, seen, ran), *_changed_tests(scope, seen), *_references(runner, seen)]
     parts += [
@@ -66,12 +66,13 @@ def reached_and_gaps(
 
 
 def _doubts(seen: Observed) -> Iterator[Gap]:
-    """Yield the first difference of each kind and function that is neither a fault nor harmless."""
-    told = {case.function for case in seen.cases if seen.blame.get(case.id) == "fault"}
+    """Yield the first difference of each kind and function, unless that has a failed row."""
+    failed = {c.call.name for c in seen.cases if seen.blame.get(c.id) in ("fault", "drift")}
+    told = set()
     for case in seen.cases:
-        blame = seen.blame.get(case.id)
-        if blame and blame in _DOUBTS and told.isdisjoint([case.function, blame + case.function]):
-            told.add(blame + case.function)
+        blame, name = seen.blame.get(case.id), case.call.name
+        if blame and blame in _DOUBTS and name not in failed and (blame, name) not in told:
+            told.add((blame, name))
             code, text = _DOUBTS[blame]
             detail = seen.replayed.ends[case.id].detail
             yield Gap(code, text.format(case=case, detail=detail), case.call.function)

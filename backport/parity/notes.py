@@ -11,6 +11,7 @@ from backport.parity.observed import Observed
 from backport.parity.recording import Recording
 from backport.parity.scope import Scope
 from backport.phrases import some
+from backport.source.devices import torch_type
 
 _EXPLANATIONS: dict[Blame, str] = {
     "never-accepted": "Left out, because the release branch never accepted them",
@@ -22,7 +23,7 @@ _EXPLANATIONS: dict[Blame, str] = {
 def notes_on(
     seen: Observed, scope: Scope, native: NativeCoverage, config: ParityConfig
 ) -> list[str]:
-    notes = [*_not_measured(scope, native, config), *_explained(seen)]
+    notes = [*_not_measured(seen, scope, native, config), *_explained(seen)]
     if seen.source:
         notes += [*_not_recorded(seen.source), *_not_searched(seen, seen.source, config)]
     if seen.release and seen.release.build.result == "failed":
@@ -30,8 +31,15 @@ def notes_on(
     return notes
 
 
-def _not_measured(scope: Scope, native: NativeCoverage, config: ParityConfig) -> Iterator[str]:
-    changed = {path for path, lines in scope.changed_lines.items() if lines}
+def _not_measured(
+    seen: Observed, scope: Scope, native: NativeCoverage, config: ParityConfig
+) -> Iterator[str]:
+    ran_on = {case.device for case in seen.cases if case.origin == "source"}
+    changed = {
+        path
+        for path, lines in scope.changed_lines.items()
+        if lines and torch_type(scope.layout.role(path).device or "cpu") in ran_on
+    }
     if paths := sorted(changed & scope.native - {part.path for part in native.parts}):
         hint = "" if config.cpp_coverage else " `parity.cpp-coverage` is off."
         yield (

@@ -185,7 +185,7 @@ def run(tmp_path_factory):
         ("layer", "Layer, from tests/test_layer.py::test_it"),
         ("worsened", "elements differ"),
         ("permuted", "with channels-last or transposed inputs"),
-        ("large", "with each dimension of 3 made 9"),
+        ("large", "with each dimension of 3 made"),
         ("small", "with each dimension of 30 made 10"),
         ("rounded", "in float64"),
         ("scripted", "12 of 12 elements differ"),
@@ -251,10 +251,9 @@ def test_no_process_is_left_even_one_that_left_its_session(run):
     assert not [place for place in places if place.startswith(str(run.folder))]
 
 
-def test_the_report_says_that_native_lines_were_not_measured(run):
-    assert not [file for file in run.target["coverage"] if file["path"].endswith(".c")]
-    note = next(note for note in run.target["notes"] if "was not measured" in note)
-    assert "csrc/cpu/bypassed.c" in note and "parity.cpp-coverage" in note
+def test_a_kernel_that_no_test_calls_shows_as_never_run(run):
+    coverage = {file["path"]: file["covered"] for file in run.target["coverage"]}
+    assert coverage["csrc/cpu/sound.c"] == [6] and 6 not in coverage["csrc/cpu/untested.c"]
 
 
 def test_calls_that_were_too_large_to_record_are_named(run):

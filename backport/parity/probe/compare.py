@@ -183,6 +183,19 @@ def has_values(expected: dict[str, Any]) -> bool:
     )
 
 
+def have_similar_values(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Whether the tensors that two calls computed are roughly equal, whatever their dtypes."""
+    for path, value in one["leaves"].items():
+        if isinstance(value, torch.Tensor) and not path.startswith("gradient"):
+            theirs = other["leaves"].get(path)
+            if not isinstance(theirs, torch.Tensor) or theirs.shape != value.shape:
+                return False
+            size = torch.nan_to_num(_wide(theirs).abs(), nan=0, posinf=0) + _typical(theirs)
+            if (_distance(value, theirs) > _MOST_NOISE * size).any():
+                return False
+    return True
+
+
 def as_expected(outcome: dict[str, Any], learned: dict[str, Any]) -> dict[str, Any]:
     """Return an outcome of one run, with what `learned` knows of how that call varies."""
     masks = {

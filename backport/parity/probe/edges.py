@@ -223,9 +223,10 @@ def _other_dtypes(subject: Subject) -> Iterator[Option]:
                 yield f"with only {subject.name(path)} in {name}", path, name
 
 
-def _one_in_dtype(subject: Subject, path: str, name: str) -> Any:
+def _one_in_dtype(subject: Subject, path: str, name: str, and_back: bool = False) -> Any:
     tensor = subject.tensors()[path].detach()
-    return replaced(subject.inputs, path, tensor.to(getattr(torch, name)))
+    cast = tensor.to(getattr(torch, name))
+    return replaced(subject.inputs, path, cast.to(tensor) if and_back else cast)
 
 
 EDGES = {
@@ -233,5 +234,5 @@ EDGES = {
     **{f"integers {name}": _integer_edge(name) for name in _INTEGER_EDGES},
     "boundary": Variation(_boundaries, lambda s, path, value: _edited(s, path, _sprinkled(value))),
     "literal size": Variation(_around_literals, lambda s, path, v: _edited(s, path, _scaled_to(v))),
-    "one dtype": Variation(_other_dtypes, _one_in_dtype),
+    "one dtype": Variation(_other_dtypes, _one_in_dtype, is_cast=True),
 }

@@ -17,7 +17,7 @@ from typing import Any, Callable, Dict
 import torch
 
 from . import draws, example
-from .compare import Comparer, Mismatch, as_expected, has_values
+from .compare import Comparer, Mismatch, as_expected, has_values, have_similar_values
 from .execute import Executor, requiring_gradients
 from .imports import ForeignCode
 from .job import ProbeJob
@@ -87,7 +87,14 @@ class _Replayer:
             plain = run(steps=[step for step, e in zip(steps, table) if not e.is_layout])
             if self._loose.differences(expected, plain, results_only=True):
                 return _REJECTED
-        # Nor does one accept a call for which it reads or leaves garbage where it did not before.
+        if any(entry.is_cast for entry in table):
+            # Nor does one accept a dtype whose bytes it reads as those of another.
+            plain = run(
+                steps=[[*step, True] if e.is_cast else step for step, e in zip(steps, table)]
+            )
+            if not have_similar_values(expected, plain):
+                return _REJECTED
+        # Nor a call for which it reads or leaves garbage where it did not before.
         garbage = sorted({*expected["unwritten"], *expected["unstable"]})
         if case["is_searched"] and not set(garbage) <= set(case["garbage"]):
             return _REJECTED

@@ -35,13 +35,13 @@ def _other_values(value: Any, subject: Subject) -> list[Any]:
     elif isinstance(value, float):
         others = [
             0.0,
-            0.6 * value + 0.07,
+            round(0.6 * value + 0.07, 4),
             1.0,
             -value,
             *map(float, literals[:3]),
             0.5,
             2.0,
-            7.3 * value,
+            8 * value,
         ]
         others += [1e-6, 100.0]
     elif isinstance(value, str):

@@ -71,6 +71,8 @@ class Variation:
     """Every varied call gets it, outside the budget."""
     is_layout: bool = False
     """It changes strides only, so the result must stay the same."""
+    is_cast: bool = False
+    """With `True` as one more parameter it casts back, which must give about the same result."""
     adds_gradients: bool = True
     """Every float input then requires a gradient, if the source allows that."""
     suits_a_peer: bool = False

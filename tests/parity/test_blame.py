@@ -1,0 +1,58 @@
+"""Whose fault a difference is, by the facts."""
+
+import pytest
+
+from backport.parity.blame import Context, blame
+from backport.parity.cases import ReplayCase
+from backport.parity.journal import Call, Signature
+
+RAN = "parent-ran source-ran"
+
+
+def case(origin, id="a", steps=()):
+    signatures = (Signature(), Signature())
+    call = Call(id, "function", "ops", "f", "cpu", "test", 1, 1, *signatures, True, [], "")
+    return ReplayCase(
+        id=f"{origin}-{id}" + "-varied" * bool(steps),
+        call=call,
+        origin=origin,
+        steps=list(steps),
+        is_searched=bool(steps),
+        device="cpu",
+        limit=1,
+        group=id,
+    )
+
+
+@pytest.mark.parametrize(
+    ("origin", "facts", "context", "expected"),
+    [
+        ("source", "", {}, "fault"),
+        ("source", "parent-knows same-before", {}, "fault"),
+        ("source", "parent-knows differed-before", {}, "fault"),
+        ("source", "parent-knows differed-before no-worse", {}, "drift"),
+        ("source", "parent-knows differed-before altered", {}, "drift"),
+        ("source", "parent-knows refused-before no-worse", {}, "never-accepted"),
+        ("source", "refused-before no-worse altered", {}, "fault"),
+        ("source", "parent-knows", {"parent_is_exact": False}, "unpicked"),
+        ("target", "", {}, "release-changed"),
+        ("target", f"{RAN} parent-knows", {}, "fault"),
+        ("target", f"{RAN} parent-knows altered same-before same-after", {}, "intended"),
+        ("target", f"{RAN} parent-knows altered same-after", {}, "release-changed"),
+        ("target", f"{RAN} parent-knows source-knows altered same-before", {}, "fault"),
+        ("target", RAN, {}, "release-changed"),
+        ("target", RAN, {"alters_behaviour": False}, "fault"),
+        ("target", RAN, {"rebinding_tests": {"test"}}, "fault"),
+        ("target", f"{RAN} backport-refuses", {}, "fault"),
+    ],
+)
+def test_one_call(origin, facts, context, expected):
+    one = case(origin)
+    assert blame([one], {one.id: facts.split()}, Context(**context)) == {one.id: expected}
+
+
+@pytest.mark.parametrize(("dtype", "expected"), [("float16", "never-accepted"), ("x", "fault")])
+def test_a_new_call_shares_the_old_refusal_of_the_same_variation(dtype, expected):
+    old, new = case("source", "old", [["float16"]]), case("source", "new", [[dtype]])
+    facts = {old.id: ["parent-knows", "refused-before"], new.id: ["refused-before", "altered"]}
+    assert blame([old, new], facts, Context())[new.id] == expected

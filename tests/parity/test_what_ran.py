@@ -1,0 +1,69 @@
+"""Changed code that did not run has not passed, and a run that stops says why."""
+
+import pytest
+
+from tests.parity import toy
+
+pytestmark = pytest.mark.slow
+
+HELPERS = """\
+static inline float used(float x) {{
+  return {0} * x;
+}}
+
+static inline float rare(float x) {{
+  return {0} + x;
+}}
+
+static inline float unused(float x) {{
+  return {0} - x;
+}}
+"""
+SLOW_COMPILER = """
+    compiler = tmp_path / "c++"
+    compiler.write_text("#!/bin/sh\\nsleep 4\\n")
+    compiler.chmod(0o755)
+    __import__("subprocess").run([compiler], check=True)
+"""
+
+
+def pick(project, sha):
+    project.write({".backport.toml": "[parity]\nbudget = 0\ntimeout = 3\n"})
+    return project.backport("pick", sha, "--no-push", "--json").target
+
+
+def test_each_changed_function_file_and_dtype_must_have_run(library):
+    def files(factor):
+        kernel = toy.kernel("twice", "y[i] = n == 98765 ? rare(x[i]) : used(x[i]);")
+        ((path, text),) = kernel.items()
+        return {
+            path: f'#include "sums.h"\n{text}',
+            "csrc/sums.h": HELPERS.format(factor),
+            "other/cpu/twice.c": f"int twice(int x) {{ return {factor} * x; }}\n",
+        }
+
+    library.fork(files(3))
+    half = toy.wrapper("twice", "assert x.dtype != torch.float16\n    " + toy.CALL)
+    target = pick(library, library.commit("Fix the factor", files(2) | half))
+    pairs = zip(target["codes"], target["reasons"], strict=True)
+    assert sorted(text for code, text in pairs if code == "code-not-run") == [
+        "No build compiled other/cpu/twice.c.",
+        "No compared call runs the changed lines of rare in csrc/sums.h.",
+        "The build made no code for the changed lines of unused in csrc/sums.h.",
+        "The change to toy/ops/twice.py names float16, but no call was compared in float16.",
+    ]
+    assert "csrc/sums.h:used" in target["reached"]
+    assert toy.rows(target)["twice", "cpu"]["result"] == "not-exercised"
+
+
+def test_a_conftest_that_does_not_load_gives_its_cause(library):
+    library.fork({"tests/conftest.py": "def load():\n    raise KeyError('CHIP')\n\n\nload()\n"})
+    target = pick(library, library.commit("Add", toy.kernel("twice", "y[i] = x[i] + x[i];")))
+    assert target["status"] == "needs-review"
+    assert "KeyError: 'CHIP'" in target["reasons"][0]
+
+
+def test_a_compiler_that_a_test_starts_has_the_builds_time_and_benchmarks_do_not_run(library):
+    more = f"\n\ndef test_jit(tmp_path):{SLOW_COMPILER}\n\ndef test_speed(benchmark):\n    pass\n"
+    target = pick(library, library.commit("Test more", toy.checks("twice", more=more)))
+    assert [test["outcome"] for test in target["tests"]] == ["passed", "no-op-called"]
