@@ -6,13 +6,16 @@ branding:
 
 inputs:
   step:
-    description: pick, verify or publish, each in a job of its own; or all, in one job.
+    description: find, pick, verify, update or publish, each in a job of its own; or all, in one job.
     default: all
   devices:
-    description: For verify, this job's device. For publish, every device that has a job.
+    description: For verify, this job's device. For update and publish, every device that has a job.
+    default: ""
+  task:
+    description: For pick, the `task` of one of the `tasks` of the find step.
     default: ""
   plan:
-    description: For publish, the `plan` output of the pick step.
+    description: For update and publish, the `plan` output of the pick step.
     default: ""
   python:
     description: The interpreter that builds and tests the project.
@@ -21,13 +24,16 @@ inputs:
     description: What pip installs backport from. By default, the action's own repository.
     default: ""
   token:
-    description: The forge token. Only publish needs to write.
+    description: The forge token. Only update and publish need to write.
     default: ${{ github.token }}
   reports:
     description: Where the report folders are kept.
     default: backport-reports
 
 outputs:
+  tasks:
+    description: What the event asks for, as a JSON list for a matrix. Empty if that is nothing.
+    value: ${{ steps.run.outputs.tasks }}
   plan:
     description: What the publish step needs. Empty when the event asks for nothing.
     value: ${{ steps.run.outputs.plan }}
@@ -77,9 +83,10 @@ runs:
         PROGRAM: ${{ steps.install.outputs.program }}
         STEP: ${{ inputs.step }}
         DEVICES: ${{ inputs.devices }}
+        TASK: ${{ inputs.task }}
         PLAN: ${{ inputs.plan }}
         PROJECT_PYTHON: ${{ inputs.python }}
         REPORTS: ${{ inputs.reports }}
         GITHUB_TOKEN: ${{ inputs.token }}
       run: |
-        exec "$PROGRAM" ci --on="$DEVICES" --plan="$PLAN" --python="$PROJECT_PYTHON" --reports="$REPORTS" -- "$STEP"
+        exec "$PROGRAM" ci --on="$DEVICES" ${TASK:+--task="$TASK"} --plan="$PLAN" --python="$PROJECT_PYTHON" --reports="$REPORTS" -- "$STEP"

@@ -2,21 +2,23 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from backport.ci import outcomes
+from backport.ci.task import Nothing, Task
 from backport.config import Config
 from backport.errors import UsageError
-from backport.forge.api import Label, PullRequest, User
+from backport.forge.api import Label, PullRequest, Repository, User
 from backport.forge.hosted import HostedForge
-from backport.pipeline.workspace import RELEASE_BRANCH
+from backport.pipeline.workspace import RELEASE_BRANCH, Workspace
 from backport.runs import unique
 
-_COMMAND = re.compile(r"/backport(?P<verify>-verify)?(?:[ \t]+(?P<words>.*))?")
+_COMMAND = re.compile(r"/backport(?:[ \t]+(?P<words>.*))?")
+_APPROVAL = re.compile(r"/backport-verify(?:[ \t]+(?P<commit>.*))?")
 # The second spelling of each is Gitea's.
 _LABELLED = ("labeled", "label_updated")
 _CHANGED = ("opened", "reopened", "synchronize", "synchronized", "edited")
@@ -37,6 +39,18 @@ class _Comment(Struct):
     user: User
 
 
+class _Commit(Struct):
+    id: str
+
+
+class WorkflowRun(Struct):
+    event: str
+    head_sha: str
+    head_branch: str | None = None
+    head_repository: Repository | None = None
+    actor: User | None = None
+
+
 class Event(Struct):
     action: str = ""
     sender: User | None = None
@@ -45,19 +59,10 @@ class Event(Struct):
     comment: _Comment | None = None
     label: Label | None = None
     changes: dict[str, object] | None = None
-
-
-class Task(Struct, frozen=True):
-    kind: Literal["backport", "check", "reply"]
-    pull: PullRequest
-    branches: tuple[str, ...] = ()
-    may_run: bool = True
-    """Someone with write access wrote or approved the code, so it may be built."""
-    reply: str = ""
-
-
-class Nothing(Struct, frozen=True):
-    why: str
+    after: str = ""
+    commits: list[_Commit] | None = None
+    workflow_run: WorkflowRun | None = None
+    inputs: dict[str, object] | None = None
 
 
 def read_event() -> Event:
@@ -73,81 +78,122 @@ def read_event() -> Event:
         raise UsageError(f"{path} is not an event: {error}", "Check GITHUB_EVENT_PATH.") from None
 
 
-def task_for(event: Event, forge: HostedForge, config: Config) -> Task | Nothing:
-    """Return what the event asks for, judged by the pull request's current state on the forge."""
+def task_for(event: Event, forge: HostedForge, workspace: Workspace) -> Task | Nothing:
+    """Return what an event about one pull request asks for, judged by its state on the forge."""
     if event.comment and event.issue and event.issue.pull_request is not None:
         if event.action != "created":
             return Nothing("Only a new comment is a command.")
-        return _from_comment(event.comment, event.issue.number, forge, config)
+        return _from_comment(event.comment, event.issue.number, forge, workspace)
     if not event.pull_request or event.comment:
         return Nothing("The event is not about a pull request.")
     pull = forge.pull(event.pull_request.number)
     if event.action in ("closed", *_LABELLED):
-        return _from_labels(event, pull, forge, config)
+        return _from_labels(event, pull, forge, workspace)
     retargeted = event.action != "edited" or "base" in (event.changes or {})
     if event.action not in _CHANGED or not retargeted:
         return Nothing(f"A pull request that is {event.action} needs nothing.")
-    if not _is_open_into_release(pull, config):
+    if not is_open_into_release(pull, workspace.config):
         return Nothing(f"#{pull.number} is not an open pull request into a release branch.")
     # Whoever caused the event approved that head, and no later one.
     if not event.pull_request.head or event.pull_request.head.sha != pull.head.sha:
         return Nothing(f"#{pull.number} has a newer head, which gets its own run.")
-    if (report := forge.own_report(pull)) and report.head == pull.head.sha:
+    return check_of(pull, event.sender, forge)
+
+
+def check_of(pull: PullRequest, sender: User | None, forge: HostedForge) -> Task | Nothing:
+    """Return the check of a pull request's head, which `sender` has opened or pushed."""
+    people = (pull.user, sender)
+    may_run = not pull.is_from_fork or all(user and forge.can_write(user.login) for user in people)
+    # A check that may not build must not replace the evidence of one that a maintainer allowed.
+    report = forge.own_report(pull) if may_run else forge.describe(pull).report
+    if report and (report.head, report.branch) == (pull.head.sha, pull.base.ref):
         return Nothing(f"#{pull.number} already shows the evidence for its head.")
-    people = [user.login for user in (pull.user, event.sender) if user]
-    may_run = not pull.is_from_fork or (bool(people) and all(map(forge.can_write, people)))
-    return Task("check", pull, may_run=may_run)
+    return Task("check", pull.number, head=pull.head.sha, may_run=may_run)
 
 
 def _from_labels(
-    event: Event, pull: PullRequest, forge: HostedForge, config: Config
+    event: Event, pull: PullRequest, forge: HostedForge, workspace: Workspace
 ) -> Task | Nothing:
-    if not pull.merged_at:
+    config = workspace.config
+    if not has_landed(workspace, pull):
         return Nothing(f"#{pull.number} is not merged. Its labels count once it is.")
-    prefix = config.pr.label_prefix
-    names = [name for name in pull.label_names if name.startswith(prefix)]
-    wanted = {name: name.removeprefix(prefix).strip() for name in names}
-    if event.action != "closed" and wanted:
-        # Queued runs can be cancelled, so take every label that has no answer yet.
-        done = outcomes.sections(forge.comment(pull.number, outcomes.TOPIC) or "")
-        added = event.label.name if event.label else None
-        wanted = {name: to for name, to in wanted.items() if name == added or to not in done}
-    if branches := tuple(unique(b for b in wanted.values() if b not in ("", pull.base.ref))):
-        return Task("backport", pull, branches)
-    return Nothing(f"#{pull.number} has no new label that begins with {prefix!r}.")
+    labels = pull.label_names
+    added = [name for name in labels if event.label and name == event.label.name]
+    again = labelled_branches(labels if event.action == "closed" else added, config)
+    # Queued runs can be cancelled, so take every label that has no answer yet.
+    wanted = unique([*unanswered(pull, forge, config), *again])
+    if branches := tuple(name for name in wanted if name != pull.base.ref):
+        return Task("backport", pull.number, branches)
+    return Nothing(f"#{pull.number} has no new backport label.")
+
+
+def unanswered(pull: PullRequest, forge: HostedForge, config: Config) -> list[str]:
+    """Return the branches that its labels ask for, and that our comment says nothing about."""
+    asked = labelled_branches(pull.label_names, config)
+    if not (wanted := [name for name in asked if name != pull.base.ref]):
+        return []
+    done = outcomes.sections(forge.comment(pull.number, outcomes.TOPIC) or "")
+    return [name for name in wanted if name not in done]
 
 
 def _from_comment(
-    comment: _Comment, number: int, forge: HostedForge, config: Config
+    comment: _Comment, number: int, forge: HostedForge, workspace: Workspace
 ) -> Task | Nothing:
-    command = _COMMAND.fullmatch(comment.body.strip().partition("\n")[0].strip())
-    if not command:
+    config = workspace.config
+    approval = _APPROVAL.fullmatch(_first_line(comment.body))
+    named = commanded_branches(comment.body, config)
+    if not approval and named is None:
         return Nothing("The comment does not begin with a command.")
     # No reply: it would let anyone make the job write.
     if not forge.can_write(comment.user.login):
         return Nothing(f"{comment.user.login} has no write access, so the command is ignored.")
     pull = forge.pull(number)
-    words = [word.strip("`") for word in (command["words"] or "").replace(",", " ").split()]
-    if command["verify"]:
-        if not _is_open_into_release(pull, config):
+    if approval:
+        if not is_open_into_release(pull, config):
             return _reply(pull, "Only an open pull request into a release branch is verified.")
-        if words != [pull.head.sha]:
+        if (approval["commit"] or "").strip("`") != pull.head.sha:
             ask = f"`/backport-verify {pull.head.sha}`"
             return _reply(pull, f"Name the commit that you reviewed. The head is now: {ask}")
-        return Task("check", pull)
-    if not pull.merged_at:
+        return Task("check", pull.number, head=pull.head.sha)
+    if not has_landed(workspace, pull):
         label = f"`{config.pr.label_prefix}BRANCH`"
         return _reply(pull, f"Only merged work is backported. The label {label} waits for a merge.")
-    if not (branches := tuple(unique(filter(None, words or config.branches)))):
+    if not (branches := tuple(unique(named or config.branches))):
         return _reply(pull, "Name the branch, as in `/backport 2.x`.")
-    return Task("backport", pull, branches)
+    return Task("backport", pull.number, branches)
+
+
+def commanded_branches(text: str, config: Config) -> list[str] | None:
+    """Return the branches that a comment names, or None if it asks for no backport."""
+    if not (command := _COMMAND.fullmatch(_first_line(text))):
+        return None
+    words = (command["words"] or "").replace(",", " ").split()
+    return unique(filter(None, (word.strip("`") for word in words)))
+
+
+def labelled_branches(labels: Sequence[str], config: Config) -> list[str]:
+    """Return the branches that these labels ask for."""
+    prefix = config.pr.label_prefix
+    names = (name.removeprefix(prefix).strip() for name in labels if name.startswith(prefix))
+    return unique(filter(None, names))
+
+
+def has_landed(workspace: Workspace, pull: PullRequest) -> bool:
+    return bool(pull.merged_at)
+
+
+def is_release(branch: str, config: Config) -> bool:
+    is_named = branch in (*config.branches, *config.branch) or RELEASE_BRANCH.fullmatch(branch)
+    return bool(is_named) and branch != config.source
+
+
+def is_open_into_release(pull: PullRequest, config: Config) -> bool:
+    return pull.state == "open" and is_release(pull.base.ref, config)
+
+
+def _first_line(text: str) -> str:
+    return text.strip().partition("\n")[0].strip()
 
 
 def _reply(pull: PullRequest, text: str) -> Task:
-    return Task("reply", pull, reply=text)
-
-
-def _is_open_into_release(pull: PullRequest, config: Config) -> bool:
-    name = pull.base.ref
-    is_release = name in (*config.branches, *config.branch) or RELEASE_BRANCH.fullmatch(name)
-    return pull.state == "open" and bool(is_release) and name != config.source
+    return Task("reply", pull.number, reply=text)

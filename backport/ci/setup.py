@@ -1,21 +1,31 @@
 """`backport init`: the workflows, and a config that says what was detected."""
 
-import json
 import re
-import shlex
 import textwrap
-from collections.abc import Mapping, Sequence
-from importlib import resources
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from backport.ci.origin import LOCAL_ACTION, Origin
+from backport.ci.installed import parse
+from backport.ci.policy import command_to_allow
+from backport.ci.workflows import (
+    HOSTED_RUNNER,
+    JOBS,
+    MAIN,
+    NOTICE,
+    Branches,
+    Choices,
+    fill,
+    quoted,
+    template,
+    workflows,
+)
 from backport.config.load import FILE_NAME
 from backport.errors import UsageError
 from backport.forge import remote_url
-from backport.forge.address import locate
+from backport.forge.address import Address, locate
 from backport.git import Tree
 from backport.phrases import count
 from backport.pipeline.workspace import RELEASE_BRANCH, Workspace
@@ -25,8 +35,6 @@ from backport.source.ops.roles import Layout
 _REQUIREMENTS = re.compile(r"requirements([-_/](build|runtime|tests?))?\.txt")
 _ENVIRONMENT_VARIABLE = re.compile(rb"""(?:getenv|environ\.get)\(\s*["']([A-Z][A-Z0-9_]+)["']""")
 _MOST_BRANCHES = 5
-# zizmor prefers `$/path`, which actionlint rejects. The checkout is the default branch's.
-_USES_LOCAL_ACTION = f"./{LOCAL_ACTION} # zizmor: ignore[self-repository]"
 
 
 class Written(Struct, frozen=True):
@@ -34,25 +42,39 @@ class Written(Struct, frozen=True):
     outcome: Literal["written", "unchanged", "kept"]
 
 
-def initialize(
-    workspace: Workspace, origin: Origin, runners: Mapping[str, Sequence[str]], force: bool
-) -> list[Written]:
+class Initialized(Struct, frozen=True):
+    files: list[Written]
+    next_steps: list[str]
+
+
+def initialize(workspace: Workspace, choices: Choices, force: bool) -> Initialized:
     """Write the workflows and the config. `force` replaces workflows, but never a config."""
     root = workspace.checkout
     if not root or not (head := workspace.repo.find("HEAD")):
         raise UsageError("There is no checkout with a commit here.", "Run this in the project.")
     project = _Project(workspace, workspace.repo.tree(head))
-    files = project.workflows(origin, {"cpu": ["ubuntu-latest"], **runners})
-    if not origin.action:
-        files[f"{LOCAL_ACTION}/action.yml"] = _template("action.yml")
+    files = project.workflows(choices)
     written = [_write(root, path, text, force) for path, text in files.items()]
+    written += _write_config(root, project)
+    return Initialized(written, list(project.next_steps(choices, files[MAIN])))
+
+
+def unsupported_forge(address: Address) -> str | None:
+    """Say why the workflows cannot run on this forge, if they cannot."""
+    if address.kind == "github" and not address.api_url.endswith("/api/v3"):
+        return None
+    name = "GitHub Enterprise Server" if address.kind == "github" else "Gitea or Forgejo"
+    return f"The workflows do not run on {name}, which lacks GitHub's current artifact actions."
+
+
+def _write_config(root: Path, project: "_Project") -> list[Written]:
     # A new .backport.toml would hide the settings in pyproject.toml.
     pyproject = root / "pyproject.toml"
     if pyproject.is_file() and b"[tool.backport" in pyproject.read_bytes():
-        return written
+        return []
     if (root / FILE_NAME).exists():
-        return [*written, Written(FILE_NAME, "kept")]
-    return [*written, _write(root, FILE_NAME, project.config(), force)]
+        return [Written(FILE_NAME, "kept")]
+    return [_write(root, FILE_NAME, project.config(), force=False)]
 
 
 def _write(root: Path, name: str, text: str, force: bool) -> Written:
@@ -67,21 +89,8 @@ def _write(root: Path, name: str, text: str, force: bool) -> Written:
     return Written(name, "written")
 
 
-def _template(name: str) -> str:
-    return resources.files("backport.ci").joinpath("templates").joinpath(name).read_text("utf-8")
-
-
-def _fill(text: str, **fields: str) -> str:
-    return re.sub(r"@([A-Z]+)@", lambda found: fields[found[1]], text)
-
-
 def _comment(text: str) -> str:
     return textwrap.fill(text, 100, initial_indent="# ", subsequent_indent="# ")
-
-
-def _quoted(value: str | Sequence[str]) -> str:
-    """Encode as JSON, whose strings and lists are valid YAML and TOML too."""
-    return json.dumps(value, ensure_ascii=False)
 
 
 class _Project:
@@ -97,58 +106,63 @@ class _Project:
         default = repo.attempt("symbolic-ref", f"refs/remotes/{remote}/HEAD").out.decode().strip()
         usual = next((name for name in ("master", "main") if name in names), "main")
         self.source = workspace.config.source or prefix.sub("", default) or usual
+        self.default = prefix.sub("", default) or (usual if usual in names else self.source)
+        self.address = locate(remote_url(repo, remote), workspace.config.pr)
         self.releases = [n for n in names if RELEASE_BRANCH.fullmatch(n) and n != self.source]
         layout = Layout(tree, workspace.config.layout)
         self.ops = list(layout.ops)
         self.devices = sorted({device for op in self.ops for device in layout.devices(op)})
 
-    def workflows(self, origin: Origin, runners: Mapping[str, Sequence[str]]) -> dict[str, str]:
-        matrix = [
-            f"          - {{device: {device}, runner: {_quoted(labels)}}}"
-            for device, labels in runners.items()
-        ] + [
-            f"          # - {{device: {device}, runner: {_quoted(['self-hosted', device])}}}"
-            for device in self.devices
-            if device not in runners
-        ]
-        listed = [
-            f"--requirement={path}" for path in self.tree.files if _REQUIREMENTS.fullmatch(path)
-        ]
-        jobs = _template("jobs.yml")
-        if origin.action and not origin.package:
-            jobs = re.sub(r".*@PACKAGE@\n", "", jobs)
-        package = _quoted(origin.package) if origin.package else "${{ vars.BACKPORT_PACKAGE }}"
-        fields = {
-            "SOURCE": _quoted(self.source),
-            "ACTION": origin.action or _USES_LOCAL_ACTION,
-            "PACKAGE": package,
-            "MATRIX": "\n".join(matrix),
-            "DEVICES": " ".join(runners),
-            "REQUIREMENTS": shlex.join(["torch", "pytest", "ninja", "setuptools", *listed]),
-        }
-        return {
-            f".github/workflows/{name}": _fill(_template(name) + jobs, CONTENTS=contents, **fields)
-            for name, contents in (
-                ("backport.yml", "write # to push the backport's branch"),
-                ("backport-check.yml", "read"),
+    def workflows(self, choices: Choices) -> dict[str, str]:
+        listed = (path for path in self.tree.files if _REQUIREMENTS.fullmatch(path))
+        packages = ["torch", "pytest", "ninja", "setuptools"]
+        packages += [f"--requirement={path}" for path in listed]
+        config = self.workspace.config
+        releases = [*self.releases, *config.branches, *config.branch]
+        return workflows(choices, Branches(self.default, self.source, releases), packages)
+
+    def next_steps(self, choices: Choices, main_workflow: str) -> Iterator[str]:
+        """Yield what the user still has to do."""
+        origin, address = choices.origin, self.address
+        if address and (cause := unsupported_forge(address)):
+            yield f"{cause} Replace their jobs with one that has `step: all`."
+        if choices.runners.get("cpu") == [HOSTED_RUNNER] and set(self.devices) - {"cpu"}:
+            yield (
+                "If the project builds only with CUDA or CANN, the cpu job fails every backport. "
+                "Then run this again with --force, --no-cpu and a --runner."
             )
-        }
+        if [HOSTED_RUNNER] in choices.runners.values():
+            yield f'Check the step "Install what the project needs" in {JOBS}.'
+        yield f"Commit these files to {self.default}, and {NOTICE} to each release branch too."
+        if not (origin.action or origin.package):
+            yield (
+                "Set the repository variable BACKPORT_PACKAGE to what pip should install backport "
+                "from, such as git+URL@COMMIT. Or run this again with --package or --action."
+            )
+        yield 'Turn on "Allow GitHub Actions to create and approve pull requests" in the settings.'
+        if choices.pull_request_target:
+            events = parse(MAIN, main_workflow.encode()).events
+            command = command_to_allow(
+                address.repository if address else "{owner}/{repo}", MAIN, events
+            )
+            yield f"If the repository is public, allow pull_request_target: {command}"
+        yield "Run `backport doctor`, which checks the repository's settings."
+        yield f"Label a pull request `{self.workspace.config.pr.label_prefix}BRANCH`."
 
     def config(self) -> str:
-        workspace = self.workspace
-        address = locate(remote_url(workspace.repo, workspace.remote), workspace.config.pr)
+        address = self.address
         variables = unique(_ENVIRONMENT_VARIABLE.findall(self.tree.read("setup.py") or b""))
         reads = f"setup.py reads {b', '.join(variables).decode()}." if variables else ""
         kernels = ", ".join(self.devices) or "no device"
-        releases = _quoted(self.releases[:_MOST_BRANCHES] or ["2.x"])
-        return _fill(
-            _template("config.toml"),
+        releases = quoted(self.releases[:_MOST_BRANCHES] or ["2.x"])
+        return fill(
+            template("config.toml"),
             BRANCHES=f"{'' if len(self.releases) == 1 else '# '}branches = {releases}",
-            SOURCE=_quoted(self.source),
+            SOURCE=quoted(self.source),
             BUILD=self._describe_build(),
             ENVIRONMENT=_comment(f"Variables for the build. {reads}"),
             KERNELS=f"Detected {count(len(self.ops), 'op')}, with kernels for {kernels}.",
-            DEVICES=_quoted(self.devices or ["cpu"]),
+            DEVICES=quoted(self.devices or ["cpu"]),
             FORGE=f"Detected: {address.repository} on {address.kind}."
             if address
             else "The remote is on no known forge, so a pull request is written to a file.",

@@ -1,4 +1,4 @@
-"""The three steps of a CI run. They can be on different machines, and share only folders.
+"""The steps of a CI run. They can be on different machines, and share only outputs and folders.
 
 Only `verify` runs the project's code, and only `publish` writes to the forge.
 """
@@ -8,21 +8,22 @@ import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from backport.ci import outcomes
-from backport.ci.event import Nothing, Task, read_event, task_for
+from backport.ci.event import read_event
+from backport.ci.task import JobPlan, Nothing, Task
+from backport.ci.triggers import tasks_for
 from backport.errors import BackportError, UsageError
+from backport.forge.api import PullRequest
 from backport.forge.hosted import HostedForge, run_url
 from backport.git.remote import Remote
 from backport.pipeline.audit import audit
 from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
 from backport.pipeline.pick import pick_each
-from backport.pipeline.publish import PublishRequest, publish_reports
+from backport.pipeline.publish import PublishRequest, merged_results, publish_reports
 from backport.pipeline.request import PickRequest, VerifyRequest
 from backport.pipeline.verify import verify
 from backport.pipeline.workspace import Workspace
@@ -37,52 +38,36 @@ PUBLISHED = "published"
 _VERIFIED = "verified-"
 
 
-class JobPlan(Struct):
-    """What `pick` tells `publish`. It is a job output, which no other job can change."""
-
-    kind: Literal["backport", "check", "reply"]
-    number: int
-    digest: str = ""
-    """The hash of the picked report, since a job that runs project code can replace an artifact."""
-    verify: bool = False
-    reply: str = ""
-    version: Literal[1] = 1
-
-    def encode(self) -> str:
-        return msgspec.json.encode(self).decode()
-
-    @staticmethod
-    def decode(text: str) -> "JobPlan":
-        try:
-            return msgspec.json.decode(text, type=JobPlan)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise UsageError(
-                f"--plan is not a plan: {error}.", "Pass on the `plan` output of the pick step."
-            ) from None
-
-
 class Steps(Struct, frozen=True):
     workspace: Workspace
     forge: HostedForge
     reports: Path
 
-    def pick(self) -> tuple[JobPlan, Report] | Nothing:
-        task = task_for(read_event(), self.forge, self.workspace.config)
-        if isinstance(task, Nothing):
-            return task
+    def find(self) -> list[Task] | Nothing:
+        return tasks_for(read_event(), self.forge, self.workspace)
+
+    def pick(self, task: Task) -> tuple[JobPlan, Report] | Nothing:
         if task.kind == "reply":
-            return JobPlan("reply", task.pull.number, reply=task.reply), Report(targets=[])
+            return JobPlan("reply", task.number, reply=task.reply), Report(targets=[])
         # A runner that is used again still has the folders of its last job.
         for old in self._verified_folders():
             shutil.rmtree(old)
-        results = self._backport(task) if task.branches else [self._audit(task)]
+        if task.kind == "backport":
+            results = self._backport(task)
+        elif task.kind == "landed":
+            results = [self._audit_push(task)]
+        elif (pull := self.forge.pull(task.number)).head.sha == task.head:
+            results = [self._audit_pull(pull, task.may_run)]
+        else:
+            return Nothing(f"#{pull.number} has a newer head, which gets its own run.")
         report = to_report(results)
         folder.write(self.workspace.repo, report, self.reports / PICKED)
-        needs_verify = task.may_run and any(decide(each).publishable for each in results)
-        return JobPlan(task.kind, task.pull.number, self._digest(), needs_verify), report
+        untested = any(decide(each).publishable and not each.runs for each in results)
+        verify = task.may_run and untested
+        return JobPlan(task.kind, task.number, self._digest(), verify, head=task.head), report
 
     def _backport(self, task: Task) -> list[Results]:
-        workspace, pull = self.workspace, task.pull
+        workspace, pull = self.workspace, self.forge.pull(task.number)
         known = Remote(workspace.repo, str(workspace.remote)).branches
         source = pull.base.ref if pull.base.ref in known else None
         request = PickRequest(pr=pull.number, source=source, build=False, push=False)
@@ -99,8 +84,8 @@ class Steps(Struct, frozen=True):
             backports.append(results)
         return backports
 
-    def _audit(self, task: Task) -> Results:
-        workspace, pull = self.workspace, task.pull
+    def _audit_pull(self, pull: PullRequest, may_run: bool) -> Results:
+        workspace = self.workspace
         try:
             base = workspace.branch(pull.base.ref).tip
             Remote(workspace.repo, str(workspace.remote)).fetch(f"refs/pull/{pull.number}/head")
@@ -111,8 +96,22 @@ class Steps(Struct, frozen=True):
             "It comes from a fork, so it was not built. After reading it, someone with "
             f"write access can comment `/backport-verify {pull.head.sha}`."
         )
-        gaps = results.gaps if task.may_run else [*results.gaps, Gap("fork-not-approved", text)]
+        gaps = results.gaps if may_run else [*results.gaps, Gap("fork-not-approved", text)]
         return replace(results, branch=pull.base.ref, head_branch=pull.head.ref, gaps=gaps)
+
+    def _audit_push(self, task: Task) -> Results:
+        """Audit what landed, unless its pull request was ready with the same base and tree."""
+        repo, branch = self.workspace.repo, "".join(task.branches[:1])
+        try:
+            self.workspace.branch(branch)
+            head = self.workspace.commit(task.head)
+            shown = self.forge.report_merged_as(head)
+            trees = (task.base, repo.commit(head).tree)
+            if shown and (shown.base, shown.tree) == trees and decide(shown).mergeable:
+                return replace(shown, head=head, branch=branch)
+            return replace(audit(self.workspace, f"{task.base}..{head}"), branch=branch)
+        except EXPECTED_ERRORS as error:
+            return stopped_by(error, Results(branch=branch))
 
     def verify(self, device: str | None, python: str | None) -> Report:
         request = VerifyRequest(
@@ -131,25 +130,30 @@ class Steps(Struct, frozen=True):
             return None
         return shutil.which("python3")
 
-    def publish(self, plan: JobPlan, devices: Sequence[str]) -> Report:
+    def publish(self, plan: JobPlan, devices: Sequence[str], *, is_last: bool = True) -> Report:
+        """Publish the results that are here. Unless `is_last`, other jobs may have more."""
         if plan.kind == "reply":
             self.forge.set_comment(plan.number, "reply", lambda _: plan.reply)
             return Report(targets=[])
         if self._digest() != plan.digest:
             raise UsageError(
-                f"{self.reports / PICKED} is not what the pick step wrote.",
-                "Run the whole workflow again.",
+                f"{self._picked} is not what the pick step wrote.", "Run the whole workflow again."
             )
-        picked = list(map(to_results, folder.load(self.reports / PICKED).targets))
-        try:
-            results = self._publish_reports(plan, picked, devices if plan.verify else ())
-        except BackportError as error:
-            if plan.kind == "check":
-                raise
-            results = [
-                stopped_by(error, each, before_verdict=False) if decide(each).publishable else each
-                for each in picked
-            ]
+        picked = list(map(to_results, folder.load(self._picked).targets))
+        finished = self._verified_folders() if plan.verify else []
+        device_of = {path: path.name.removeprefix(_VERIFIED) or None for path in finished}
+        expected = devices if plan.verify else ()
+        request = PublishRequest([self._picked, *finished], expected, devices=device_of)
+        if plan.kind == "backport":
+            results = self._publish_backports(request, picked)
+        elif plan.kind == "check" and picked[0].head:
+            pull = self.forge.describe(self.forge.pull(plan.number))
+            results = publish_reports(self.workspace, replace(request, pull=pull))
+        else:
+            results = merged_results(self.workspace, self.forge, request)
+            # A status keeps no earlier results, so a pass must not replace another's failure.
+            if is_last or not finished or decide(results[0]).status == "failed":
+                self.forge.set_status(plan.head, results[0])
         report = to_report(results)
         folder.write(self.workspace.repo, report, self.reports / PUBLISHED)
         if plan.kind == "backport":
@@ -160,23 +164,24 @@ class Steps(Struct, frozen=True):
             )
         return report
 
-    def _publish_reports(
-        self, plan: JobPlan, picked: list[Results], expected: Sequence[str]
-    ) -> list[Results]:
-        pull = None
-        if plan.kind == "check":
-            if not picked[0].head:
-                return picked
-            pull = self.forge.describe(self.forge.pull(plan.number))
-        finished = self._verified_folders() if plan.verify else []
-        devices = {path: path.name.removeprefix(_VERIFIED) or None for path in finished}
-        folders = [self.reports / PICKED, *devices]
-        request = PublishRequest(folders, expected, devices=devices, pull=pull)
-        return publish_reports(self.workspace, request)
+    def _publish_backports(self, request: PublishRequest, picked: list[Results]) -> list[Results]:
+        try:
+            return publish_reports(self.workspace, request)
+        except BackportError as error:
+            return [
+                stopped_by(error, each, before_verdict=False) if decide(each).publishable else each
+                for each in picked
+            ]
+
+    @property
+    def _picked(self) -> Path:
+        # From version 5, download-artifact makes no folder for the only match of a pattern.
+        is_alone = (self.reports / folder.REPORT).is_file() and not (self.reports / PICKED).exists()
+        return self.reports if is_alone else self.reports / PICKED
 
     def _verified_folders(self) -> list[Path]:
         return sorted(path.parent for path in self.reports.glob(f"{_VERIFIED}*/{folder.REPORT}"))
 
     def _digest(self) -> str:
-        path = self.reports / PICKED / folder.REPORT
+        path = self._picked / folder.REPORT
         return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else "none"

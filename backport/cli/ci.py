@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -13,13 +13,22 @@ from backport.errors import BackportError, UsageError
 
 if TYPE_CHECKING:
     from backport.ci.steps import Steps
-    from backport.report.schema import Report
+    from backport.ci.task import Task
+    from backport.report.schema import Report, Target
 
+_STEPS = ("all", "find", "pick", "verify", "update", "publish")
 _WORST_FIRST = ("conflict", "failed", "needs-review", "ready", "already-present")
 
 
+class _Given(NamedTuple):
+    devices: list[str]
+    task: str
+    plan: str
+    python: str | None
+
+
 @click.command("ci", short_help="Do what a CI event asks for.")
-@click.argument("step", type=click.Choice(["all", "pick", "verify", "publish"]), default="all")
+@click.argument("step", type=click.Choice(_STEPS), default="all")
 @click.option(
     "--reports",
     type=_options.FOLDER,
@@ -32,19 +41,24 @@ _WORST_FIRST = ("conflict", "failed", "needs-review", "ready", "already-present"
     "devices",
     metavar="DEVICES",
     default="",
-    help="For verify, this job's device. For publish, all that have a job, as in 'cpu npu'.",
+    help="For verify, this job's device. For update and publish, all of them, as in 'cpu npu'.",
 )
-@click.option("--plan", default="", help="For publish: the `plan` output of the pick step.")
+@click.option("--task", default="", help="For pick: one of the `tasks` of the find step.")
+@click.option("--plan", default="", help="For update and publish: the `plan` output of pick.")
 @click.option("--python", metavar="PATH", help="The interpreter that builds and tests the project.")
-def command(step: str, reports: str, devices: str, plan: str, python: str | None) -> None:
+def command(
+    step: str, reports: str, devices: str, task: str, plan: str, python: str | None
+) -> None:
     """Do what a CI event asks for: backport a merged pull request, or check an open one.
 
     The workflows that `backport init` writes run each step in a job of its own, so that the
-    project's code never shares a machine with the write token. `all` does them in one.
+    project's code never shares a machine with the write token. `all` does them in one. `update`
+    publishes the results so far, while other devices are still running.
 
     \b
     Examples:
-      backport ci pick
+      backport ci find
+      backport ci pick --task "$TASK"
       backport ci verify --on cuda
       backport ci publish --on 'cpu cuda' --plan "$PLAN"
     """
@@ -59,7 +73,7 @@ def command(step: str, reports: str, devices: str, plan: str, python: str | None
         read_event()
         with _commands_stopped(), _workspace.open_here() as workspace:
             steps = Steps(workspace, runner.connect(workspace), Path(reports))
-            report = _run(steps, step, names, plan, python)
+            report = _run(steps, step, _Given(names, task, plan, python))
             _output.show(report)
     except BackportError as error:
         # The message can quote a user's text, so it is printed only in escaped form.
@@ -70,33 +84,54 @@ def command(step: str, reports: str, devices: str, plan: str, python: str | None
     sys.exit(0 if step == "pick" else report.exit_code)
 
 
-def _run(steps: "Steps", step: str, devices: list[str], plan: str, python: str | None) -> "Report":
+def _run(steps: "Steps", step: str, given: _Given) -> "Report":
     from backport.ci import runner
-    from backport.ci.event import Nothing
-    from backport.ci.steps import JobPlan
+    from backport.ci.task import JobPlan, Nothing, Task
     from backport.report.schema import Report
 
-    if step == "publish":
-        return steps.publish(JobPlan.decode(plan), devices)
+    if step in ("update", "publish"):
+        return steps.publish(JobPlan.decode(given.plan), given.devices, is_last=step == "publish")
     if step == "verify":
-        if len(devices) > 1:
+        if len(given.devices) > 1:
             raise UsageError("A verify job is for one device.", "Give each its own job.")
-        return steps.verify(next(iter(devices), None), python)
-    picked = steps.pick()
+        return steps.verify(next(iter(given.devices), None), given.python)
+    tasks = [Task.decode(given.task)] if given.task else steps.find()
+    if isinstance(tasks, Nothing):
+        click.echo(f"Nothing to do. {tasks.why}")
+        return Report(targets=[])
+    if step == "find":
+        click.echo("\n".join(" ".join([task.name, *task.branches]) for task in tasks))
+        matrix = [{"name": task.name, "task": task.encode()} for task in tasks]
+        runner.write_outputs({"tasks": json.dumps(matrix)})
+        return Report(targets=[])
+    if step == "pick" and len(tasks) > 1:
+        raise UsageError(
+            f"The event asks for {len(tasks)} tasks, and a pick step does one.",
+            "Run the find step first, as the workflows of `backport init` do.",
+        )
+    return Report(targets=[each for task in tasks for each in _do(steps, step, task, given)])
+
+
+def _do(steps: "Steps", step: str, task: "Task", given: _Given) -> list["Target"]:
+    """Pick for one task. For the step `all`, go on to verify and publish."""
+    from backport.ci import runner
+    from backport.ci.task import Nothing
+
+    picked = steps.pick(task)
     if isinstance(picked, Nothing):
         click.echo(f"Nothing to do. {picked.why}")
-        return Report(targets=[])
-    made, report = picked
-    runner.write_outputs({"plan": made.encode(), "verify": json.dumps(made.verify)})
+        return []
+    plan, report = picked
+    runner.write_outputs({"plan": plan.encode(), "verify": json.dumps(plan.verify)})
     if step == "pick":
-        return report
-    if made.verify:
-        for device in devices or [""]:
+        return report.targets
+    if plan.verify:
+        for device in given.devices or [""]:
             try:
-                steps.verify(device or None, python)
+                steps.verify(device or None, given.python)
             except BackportError as error:  # As with a job that fails, the device shows as not run.
                 click.echo(f"{error.cause} {error.next_step}")
-    return steps.publish(made, devices)
+    return steps.publish(plan, given.devices).targets
 
 
 @contextmanager
@@ -125,7 +160,7 @@ def _write_results(report: "Report", step: str) -> None:
     mergeable = bool(to_merge) and all(target.mergeable for target in to_merge)
     values = {"pull-requests": urls, "codes": list(codes), "mergeable": mergeable}
     runner.write_outputs({"status": status, **{name: json.dumps(v) for name, v in values.items()}})
-    if step != "pick":
+    if step not in ("pick", "update"):
         runner.write_summary(report)
     if step in ("publish", "all"):
         for line in runner.annotations(report):

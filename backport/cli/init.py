@@ -18,8 +18,23 @@ from backport.errors import UsageError
     multiple=True,
     help="Verify on this device, on runners with these labels.",
 )
+@click.option(
+    "--no-cpu", is_flag=True, help="Add no cpu job, if the project needs CUDA or CANN to build."
+)
+@click.option(
+    "--pull-request-target",
+    is_flag=True,
+    help="Start at once on a label. On a public repository, an Actions policy must allow this.",
+)
 @click.option("--force", is_flag=True, help="Replace workflows that differ. A config is kept.")
-def command(action: str | None, package: str | None, runners: tuple[str, ...], force: bool) -> None:
+def command(
+    action: str | None,
+    package: str | None,
+    runners: tuple[str, ...],
+    no_cpu: bool,
+    pull_request_target: bool,
+    force: bool,
+) -> None:
     """Write the CI workflows and a commented .backport.toml.
 
     Without --action or --package, CI installs backport from where pip got this copy, or else from
@@ -29,31 +44,32 @@ def command(action: str | None, package: str | None, runners: tuple[str, ...], f
     Examples:
       backport init
       backport init --runner cuda=self-hosted,gpu --runner npu=self-hosted,ascend
+      backport init --no-cpu --runner npu=self-hosted,ascend
     """
     from backport.ci.origin import choose_origin
     from backport.ci.setup import initialize
+    from backport.ci.workflows import HOSTED_RUNNER, Choices
     from backport.pipeline.workspace import Workspace
 
-    origin = choose_origin(action, package)
     labels = dict(map(_runner, runners))
+    if no_cpu and "cpu" in labels:
+        raise UsageError("--no-cpu and --runner cpu=... contradict each other.", "Leave one out.")
+    if no_cpu and not labels:
+        raise UsageError(
+            "With --no-cpu, no job would build and test.", "Add one, as in --runner cuda=gpu."
+        )
+    if not no_cpu:
+        labels = {"cpu": [HOSTED_RUNNER]} | labels
+    choices = Choices(choose_origin(action, package), labels, pull_request_target)
     with Workspace.open(Path.cwd(), read_only=True) as workspace:
-        files = initialize(workspace, origin, labels, force)
-    for file in files:
+        done = initialize(workspace, choices, force)
+    for file in done.files:
         replaceable = file.outcome == "kept" and file.path.startswith(".github")
         hint = " (it differs; --force replaces it)" if replaceable else ""
         click.echo(f"{file.outcome:9}  {file.path}{hint}")
-    steps = ["Commit these files to the default branch."]
-    if not (origin.action or origin.package):
-        steps.append(
-            "Set the repository variable BACKPORT_PACKAGE to what pip should install backport "
-            "from, such as git+URL@COMMIT. Or run this again with --package or --action."
-        )
-    steps += [
-        "Check the packages that the `verify` job installs for your project.",
-        'Turn on "Allow GitHub Actions to create and approve pull requests" in the settings.',
-        "Label a pull request `backport BRANCH`.",
-    ]
-    click.echo("\nNext:\n" + "\n".join(f"  {n}. {step}" for n, step in enumerate(steps, 1)))
+    click.echo("\nNext:")
+    for number, step in enumerate(done.next_steps, 1):
+        click.echo(f"  {number}. {step}")
 
 
 def _runner(text: str) -> tuple[str, list[str]]:

@@ -33,6 +33,8 @@ class PullRequestConfig(Section, frozen=True):
     auto_merge: Literal["merge", "squash", "rebase"] | None = None
     label_prefix: str = "backport "
     """In CI, a label made of this and a branch's name asks for a backport."""
+    trusted_apps: list[str] = []
+    """Apps whose pull requests and comments count as our evidence."""
 
     def __post_init__(self) -> None:
         _check_fields("branch", self.branch, _BRANCH_FIELDS)

@@ -22,10 +22,10 @@ def open_forge(repo: Repo, remote: str | None, config: PullRequestConfig) -> For
     if address.kind == "gitea":
         from backport.forge.gitea import Gitea
 
-        return HostedForge(Gitea(address), fork)
+        return HostedForge(Gitea(address), fork, config.trusted_apps)
     from backport.forge.github import GitHub
 
-    return HostedForge(GitHub(address), fork)
+    return HostedForge(GitHub(address), fork, config.trusted_apps)
 
 
 def remote_url(repo: Repo, remote: str | None) -> str:

@@ -4,6 +4,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -20,9 +21,9 @@ from backport.secrets import redact
 TIMEOUT = 30
 DRAFT_PREFIX = "WIP: "
 """Marks a draft where the forge has no other way."""
-_GITEA_CI_USER = -2
+STATUS_CONTEXT = "backport"
 _Shape = TypeVar("_Shape")
-_PERMISSIONS = {"statuses": "statuses: write", "collaborators": "metadata: read"}
+_PERMISSIONS = {"statuses": "statuses", "collaborators": "metadata", "activity": "contents"}
 
 
 class User(Struct):
@@ -46,6 +47,11 @@ class PullRequestRef(Struct):
     ref: str
     sha: str
     repo: Repository | None = None
+    label: str | None = None
+
+    def is_branch(self, name: str | None) -> bool:
+        # Once a branch is deleted, Gitea keeps its name only in the label.
+        return name in (self.ref, self.label)
 
 
 class PullRequest(Struct):
@@ -58,6 +64,8 @@ class PullRequest(Struct):
     user: User | None = None
     body: str | None = None
     draft: bool = False
+    updated_at: datetime | None = None
+    closed_at: datetime | None = None
     merged_at: str | None = None
     merge_commit_sha: CommitId | None = None
     commits: int | None = None
@@ -98,6 +106,18 @@ class Milestone(Struct):
     number: int = 0
 
 
+class Push(Struct, frozen=True):
+    """Commits that were added to a branch, by a push or by merging a pull request."""
+
+    branch: str
+    before: str
+    after: str
+
+
+class _Status(Struct):
+    context: str
+
+
 class _Message(Struct):
     message: str
 
@@ -124,6 +144,7 @@ class Api(ABC):
     token_variables: tuple[str, ...]
     token_help: str
     page_size: Mapping[str, int]
+    last_updated_first: Mapping[str, str]
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -149,6 +170,17 @@ class Api(ABC):
 
     @abstractmethod
     def disable_auto_merge(self, pull: PullRequest) -> None: ...
+
+    @abstractmethod
+    def is_ci_user(self, user: User) -> bool:
+        """Whether this is the user behind the token that the forge gives to a CI job."""
+
+    @abstractmethod
+    def labels_added(self, number: int, since: datetime) -> set[str]: ...
+
+    @abstractmethod
+    def pushes(self, since: datetime) -> list[Push]:
+        """List the recent pushes to all branches, newest first."""
 
     def find_token(self) -> str:
         values = (os.environ.get(name, "").strip() for name in self.token_variables)
@@ -186,8 +218,9 @@ class Api(ABC):
                 "repository's settings, or use another token."
             )
         if status in (403, 404):
-            usual = f"pull-requests: {'read' if method == 'GET' else 'write'}"
-            needs = next((p for part, p in _PERMISSIONS.items() if f"/{part}/" in path), usual)
+            parts = path.removeprefix(self.root).split("/")
+            scope = next(filter(None, map(_PERMISSIONS.get, parts)), "pull-requests")
+            needs = f"{scope}: {'read' if method == 'GET' else 'write'}"
             return f"Check that it exists, and that the token has `{needs}` there."
         return ""
 
@@ -206,11 +239,15 @@ class Api(ABC):
     def get(self, path: str, shape: type[_Shape]) -> _Shape:
         return self.parse(self.call("GET", path).data, shape)
 
-    def pages(self, path: str, shape: type[_Shape], **query: Any) -> Iterator[_Shape]:
+    def pages(
+        self, path: str, shape: type[_Shape], key: str = "", **query: Any
+    ) -> Iterator[_Shape]:
+        """Yield the items of all pages. `key` names the list, if the reply is an object."""
         seen, page = 0, 1
         while True:
             reply = self.call("GET", path, page=page, **self.page_size, **query)
-            items = self.parse(reply.data or [], list)
+            data = self.parse(reply.data, dict).get(key) if key else reply.data
+            items = self.parse(data or [], list)
             yield from (self.parse(item, shape) for item in items)
             seen, page = seen + len(items), page + 1
             # Some of Gitea's lists give a total and no link.
@@ -228,6 +265,11 @@ class Api(ABC):
         """List the open pull requests. A forge may ignore the filter `head` (`owner:branch`)."""
         query = {"head": head} if head else {}
         return self.pages(f"{self.root}/pulls", PullRequest, state="open", **query)
+
+    def closed_pulls(self, head: str | None = None) -> Iterator[PullRequest]:
+        """The same for closed and merged pull requests, with the last updated one first."""
+        query = {**self.last_updated_first, **({"head": head} if head else {})}
+        return self.pages(f"{self.root}/pulls", PullRequest, state="closed", **query)
 
     def commit_messages(self, number: int, **query: Any) -> list[str]:
         """Return the messages of a pull request's commits, oldest first."""
@@ -274,6 +316,10 @@ class Api(ABC):
     def set_status(self, sha: str, status: Mapping[str, str]) -> None:
         self.call("POST", f"{self.root}/statuses/{sha}", status)
 
+    def has_status(self, sha: str) -> bool:
+        statuses = self.pages(f"{self.root}/commits/{sha}/statuses", _Status)
+        return any(status.context == STATUS_CONTEXT for status in statuses)
+
     def can_write(self, login: str) -> bool:
         path = f"{self.root}/collaborators/{quote(login, safe='')}/permission"
         try:
@@ -283,20 +329,12 @@ class Api(ABC):
                 return False
             raise
 
-    @cached_property
-    def _login(self) -> str | None:
+    def find_login(self) -> str | None:
+        """Return the name under which our token writes, if the forge tells it."""
         try:
             return self.get("/user", User).login
-        except Refused:  # The token of a CI job or an app belongs to no user.
+        except Refused:
             return None
-
-    def is_trusted(self, user: User | None) -> bool:
-        """Whether the user is a bot, owns our token or has write access."""
-        if not user:
-            return False
-        # A bot is an app that the repository's owner installed.
-        is_bot = user.type == "Bot" or user.id == _GITEA_CI_USER
-        return is_bot or user.login == self._login or self.can_write(user.login)
 
 
 def error_message(data: Any) -> str:

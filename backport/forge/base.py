@@ -19,7 +19,7 @@ class Submitted(Struct, frozen=True):
 
 
 class Published(Struct, frozen=True):
-    """An open pull request."""
+    """A pull request that evidence can be added to."""
 
     base_branch: str
     head_branch: str
@@ -28,12 +28,25 @@ class Published(Struct, frozen=True):
     number: int | None = None
 
 
+class Closed(Struct, frozen=True):
+    """A backport's pull request that is no longer open."""
+
+    number: int
+    head: str
+    merged: Published | None
+    """None if it was closed without a merge."""
+
+
 class Forge(ABC):
     def check_access(self) -> None:  # noqa: B027
         """Raise, before any long work, if a pull request could not be opened."""
 
     def merged_pull_request(self, number: int) -> MergedPullRequest | None:
         """Return a merged pull request, or None if the forge does not store pull requests."""
+        return None
+
+    def closed(self, results: Results) -> Closed | None:
+        """Return the last pull request of the backport's branch, unless one is open."""
         return None
 
     def before_push(self, results: Results, config: PullRequestConfig) -> None:  # noqa: B027

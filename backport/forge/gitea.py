@@ -3,15 +3,37 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 import requests
+from msgspec import Struct
 
-from backport.forge.api import DRAFT_PREFIX, TIMEOUT, Api, PullRequest, Reply
+from backport.errors import ForgeError
+from backport.forge.api import DRAFT_PREFIX, TIMEOUT, Api, Label, PullRequest, Push, Reply, User
 from backport.forge.retry import NotYet, Refused, Transient
 
 _LABEL_COLOUR = "#ededed"
+_CI_USER_ID = -2
+
+
+class _TimelineEvent(Struct):
+    type: str
+    created_at: datetime
+    body: str = ""
+    label: Label | None = None
+
+
+class _Team(Struct):
+    id: int
+    permission: str
+    units_map: dict[str, str] | None = None
+
+    @property
+    def can_write(self) -> bool:
+        levels = (self.permission, (self.units_map or {}).get("repo.code"))
+        return "owner" in levels or "admin" in levels or levels[1] == "write"
 
 
 class Gitea(Api):
@@ -19,6 +41,7 @@ class Gitea(Api):
     token_variables = ("GITEA_TOKEN", "FORGEJO_TOKEN")
     token_help = "Set GITEA_TOKEN or FORGEJO_TOKEN to a token that may write to the repository."
     page_size = {"limit": 50}  # noqa: RUF012
+    last_updated_first = {"sort": "recentupdate"}  # noqa: RUF012
 
     def find_token(self) -> str:
         # Gitea's runners give the job's token under GitHub's name.
@@ -99,6 +122,56 @@ class Gitea(Api):
         # Gitea does not say whether a merge is scheduled, and refuses if none is.
         with suppress(Refused):
             self.call("DELETE", f"{self.root}/pulls/{pull.number}/merge")
+
+    def is_ci_user(self, user: User) -> bool:
+        return user.id == _CI_USER_ID
+
+    def can_write(self, login: str) -> bool:
+        try:
+            return super().can_write(login)
+        except Refused as refusal:
+            if refusal.status != 403:
+                raise
+        # Only an admin may ask about others. But anyone may list who can be assigned: those with
+        # write access, and the members of teams that can only read the code.
+        assignees = self.get(f"{self.root}/assignees", list[User])
+        if login.lower() not in [user.login.lower() for user in assignees]:
+            return False
+        try:
+            teams = self._teams()
+            if all(team.can_write for team in teams):
+                return True
+            own = [team for team in teams if self._is_member(team, login)]
+        except Refused as refusal:
+            raise ForgeError(
+                f"Gitea does not tell this token whether {login} has write access. {refusal.cause}",
+                "Use the token of an admin of the repository.",
+            ) from None
+        return not own or any(team.can_write for team in own)
+
+    def _teams(self) -> list[_Team]:
+        try:
+            return self.get(f"{self.root}/teams", list[_Team])
+        except Refused as refusal:
+            if refusal.status == 405:  # The repository belongs to a person.
+                return []
+            raise
+
+    def _is_member(self, team: _Team, login: str) -> bool:
+        # Not the call for one member, whose 404 can also mean that the team is hidden from us.
+        members = self.pages(f"/teams/{team.id}/members", User)
+        return any(user.login.lower() == login.lower() for user in members)
+
+    def labels_added(self, number: int, since: datetime) -> set[str]:
+        path = f"{self.root}/issues/{number}/timeline"
+        events = self.pages(path, _TimelineEvent, since=since.isoformat(timespec="seconds"))
+        # The body is empty if the label was removed.
+        return {
+            each.label.name for each in events if each.type == "label" and each.body and each.label
+        }
+
+    def pushes(self, since: datetime) -> list[Push]:
+        return []  # Gitea has no such list.
 
     def commit_messages(self, number: int, **query: Any) -> list[str]:
         return super().commit_messages(number, files="false", verification="false", **query)[::-1]

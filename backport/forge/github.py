@@ -5,19 +5,50 @@ import os
 import shutil
 import subprocess
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cached_property
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 from github import Auth, Github, GithubException
 from github.Requester import Requester
+from msgspec import Struct
+from requests.utils import parse_header_links
 
 from backport.errors import ForgeError
-from backport.forge.api import DRAFT_PREFIX, TIMEOUT, Api, PullRequest, Reply, error_message
+from backport.forge.api import (
+    DRAFT_PREFIX,
+    TIMEOUT,
+    Api,
+    Label,
+    PullRequest,
+    Push,
+    Reply,
+    User,
+    error_message,
+)
 from backport.forge.retry import LONGEST_WAIT, NotYet, Refused, Transient
 
 # Later versions drop `merge_commit_sha`.
 API_VERSION = "2022-11-28"
 _NO_DRAFTS = "draft pull requests are not supported"
+_CI_USER = "github-actions[bot]"
+_ADDS_COMMITS = ("push", "pr_merge", "merge_queue_merge")
+_MOST_ACTIVITY_PAGES = 20
+
+
+class _IssueEvent(Struct):
+    event: str
+    created_at: datetime
+    label: Label | None = None
+
+
+class _Activity(Struct):
+    ref: str
+    before: str
+    after: str
+    timestamp: datetime
+    activity_type: str
 
 
 class GitHub(Api):
@@ -25,6 +56,7 @@ class GitHub(Api):
     token_variables = ("GITHUB_TOKEN", "GH_TOKEN")
     token_help = "Set GITHUB_TOKEN or GH_TOKEN to a valid token, or run `gh auth login`."
     page_size = {"per_page": 100}  # noqa: RUF012
+    last_updated_first = {"sort": "updated", "direction": "desc"}  # noqa: RUF012
 
     def find_token(self) -> str:
         host = self.address.host
@@ -101,17 +133,67 @@ class GitHub(Api):
         if pull.auto_merge:
             self._mutate("disablePullRequestAutoMerge", pull)
 
+    def is_ci_user(self, user: User) -> bool:
+        return user.login == _CI_USER
+
+    def find_login(self) -> str | None:
+        try:  # An app's token belongs to no user, and only GraphQL tells its name.
+            return super().find_login() or self._viewer()
+        except Refused:
+            return None
+
+    def _viewer(self) -> str:
+        data = self._graphql("viewer", "query { viewer { login } }")
+        return self.parse(data.get("viewer"), User).login
+
+    def labels_added(self, number: int, since: datetime) -> set[str]:
+        events = self.pages(f"{self.root}/issues/{number}/events", _IssueEvent)
+        recent = (each for each in events if each.event == "labeled" and each.created_at >= since)
+        return {each.label.name for each in recent if each.label}
+
+    def pushes(self, since: datetime) -> list[Push]:
+        found: list[Push] = []
+        cursor: dict[str, str] = {}
+        for _ in range(_MOST_ACTIVITY_PAGES):
+            reply = self.call("GET", f"{self.root}/activity", **self.page_size, **cursor)
+            page = self.parse(reply.data, list[_Activity])
+            recent = [each for each in page if each.timestamp >= since]
+            found += [
+                Push(each.ref.removeprefix("refs/heads/"), each.before, each.after)
+                for each in recent
+                if each.activity_type in _ADDS_COMMITS
+            ]
+            if recent != page or not (cursor := _next_cursor(reply)):
+                break
+        return found
+
     def _mutate(self, name: str, pull: PullRequest, **fields: str) -> None:
         """Run a GraphQL mutation. Drafts and auto-merge have no REST call."""
         kind = f"{name[0].upper()}{name[1:]}Input"
         query = f"mutation($input: {kind}!) {{ {name}(input: $input) {{ clientMutationId }} }}"
         variables = {"input": {"pullRequestId": pull.node_id, **fields}}
-        data = self.call("POST", "/graphql", {"query": query, "variables": variables}).data
+        self._graphql(name, query, variables)
+
+    def _graphql(self, name: str, query: str, variables: Any = None) -> dict[str, Any]:
+        data = self.call("POST", "/graphql", {"query": query, "variables": variables or {}}).data
         if errors := data.get("errors"):
             cause = f"GitHub refused {name}: {error_message(data)}."
             if any(error.get("type") == "RATE_LIMITED" for error in errors):
                 raise Transient(cause, LONGEST_WAIT)
+            if any(error.get("type") == "FORBIDDEN" for error in errors):
+                raise Refused(403, cause, "Drafts and auto-merge need `contents: write`.")
             raise Refused(422, cause)
+        return data.get("data") or {}
+
+
+def _next_cursor(reply: Reply) -> dict[str, str]:
+    """Return the query for the next page of a list that has no page numbers."""
+    for link in parse_header_links(reply.headers.get("link", "")):
+        if link.get("rel") == "next" and (
+            after := parse_qs(urlsplit(link["url"]).query).get("after")
+        ):
+            return {"after": after[0]}
+    return {}
 
 
 def _token_of_gh(host: str) -> str:

@@ -1,16 +1,17 @@
 """Pull requests, comments and statuses on a real forge. Each step is safe to repeat."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
+from itertools import islice
 
 from backport.config.pr import PullRequestConfig
 from backport.errors import ForgeError, UsageError
 from backport.forge import body, naming
-from backport.forge.api import Api, Comment, PullRequest
-from backport.forge.base import Forge, Published, Submitted
-from backport.forge.retry import NotYet, with_retries
+from backport.forge.api import STATUS_CONTEXT, Api, Comment, PullRequest, User
+from backport.forge.base import Closed, Forge, Published, Submitted
+from backport.forge.retry import NotYet, Refused, with_retries
 from backport.model import MergedPullRequest
 from backport.phrases import short
 from backport.report import wording
@@ -20,14 +21,17 @@ from backport.runs import unique
 from backport.verdict import decide
 
 _LONGEST_DESCRIPTION = 140
+# Closed pull requests are searched from the last updated one, and only so far.
+_MOST_CLOSED_PULLS = 200
 _STATES = {"neutral": "success", "error": "failure"}
 
 
 class HostedForge(Forge):
-    def __init__(self, api: Api, fork: str | None = None) -> None:
+    def __init__(self, api: Api, fork: str | None = None, apps: Sequence[str] = ()) -> None:
         # `fork` is the `owner/name` that branches are pushed to, if not the project itself.
         self.api = api
         self._fork = fork
+        self._apps = {f"{name.strip().lower().removesuffix('[bot]')}[bot]" for name in apps}
 
     def check_access(self) -> None:
         if not self.api.token:
@@ -74,12 +78,52 @@ class HostedForge(Forge):
     def own_report(self, pull: PullRequest) -> Results | None:
         """Return the report in the body, if the author, who can edit it, is trusted."""
         report = body.stored_results(pull.body)
-        return report if report and with_retries(lambda: self.api.is_trusted(pull.user)) else None
+        return report if report and with_retries(lambda: self._is_trusted(pull.user)) else None
+
+    def _is_trusted(self, user: User | None) -> bool:
+        """Whether it is our CI job, a configured app, our token's owner or has write access."""
+        if not user:
+            return False
+        if (
+            self.api.is_ci_user(user)
+            or user.login.lower() in self._apps
+            or user.login == self._login
+        ):
+            return True
+        # Anyone's app can comment on a public repository.
+        return user.type != "Bot" and self.api.can_write(user.login)
+
+    @cached_property
+    def _login(self) -> str | None:
+        return self.api.find_login()
+
+    def closed(self, results: Results) -> Closed | None:
+        def find() -> PullRequest | None:
+            pulls = islice(self.api.closed_pulls(self._head_filter(results)), _MOST_CLOSED_PULLS)
+            last = max(self._of_branch(pulls, results), key=lambda p: p.number, default=None)
+            return last if last and not self._find_open_pull(results) else None
+
+        if not (pull := with_retries(find)):
+            return None
+        merged = Published(
+            results.branch, str(results.head_branch), self.own_report(pull), pull.number
+        )
+        return Closed(pull.number, pull.head.sha, merged if pull.merged_at else None)
+
+    def report_merged_as(self, sha: str) -> Results | None:
+        """Return our report on the pull request that was just merged as this commit."""
+
+        def find() -> PullRequest | None:
+            pulls = islice(self.api.closed_pulls(), _MOST_CLOSED_PULLS)
+            return next((p for p in pulls if p.merged_at and p.merge_commit_sha == sha), None)
+
+        return self.describe(pull).report if (pull := with_retries(find)) else None
 
     def before_push(self, results: Results, config: PullRequestConfig) -> None:
         def block_merge() -> None:
-            if pull := self._find_open_pull(results):
-                self._block_merge(pull, config)
+            pull = self._find_open_pull(results)
+            if pull and (refusal := self._block_merge(pull, config)):
+                raise refusal
 
         if not decide(results).mergeable:
             with_retries(block_merge)
@@ -88,20 +132,20 @@ class HostedForge(Forge):
         source = self.pull(results.source_pr) if results.source_pr else None
         title = naming.title(results, config, source.title if source else None)
 
-        def open_or_update() -> PullRequest:
+        def find_or_open() -> PullRequest:
             if pull := self._find_open_pull(results):
                 if pull.head.sha != results.head:
                     raise NotYet(
                         f"#{pull.number} is at {short(pull.head.sha)}, not at our push.",
                         "If someone has pushed since, verify that head.",
                     )
-                return self._refresh(pull, results, config)
+                return pull
             head = str(results.head_branch)
             head = f"{self._fork.partition('/')[0]}:{head}" if self._fork else head
             draft = config.draft or not decide(results).mergeable
             return self.api.create_pull(results.branch, head, title, body.compose(results), draft)
 
-        return self._set_extras(with_retries(open_or_update), results, config, source)
+        return self._report_on(with_retries(find_or_open), results, config, source)
 
     def update(self, pull: Published, results: Results, config: PullRequestConfig) -> Submitted:
         assert pull.number
@@ -113,10 +157,9 @@ class HostedForge(Forge):
                 "Verify its new head.",
             )
         if self.own_report(current):
-            current = with_retries(lambda: self._refresh(self.api.pull(number), results, config))
-            return self._set_extras(current, results, config, None)
+            return self._report_on(current, results, config, None)
         # In a person's pull request, leave the body, the labels and the draft state alone.
-        with_retries(lambda: self._set_status(current, results))
+        self.set_status(str(results.head), results, current.html_url)
         self.set_comment(number, "check", lambda _: body.compose(results, reserve=100))
         return Submitted(current.html_url)
 
@@ -142,38 +185,82 @@ class HostedForge(Forge):
     def _own_comments(self, number: int, topic: str) -> list[Comment]:
         """Return the trusted comments on a topic. Anyone can post our marker and then edit it."""
         marked = (c for c in self.api.comments(number) if c.body.startswith(_marker(topic)))
-        return [comment for comment in marked if self.api.is_trusted(comment.user)]
+        return [comment for comment in marked if self._is_trusted(comment.user)]
 
     def _find_open_pull(self, results: Results) -> PullRequest | None:
+        pulls = self.api.open_pulls(self._head_filter(results))
+        return next(self._of_branch(pulls, results), None)
+
+    def _head_filter(self, results: Results) -> str:
         owner = (self._fork or self.api.address.repository).partition("/")[0]
-        branches = (results.head_branch, results.branch)
-        for pull in self.api.open_pulls(f"{owner}:{results.head_branch}"):
+        return f"{owner}:{results.head_branch}"
+
+    def _of_branch(self, pulls: Iterable[PullRequest], results: Results) -> Iterator[PullRequest]:
+        for pull in pulls:
             # A forge may ignore the filter, and a renamed project answers under its old name.
             from_there = pull.comes_from(self._fork) if self._fork else not pull.is_from_fork
-            if from_there and (pull.head.ref, pull.base.ref) == branches:
-                return pull
-        return None
+            is_same = pull.head.is_branch(results.head_branch) and pull.base.ref == results.branch
+            if from_there and is_same:
+                yield pull
 
-    def _refresh(
-        self, pull: PullRequest, results: Results, config: PullRequestConfig
-    ) -> PullRequest:
-        """Update the body. Change the draft state only if the tree or the verdict changed."""
+    def _report_on(
+        self,
+        pull: PullRequest,
+        results: Results,
+        config: PullRequestConfig,
+        source: PullRequest | None,
+    ) -> Submitted:
+        """Write the verdict on our own pull request. The status, which stops a merge, is first."""
+        status = partial(self._set_status, str(results.head), results, pull.html_url)
+        warnings = _attempt("set the commit status", status)
+        warnings += with_retries(lambda: self._refresh(self.api.pull(pull.number), results, config))
+        if (pull := self.pull(pull.number)).state == "open":
+            warnings += self._set_extras(pull, results, config, source)
+        return Submitted(pull.html_url, tuple(warnings))
+
+    def _refresh(self, pull: PullRequest, results: Results, config: PullRequestConfig) -> list[str]:
+        """Update the draft state and the body, and return warnings. No refusal stops the body."""
         before, verdict = body.stored_results(pull.body), decide(results)
-        # The body is written last, so that the retry of an interrupted run still sees the change.
-        if not before or before.tree != results.tree or decide(before) != verdict:
-            if not verdict.mergeable:
-                self._block_merge(pull, config)
-            elif pull.is_draft and not config.draft and not (before and decide(before).mergeable):
+        # While the tree and the verdict stay the same, people decide whether it is a draft.
+        changed = not before or before.tree != results.tree or decide(before) != verdict
+        was_mergeable = before and decide(before).mergeable
+        # A failure turns it off every time, since an earlier attempt may have been refused.
+        must_block = changed or (verdict.status == "failed" and pull.auto_merge)
+        refusal, warnings = None, []
+        if pull.state == "open" and not verdict.mergeable and must_block:
+            refusal = self._block_merge(pull, config)
+        elif (
+            pull.state == "open"
+            and changed
+            and pull.is_draft
+            and not (config.draft or was_mergeable)
+        ):
+            try:
                 self.api.set_draft(pull, False)
+            except Refused as refused:
+                warnings.append(_could_not("mark it as ready for review", refused))
+        # The body is written last, so that the retry of an interrupted run still sees the change.
         if (text := body.compose(results, pull.body)) != pull.body:
             self.api.edit_pull(pull, body=text)
-        return self.api.pull(pull.number)
+        if refusal:
+            raise refusal
+        return warnings
 
-    def _block_merge(self, pull: PullRequest, config: PullRequestConfig) -> None:
+    def _block_merge(self, pull: PullRequest, config: PullRequestConfig) -> ForgeError | None:
+        """Turn auto-merge off and make it a draft. Try both, and return the first refusal."""
+        steps: dict[str, Callable[[], None]] = {}
         if pull.auto_merge or config.auto_merge:
-            self.api.disable_auto_merge(pull)
+            steps["Auto-merge is still on for"] = partial(self.api.disable_auto_merge, pull)
         if not pull.is_draft:
-            self.api.set_draft(pull, True)
+            steps["No draft could be made of"] = partial(self.api.set_draft, pull, True)
+        error = None
+        for problem, step in steps.items():
+            try:
+                step()
+            except Refused as refusal:
+                cause = f"{problem} #{pull.number}, which is not ready to merge. {refusal.cause}"
+                error = error or ForgeError(cause, refusal.next_step)
+        return error
 
     def _set_extras(
         self,
@@ -181,17 +268,14 @@ class HostedForge(Forge):
         results: Results,
         config: PullRequestConfig,
         source: PullRequest | None,
-    ) -> Submitted:
-        """Set the status, labels and so on. A failure gives a warning, and stops nothing else."""
-        api, warnings = self.api, []
+    ) -> list[str]:
+        """Set the labels, reviewers and so on. A failure gives a warning, and stops nothing."""
+        api = self.api
+        warnings: list[str] = []
 
         def attempt(what: str, operation: Callable[[], object]) -> None:
-            try:
-                with_retries(operation)
-            except ForgeError as error:
-                warnings.append(f"Could not {what}: {error.cause} {error.next_step}".strip())
+            warnings.extend(_attempt(what, operation))
 
-        attempt("set the commit status", partial(self._set_status, pull, results))
         copied = [
             name
             for name in (source.label_names if source else ())
@@ -214,14 +298,18 @@ class HostedForge(Forge):
         if config.auto_merge and decide(results).mergeable and not pull.is_draft:
             merge = partial(api.enable_auto_merge, pull, config.auto_merge, str(results.head))
             attempt("turn on auto-merge", merge)
-        return Submitted(pull.html_url, tuple(warnings))
+        return warnings
 
     def _request_review_once(self, pull: PullRequest, name: str) -> None:
         reviewer = name.removeprefix("@")
         if reviewer.lower() not in self.api.reviewed_by(pull):
             self.api.request_review(pull, reviewer)
 
-    def _set_status(self, pull: PullRequest, results: Results) -> None:
+    def set_status(self, sha: str, results: Results, url: str = "") -> None:
+        """Put the verdict on a commit. It links to the CI run, or else to `url`."""
+        with_retries(partial(self._set_status, sha, results, url))
+
+    def _set_status(self, sha: str, results: Results, url: str) -> None:
         target = to_target(results)
         tone, words = wording.headline(target)
         description = wording.one_line(" ".join([f"{words}.", *wording.status_reasons(target)]))
@@ -229,11 +317,25 @@ class HostedForge(Forge):
         description = "".join(letter for letter in description if ord(letter) < 0x10000)
         status = {
             "state": "success" if target.mergeable else _STATES.get(tone, "pending"),
-            "context": "backport",
+            "context": STATUS_CONTEXT,
             "description": description[:_LONGEST_DESCRIPTION],
-            "target_url": run_url() or pull.html_url,
         }
-        self.api.set_status(str(results.head), status)
+        if link := run_url() or url:
+            status["target_url"] = link
+        self.api.set_status(sha, status)
+
+
+def _attempt(what: str, operation: Callable[[], object]) -> list[str]:
+    """Run an operation that may fail, and return a warning if it does."""
+    try:
+        with_retries(operation)
+    except ForgeError as error:
+        return [_could_not(what, error)]
+    return []
+
+
+def _could_not(what: str, error: ForgeError) -> str:
+    return f"Could not {what}: {error.cause} {error.next_step}".strip()
 
 
 def run_url() -> str | None:

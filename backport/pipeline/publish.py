@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from backport.config import Config
 from backport.config.pr import PullRequestConfig
-from backport.errors import GitError, UsageError
+from backport.errors import ForgeError, GitError, UsageError
 from backport.forge import Forge, naming, open_forge
 from backport.forge.base import Published, Submitted
 from backport.git import push
@@ -26,6 +26,7 @@ from backport.report import folder
 from backport.report.merge import Received, merge_reports, require_devices, with_earlier
 from backport.report.view import to_report, to_results
 from backport.results import Results
+from backport.runs import unique
 from backport.source.readers import evidence_needed
 from backport.verdict import decide
 
@@ -56,6 +57,7 @@ def publish_backport(
         forge = open_forge(repo, workspace.remote, config)
         with workspace.progress.step(f"Publishing {branch}"):
             tip = push.remote_tip(repo, remote, branch)
+            results = _unless_closed(forge, results, branch_exists=bool(tip))
             if tip == head:
                 # A rerun here must not erase what another device found, above all a failure.
                 pull = forge.published(head, results.branch)
@@ -75,17 +77,57 @@ def publish_backport(
         return stopped_by(error, results, before_verdict=False)
 
 
+def _unless_closed(forge: Forge, results: Results, branch_exists: bool) -> Results:
+    """Refuse work whose pull request a person closed. A new start gets a note about that."""
+    closed = forge.closed(results)
+    if not closed or closed.merged:
+        return results
+    if branch_exists or closed.head == results.head:
+        raise ForgeError(
+            f"#{closed.number}, the pull request of this backport, was closed without a merge. "
+            "So nothing was pushed or opened.",
+            f"Reopen #{closed.number} and run this again. Or, to start again, delete "
+            f"{results.head_branch} on the remote and in your clone, and pick again.",
+        )
+    note = (
+        f"An earlier pull request of this backport, #{closed.number}, was closed without a merge."
+    )
+    return replace(results, notes=unique([*results.notes, note]))
+
+
 def publish_reports(workspace: Workspace, request: PublishRequest) -> list[Results]:
     """Merge report folders and publish them. Stale evidence is refused before anything is."""
     if not workspace.remote:
         raise UsageError("This repository has no remote to publish to.", "Add one.")
     forge = open_forge(workspace.repo, workspace.remote, workspace.config.pr)
     forge.check_access()
+    return [_publish_merged(workspace, *each) for each in _merge_all(workspace, forge, request)]
+
+
+def merged_results(workspace: Workspace, forge: Forge, request: PublishRequest) -> list[Results]:
+    """Merge report folders as `publish_reports` does, and publish nothing."""
+    return [results for _, results, _ in _merge_all(workspace, forge, request)]
+
+
+def _merge_all(
+    workspace: Workspace, forge: Forge, request: PublishRequest
+) -> list[tuple[Config, Results, Published | None]]:
     merged = []
     for branch, reports in _by_branch(workspace, forge, request).items():
         config = request.flags.apply_to(workspace.config.for_branch(branch))
-        merged.append((config, *_merge(workspace, request, config, branch, reports)))
-    return [_publish_merged(workspace, *each) for each in merged]
+        for backport in _by_backport(reports):
+            merged.append((config, *_merge(workspace, request, config, branch, backport)))
+    return merged
+
+
+def _by_backport(reports: list[Received]) -> list[list[Received]]:
+    """Split the reports of one branch, where the first folder has several backports to it."""
+    groups = [[each] for each in reports if each.origin == reports[0].origin]
+    for each in reports:
+        if each.origin != reports[0].origin:
+            alike = (group for group in groups if group[0].results.tree == each.results.tree)
+            next(alike, groups[0]).append(each)  # One that fits none is then refused as stale.
+    return groups
 
 
 def _by_branch(
@@ -135,6 +177,7 @@ def _merge(
     if head:
         _import_commits(workspace, main, branch)
         pull = pull or _find_open_pull(workspace, config, head, branch)
+        pull = pull or _find_merged_pull(workspace, config, replace(main.results, branch=branch))
     results = with_earlier(merge_reports(main, others), pull.report if pull else None)
     if base and head:  # No folder is trusted to say that a change needs no evidence.
         results = replace(results, needs=evidence_needed(*map(workspace.repo.tree, (base, head))))
@@ -170,6 +213,15 @@ def _find_open_pull(workspace: Workspace, config: Config, head: str, base: str) 
         pushed = Remote(workspace.repo, config.pr.push_remote or str(workspace.remote)).branches
         return pull if pushed.get(pull.head_branch) == head else None
     return pull
+
+
+def _find_merged_pull(workspace: Workspace, config: Config, results: Results) -> Published | None:
+    """Find the pull request that was merged at this head while a device's job still waited."""
+    if not results.is_pick:
+        return None
+    results = replace(results, head_branch=naming.branch_name(results, config.pr))
+    closed = open_forge(workspace.repo, workspace.remote, config.pr).closed(results)
+    return closed.merged if closed and closed.head == results.head else None
 
 
 def _publish_merged(

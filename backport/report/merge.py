@@ -65,7 +65,7 @@ def require_devices(results: Results, expected: Sequence[str], required: Sequenc
     gaps = [gap for gap in results.gaps if not (expected and gap.code == "device-not-run")]
     known = {gap.subject for gap in gaps if gap.code == "device-not-run"}
     for device in unique(name for name in (*expected, *required) if name not in known):
-        text = f"Nothing was run on {device}: no job with that device gave a result."
+        text = f"Nothing was run on {device}: no job with that device has given a result yet."
         gaps.append(Gap("device-not-run", text, device))
     return replace(results, gaps=gaps)
 

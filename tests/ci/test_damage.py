@@ -7,8 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from backport.ci import outcomes
-from backport.ci.event import Task, read_event, task_for
-from backport.ci.steps import JobPlan
+from backport.ci.event import read_event, task_for
+from backport.ci.task import JobPlan, Task
 from backport.errors import BackportError, UsageError
 from backport.forge import open_forge
 from backport.pipeline.workspace import Workspace
@@ -22,14 +22,13 @@ def read(project, github, tmp_path, monkeypatch):
     """The task that the content of an event's file asks for."""
     monkeypatch.setenv("GITHUB_EVENT_PATH", str(tmp_path / "event.json"))
     with Workspace.open(project.root) as workspace:
-        config = workspace.config
-        forge = open_forge(workspace.repo, workspace.remote, config.pr)
+        forge = open_forge(workspace.repo, workspace.remote, workspace.config.pr)
 
-    def read(content):
-        (tmp_path / "event.json").write_bytes(content)
-        return task_for(read_event(), forge, config)
+        def read(content):
+            (tmp_path / "event.json").write_bytes(content)
+            return task_for(read_event(), forge, workspace)
 
-    return read
+        yield read
 
 
 @pytest.mark.parametrize("kind", ["an outsider's command", "a fork's push", "a label"])
@@ -67,6 +66,8 @@ def test_what_is_no_event_and_no_plan_is_named(read, content):
         read(content)
     with pytest.raises(UsageError, match="--plan is not a plan"):
         JobPlan.decode(content.decode(errors="surrogateescape"))
+    with pytest.raises(UsageError, match="--task is not a task"):
+        Task.decode(content.decode(errors="surrogateescape"))
 
 
 @given(damaged_json(JobPlan("backport", 1, "digest").encode().encode()))

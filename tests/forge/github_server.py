@@ -12,7 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from tests.forge import openapi
-from tests.forge.github_state import REPOSITORY, ROUTES, GitHubState, Refusal
+from tests.forge.github_settings import GitHubSettings
+from tests.forge.github_state import REPOSITORY, ROUTES, Refusal
 from tests.forge.tools import API_DESCRIPTION
 
 WRITE = {"contents": "write", "pull-requests": "write", "statuses": "write"}
@@ -28,7 +29,7 @@ class Call:
     login: str | None
 
 
-class GitHubServer(GitHubState):
+class GitHubServer(GitHubSettings):
     def __init__(self, folder):
         super().__init__(folder)
         self.calls = []
@@ -53,14 +54,15 @@ class GitHubServer(GitHubState):
         return token
 
     def answer(self, call, scopes):
-        if call.path == "/api/graphql":
-            _require(scopes, "pull-requests", writes=True)
-            return 200, self.graphql(call.body), {}
+        if call.path in ("/api/graphql", "/graphql"):
+            return 200, self.graphql(call, scopes), {}
+        # Enterprise Server has its API under this path, and github.com at the root.
+        path = call.path.removeprefix("/api/v3")
         for (method, route), (handler, needs) in ROUTES.items():
             pattern = re.sub(r"{\w+}", "([^/]+)", route.replace("{owner}/{repo}", REPOSITORY))
-            if method == call.method and (found := re.fullmatch("/api/v3" + pattern, call.path)):
+            if method == call.method and (found := re.fullmatch(pattern, path)):
                 if needs:
-                    _require(scopes, needs, writes=method != "GET")
+                    self._require(call, scopes, needs)
                 status, body = handler(self, call, *map(unquote, found.groups()))
                 body, headers = _page(call, body) if method == "GET" else (body, {})
                 if API_DESCRIPTION.exists():
@@ -69,18 +71,26 @@ class GitHubServer(GitHubState):
                 return status, body, headers
         raise Refusal(404, "Not Found")
 
-
-def _require(scopes, name, writes):
-    # The repository is public, so only writing needs a scope.
-    if writes and scopes.get(name) != "write":
-        raise Refusal(403, "Resource not accessible by integration")
+    def _require(self, call, scopes, name):
+        if name == "administration":
+            allowed = self.roles.get(call.login) == "admin"
+        elif call.method == "GET":
+            allowed = name in scopes or not self.is_private
+        else:
+            allowed = scopes.get(name) == "write"
+        if not allowed:
+            raise Refusal(403, "Resource not accessible by integration")
 
 
 def _page(call, body):
     if not isinstance(body, list):
         return body, {}
-    size, page = int(call.query.get("per_page", 30)), int(call.query.get("page", 1))
-    link = {"Link": f'<{call.path}?page={page + 1}>; rel="next"'}
+    key, mark = ("after", "cursor") if call.path.endswith("/activity") else ("page", "")
+    size, page = (
+        int(call.query.get("per_page", 30)),
+        int(call.query.get(key, "1").removeprefix(mark)),
+    )
+    link = {"Link": f'<{call.path}?{key}={mark}{page + 1}>; rel="next"'}
     return body[(page - 1) * size : page * size], link if len(body) > page * size else {}
 
 
@@ -146,7 +156,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def git(self, content):
         github, url = self.server.github, urlsplit(self.path)
-        basic = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic "))
+        basic = base64.b64decode(self.headers.get("Authorization", "").partition(" ")[2])
         login, scopes = github.tokens.get(basic.decode().partition(":")[2], (None, {}))
         if not login:
             return self.reply(401, b"", {"WWW-Authenticate": 'Basic realm="GitHub"'})

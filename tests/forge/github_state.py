@@ -3,6 +3,7 @@
 import re
 import subprocess
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
 
 REPOSITORY = "acme/kernels"
 ROBOT = "github-actions[bot]"
@@ -24,6 +25,10 @@ def route(method, path, needs="pull-requests"):
     return register
 
 
+def ago(**span):
+    return (datetime.now(timezone.utc) - timedelta(**span)).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 @dataclass
 class Pull:
     number: int
@@ -43,6 +48,11 @@ class Pull:
     reviewed_by: list = field(default_factory=list)
     milestone: int | None = None
     auto_merge: str | None = None
+    updated_at: str = field(default_factory=ago)
+    closed_at: str = field(default_factory=ago)
+    labelled_at: dict = field(default_factory=dict)
+    last_head: str = ""
+    """A closed pull request no longer follows its branch."""
 
 
 @dataclass
@@ -53,8 +63,12 @@ class Comment:
     body: str
 
 
+def is_app(login):
+    return login.endswith("[bot]")
+
+
 def user(login):
-    return {"login": login, "id": len(login), "type": "Bot" if login == ROBOT else "User"}
+    return {"login": login, "id": len(login), "type": "Bot" if is_app(login) else "User"}
 
 
 class GitHubState:
@@ -66,6 +80,9 @@ class GitHubState:
         self.milestones = {7: "2.x"}
         self.has_drafts = True
         self.may_open_pulls = True
+        self.is_private = False
+        self.allows_auto_merge = True
+        self.activity = []
         self._comment_ids = iter(range(100, 10**6))
 
     def git(self, repository, *args):
@@ -89,6 +106,14 @@ class GitHubState:
     def open_pulls(self):
         return [pull for pull in self.pulls.values() if pull.state == "open"]
 
+    def close_pull(self, pull, merge_commit=None):
+        pull.state, pull.merge_commit = "closed", merge_commit
+        pull.last_head = self.tip(pull.head, pull.repository)
+
+    def add_push(self, branch, before, after, kind="push", at=None):
+        ends = {"ref": f"refs/heads/{branch}", "before": before, "after": after}
+        self.activity.insert(0, ends | {"activity_type": kind, "timestamp": at or ago()})
+
     def sync_pull_refs(self):
         for pull in self.open_pulls():
             refspec = f"+refs/heads/{pull.head}:refs/pull/{pull.number}/head"
@@ -99,8 +124,8 @@ class GitHubState:
             raise Refusal(404, "Not Found")
         return self.pulls[int(number)]
 
-    def _end(self, branch, repository):
-        sha = self.tip(branch, repository) or "0" * 40
+    def _end(self, branch, repository, sha=""):
+        sha = sha or self.tip(branch, repository) or "0" * 40
         return {"ref": branch, "sha": sha, "repo": {"full_name": repository}}
 
     def _shown(self, pull, full=True):
@@ -114,7 +139,9 @@ class GitHubState:
             "draft": pull.draft,
             "user": user(pull.author),
             "base": self._end(pull.base, REPOSITORY),
-            "head": self._end(pull.head, pull.repository),
+            "head": self._end(pull.head, pull.repository, pull.last_head),
+            "updated_at": pull.updated_at,
+            "closed_at": pull.closed_at if pull.state == "closed" else None,
             "merged_at": pull.merge_commit and "2024-01-01T00:00:00Z",
             # An open pull request has one too: that of its trial merge.
             "merge_commit_sha": pull.merge_commit or "f" * 40,
@@ -131,13 +158,14 @@ class GitHubState:
 
     @route("GET", "/user", needs=None)
     def me(self, call):
-        if call.login == ROBOT:
+        if is_app(call.login):
             raise Refusal(403, "Resource not accessible by integration")
         return 200, user(call.login)
 
     @route("GET", _REPO, needs=None)
     def repository(self, call):
-        return 200, {"full_name": REPOSITORY}
+        settings = {"private": self.is_private, "allow_auto_merge": self.allows_auto_merge}
+        return 200, {"full_name": REPOSITORY, **settings}
 
     @route("GET", _REPO + "/collaborators/{username}/permission", needs=None)
     def permission(self, call, login):
@@ -148,9 +176,12 @@ class GitHubState:
     @route("GET", _REPO + "/pulls")
     def list_pulls(self, call):
         owner, heeded, branch = call.query.get("head", "").partition(":")
+        pulls = [pull for pull in self.pulls.values() if pull.state == call.query["state"]]
+        if call.query.get("sort") == "updated":
+            pulls.sort(key=lambda pull: pull.updated_at, reverse=call.query["direction"] == "desc")
         return 200, [
             self._shown(pull, full=False)
-            for pull in self.open_pulls()
+            for pull in pulls
             if not heeded or (pull.repository.split("/")[0], pull.head) == (owner, branch)
         ]
 
@@ -161,7 +192,7 @@ class GitHubState:
         owner, _, head = fields["head"].rpartition(":")
         repository = f"{owner}/kernels" if owner else REPOSITORY
         ends = (fields["base"], head, repository)
-        if not self.may_open_pulls:
+        if call.login == ROBOT and not self.may_open_pulls:
             raise Refusal(403, "GitHub Actions is not permitted to create or approve pull requests")
         if not self.tip(head, repository) or not self.tip(fields["base"]):
             raise Refusal(422, "Validation Failed", "head is invalid")
@@ -250,8 +281,32 @@ class GitHubState:
         self.statuses.append((sha, call.body["state"]))
         return 201, call.body
 
-    def graphql(self, body):
+    @route("GET", _REPO + "/commits/{ref}/statuses", needs="statuses")
+    def list_statuses(self, call, sha):
+        own = [{"context": "backport", "state": state} for at, state in self.statuses if at == sha]
+        return 200, [{"context": "lint", "state": "success"}, *reversed(own)]
+
+    @route("GET", _REPO + "/issues/{issue_number}/events")
+    def list_events(self, call, number):
+        pull = self._pull(number)
+        times = {name: pull.labelled_at.get(name, pull.closed_at) for name in pull.labels}
+        return 200, [
+            {"event": "labeled", "created_at": at, "label": {"name": name}}
+            for name, at in times.items()
+        ]
+
+    @route("GET", _REPO + "/activity", needs="contents")
+    def list_activity(self, call):
+        return 200, self.activity
+
+    def graphql(self, call, scopes):
+        body = call.body
+        if body["query"] == "query { viewer { login } }":
+            return {"data": {"viewer": {"login": call.login}}}
         name = re.search(r"\{ (\w+)\(input: \$input\)", body["query"])[1]
+        if {scopes.get("contents"), scopes.get("pull-requests")} != {"write"}:
+            error = {"type": "FORBIDDEN", "message": "Resource not accessible by integration"}
+            return {"data": {name: None}, "errors": [error]}
         given = body["variables"]["input"]
         pull = self._pull(given["pullRequestId"].removeprefix("PR_"))
         if name == "markPullRequestReadyForReview":

@@ -16,7 +16,7 @@ from backport.pipeline.workspace import Workspace
 from backport.report import folder
 from tests.forge import openapi, tools
 from tests.forge.fixtures import configure, picked, publish, verified
-from tests.forge.github_state import REPOSITORY
+from tests.forge.github_state import REPOSITORY, ROBOT
 
 
 def forge_of(project):
@@ -205,6 +205,7 @@ def test_a_token_reaches_no_report_or_pull_request(project, github, tmp_path):
 
 def test_the_setting_that_forbids_pull_requests_is_named(project, github, tested):
     github.may_open_pulls = False
+    os.environ["GITHUB_TOKEN"] = github.token(ROBOT)
     [target] = publish(project, *tested).targets
     assert (target.status, target.exit_code) == ("ready", 4)
     assert "Allow GitHub Actions to create" in target.error

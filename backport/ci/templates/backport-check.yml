@@ -1,25 +1,18 @@
-# Audits, builds and tests each pull request into a release branch, hand-made backports included.
-name: Backport check
+# Copy this file to each release branch. When it ends, backport.yml of the default branch starts
+# and checks the commits. This file comes from the commits under test, so it does nothing itself.
+name: Backport notice
 
-# These events carry a write token. The project's code runs only in `verify`, which gives it up,
-# and a fork's code runs only after a `/backport-verify` comment by someone with write access.
-on: # zizmor: ignore[dangerous-triggers]
-  pull_request_target:
-    types: [opened, reopened, synchronize, edited]
-    branches-ignore: [@SOURCE@]
-  issue_comment:
-    types: [created]
+on:
+@NOTICES@
+  push:
+    branches: @RELEASES@
 
 permissions: {}
 
-concurrency:
-  group: backport-check-${{ github.event.action == 'synchronize' && github.event.pull_request.number || github.run_id }}
-  cancel-in-progress: true
-
 jobs:
-  pick:
-    name: Audit
-    if: >-
-      (github.event.pull_request && (github.event.action != 'edited' || github.event.changes.base))
-      || (github.event.issue.pull_request
-      && startsWith(github.event.comment.body, '/backport-verify'))
+  notice:
+    name: Start the check
+    if: github.event.action != 'edited' || github.event.changes.base
+    runs-on: ubuntu-latest
+    steps:
+      - run: echo "The workflow Backport checks these commits, and sets the status backport."
