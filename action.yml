@@ -32,7 +32,7 @@ inputs:
 
 outputs:
   tasks:
-    description: What the event asks for, as a JSON list for a matrix. Empty if that is nothing.
+    description: What the event asks for, as a JSON list for a matrix.
     value: ${{ steps.run.outputs.tasks }}
   plan:
     description: What the publish step needs. Empty when the event asks for nothing.

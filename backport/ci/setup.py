@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -107,7 +108,9 @@ class _Project:
         usual = next((name for name in ("master", "main") if name in names), "main")
         self.source = workspace.config.source or prefix.sub("", default) or usual
         self.default = prefix.sub("", default) or (usual if usual in names else self.source)
-        self.address = locate(remote_url(repo, remote), workspace.config.pr)
+        self.address: Address | None = None
+        with suppress(UsageError):  # The workflows do not need it, and `doctor` reports it.
+            self.address = locate(remote_url(repo, remote), workspace.config.pr)
         self.releases = [n for n in names if RELEASE_BRANCH.fullmatch(n) and n != self.source]
         layout = Layout(tree, workspace.config.layout)
         self.ops = list(layout.ops)

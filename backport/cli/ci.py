@@ -98,9 +98,10 @@ def _run(steps: "Steps", step: str, given: _Given) -> "Report":
     tasks = [Task.decode(given.task)] if given.task else steps.find()
     if isinstance(tasks, Nothing):
         click.echo(f"Nothing to do. {tasks.why}")
-        return Report(targets=[])
+        tasks = []
     if step == "find":
-        click.echo("\n".join(" ".join([task.name, *task.branches]) for task in tasks))
+        for task in tasks:
+            click.echo(" ".join([task.name, *task.branches]))
         matrix = [{"name": task.name, "task": task.encode()} for task in tasks]
         runner.write_outputs({"tasks": json.dumps(matrix)})
         return Report(targets=[])

@@ -1,5 +1,6 @@
 """Gitea, and Forgejo, which has the same API."""
 
+import itertools
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -139,15 +140,18 @@ class Gitea(Api):
             return False
         try:
             teams = self._teams()
-            if all(team.can_write for team in teams):
+            if not (readers := [team for team in teams if not team.can_write]):
                 return True
-            own = [team for team in teams if self._is_member(team, login)]
+            for team in teams:
+                with suppress(Refused):  # Only a team's members may list them.
+                    if team.can_write and self._is_member(team, login):
+                        return True
+            return not any(self._is_member(team, login) for team in readers)
         except Refused as refusal:
             raise ForgeError(
                 f"Gitea does not tell this token whether {login} has write access. {refusal.cause}",
                 "Use the token of an admin of the repository.",
             ) from None
-        return not own or any(team.can_write for team in own)
 
     def _teams(self) -> list[_Team]:
         try:
@@ -163,12 +167,17 @@ class Gitea(Api):
         return any(user.login.lower() == login.lower() for user in members)
 
     def labels_added(self, number: int, since: datetime) -> set[str]:
-        path = f"{self.root}/issues/{number}/timeline"
-        events = self.pages(path, _TimelineEvent, since=since.isoformat(timespec="seconds"))
-        # The body is empty if the label was removed.
-        return {
-            each.label.name for each in events if each.type == "label" and each.body and each.label
-        }
+        path, added = f"{self.root}/issues/{number}/timeline", set[str]()
+        query = {"since": since.isoformat(timespec="seconds"), **self.page_size}
+        # This list has no link, and its total counts only the page.
+        for page in itertools.count(1):
+            if not (data := self.call("GET", path, page=page, **query).data):
+                break
+            for each in self.parse(data, list[_TimelineEvent]):
+                # The body is empty if the label was removed.
+                if each.type == "label" and each.body and each.label:
+                    added.add(each.label.name)
+        return added
 
     def pushes(self, since: datetime) -> list[Push]:
         return []  # Gitea has no such list.

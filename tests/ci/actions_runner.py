@@ -3,6 +3,7 @@
 Shell steps and the local action really run. GitHub's own actions are played here.
 """
 
+import itertools
 import json
 import os
 import re
@@ -10,6 +11,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import yaml
@@ -18,7 +20,7 @@ from tests.forge.github_state import REPOSITORY, ROBOT
 
 _TOKEN = re.compile(r"'[^']*'|[\w.-]+\(?|!=|==|&&|\|\||!")
 _OPERATORS = {"&&": " and ", "||": " or ", "!": " not ", "==": "==", "!=": "!="}
-_FUNCTIONS = {"startsWith": lambda text, start: text.startswith(start), "cancelled": lambda: False}
+_FUNCTIONS = {"startsWith": str.startswith, "cancelled": lambda: False, "fromJSON": json.loads}
 
 
 def evaluate(expression, context):
@@ -39,12 +41,16 @@ def expand(text, context):
     return re.sub(r"\$\{\{.*?\}\}", lambda found: str(evaluate(found[0], context)), str(text))
 
 
+def _expand_all(values, context):
+    return {key: expand(value, context) for key, value in (values or {}).items()}
+
+
 def read_outputs(path):
     pattern = re.compile(r"^([\w-]+)(?:=([^\n]*)|<<(\w+)\n(.*?)\n\3)$", re.MULTILINE | re.DOTALL)
     return {found[1]: found[2] or found[4] or "" for found in pattern.finditer(path.read_text())}
 
 
-def job_environment(github, folder, event, token):
+def job_environment(github, folder, event, token, event_name=""):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "event.json").write_text(json.dumps(event))
     for name in ("output", "summary"):
@@ -54,6 +60,7 @@ def job_environment(github, folder, event, token):
         "GITHUB_API_URL": github.api_url,
         "GITHUB_REPOSITORY": REPOSITORY,
         "GITHUB_RUN_ID": "1",
+        "GITHUB_EVENT_NAME": event_name,
         "GITHUB_EVENT_PATH": str(folder / "event.json"),
         "GITHUB_OUTPUT": str(folder / "output"),
         "GITHUB_STEP_SUMMARY": str(folder / "summary"),
@@ -66,6 +73,18 @@ def shallow_checkout(github, path, branch="master"):
     source = f"file://{github.folder}/{REPOSITORY}.git"
     subprocess.run(["git", "clone", "-q", "--depth=1", "-b", branch, source, path], check=True)
     subprocess.run(["git", "-C", path, "remote", "set-url", "origin", github.clone_url], check=True)
+
+
+def triggers(document, event_name, event):
+    """Whether the workflow's `on` lets this event through."""
+    on = document[True]  # YAML reads `on` as true.
+    filters = on.get(event_name) if isinstance(on.get(event_name), dict) else {}
+    branch = event.get("ref", "").removeprefix("refs/heads/")
+    return (
+        event_name in on
+        and ("types" not in filters or event["action"] in filters["types"])
+        and any(fnmatchcase(branch, pattern) for pattern in filters.get("branches", ["*"]))
+    )
 
 
 @dataclass
@@ -83,33 +102,55 @@ class Job:
 
 
 class Run:
-    def __init__(self, github, folder, workflow, event_name, event, lost=()):
-        """The runners of the `lost` devices die before their first step."""
-        self.github, self.folder, self.event, self.jobs = github, folder, event, {}
-        self.artifacts = folder / "artifacts"
-        text = github.git(REPOSITORY, "show", f"master:.github/workflows/{workflow}")
-        document = yaml.safe_load(text)
-        assert event["action"] in document[True][event_name]["types"]  # YAML reads `on` as true.
-        needs = {}
+    def __init__(self, github, folder, workflow, event_name, event, offline=(), after=None):
+        """A job for a runner with an `offline` label waits for ever, and so do those that need it.
+
+        `after(run, name)` is called when a job has ended.
+        """
+        self.github, self.folder, self.event_name = github, folder, event_name
+        self.event = {**event, "repository": {"default_branch": "master"}}
+        self.offline, self.after = set(offline), after or (lambda run, name: None)
+        self.jobs, self.artifacts, self._ids = {}, {}, itertools.count(1)
+        path = f".github/workflows/{workflow}"
+        document = self._read(path)
+        if triggers(document, event_name, event) and github.starts(event_name, path):
+            self._workflow(document, {"github": {"event": self.event}}, limit=None)
+
+    def _read(self, path):
+        return yaml.safe_load(self.github.git(REPOSITORY, "show", f"master:{path}"))
+
+    def _workflow(self, document, context, limit):
+        ended = {}
         for name, job in document["jobs"].items():
-            event = {**event, "repository": {"default_branch": "master"}}
-            context = {"github": {"event": event}, "needs": needs}
-            blocked = any(done.failed for done in self.jobs.values())
-            if not _runs(job, context, blocked):
+            names = job.get("needs", [])
+            names = [names] if isinstance(names, str) else names
+            if not set(names) <= ended.keys() or self.offline & set(job.get("runs-on", ())):
                 continue
-            for matrix in job.get("strategy", {}).get("matrix", {}).get("include", [{}]):
-                if matrix.get("device") not in lost:
-                    label = "-".join([name, *filter(None, [matrix.get("device")])])
-                    self.jobs[label] = self._job(label, job, context | {"matrix": matrix})
-                    needs[name] = {"outputs": self.jobs[label].outputs}
+            own = context | {"needs": {each: ended[each] for each in names}}
+            ended[name] = {"outputs": {}, "passed": False}
+            if not _runs(job, own, not all(ended[each]["passed"] for each in names)):
+                continue
+            for scope, level in job["permissions"].items() if limit else ():
+                assert limit[scope] in (level, "write"), "a called workflow can only give up rights"
+            rows = job.get("strategy", {}).get("matrix", {}).get("include", [{}])
+            for matrix in evaluate(rows, own) if isinstance(rows, str) else rows:
+                own |= {"matrix": matrix}
+                if "uses" in job:
+                    given = context | {"inputs": _expand_all(job["with"], own)}
+                    self._workflow(self._read(job["uses"][2:]), given, job["permissions"])
+                    continue
+                label = "-".join([name, *filter(None, [matrix.get("device")])])
+                self.jobs[label] = done = self._job(label, job, own)
+                ended[name] = {"outputs": done.outputs, "passed": not done.failed}
+                self.after(self, label)
 
     def _job(self, label, definition, context):
         token = self.github.token(ROBOT, definition["permissions"])
         context = context | {"github": context["github"] | {"token": token}}
-        job = Job(self.folder / label, context | {"runner": {"environment": "self-hosted"}})
+        folder = self.folder / f"{label}-{next(self._ids)}"
+        job = Job(folder, context | {"runner": {"environment": "self-hosted"}})
         job.steps = self._steps(job, definition["steps"], job.context, {})
-        for name, value in definition.get("outputs", {}).items():
-            job.outputs[name] = expand(value, {"steps": job.steps})
+        job.outputs = _expand_all(definition.get("outputs"), {"steps": job.steps})
         return job
 
     def _steps(self, job, steps, context, env):
@@ -117,9 +158,9 @@ class Run:
         for step in steps:
             if not _runs(step, context, job.failed):
                 continue
-            inputs = {key: expand(value, context) for key, value in step.get("with", {}).items()}
+            inputs = _expand_all(step.get("with"), context)
             if "run" in step:
-                own = {key: expand(value, context) for key, value in step.get("env", {}).items()}
+                own = _expand_all(step.get("env"), context)
                 outputs = self._shell(job, expand(step["run"], context), env | own)
             elif step["uses"].startswith("./"):
                 outputs = self._composite(job, job.workspace / step["uses"], inputs)
@@ -138,7 +179,7 @@ class Run:
         return {k: expand(v["value"], {"steps": steps}) for k, v in action["outputs"].items()}
 
     def _shell(self, job, script, own):
-        env = os.environ | job_environment(self.github, job.folder, self.event, token="")
+        env = os.environ | job_environment(self.github, job.folder, self.event, "", self.event_name)
         # A fresh machine: no git identity, no cache, and backport on PATH.
         env |= {"HOME": str(job.folder), "RUNNER_TEMP": str(job.folder)}
         env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
@@ -160,16 +201,28 @@ class Run:
         shallow_checkout(self.github, job.workspace, inputs["ref"])
 
     def _upload_artifact(self, job, inputs):
-        if (source := job.workspace / inputs["path"]).exists():
-            shutil.copytree(source, self.artifacts / inputs["name"])
+        source = job.workspace / inputs["path"]
+        return {"artifact-id": self.upload(inputs["name"], source) if source.exists() else ""}
+
+    def upload(self, name, source):
+        """Any job may write any name. That deletes the old artifact, and gives a new id."""
+        self.artifacts[name] = self.folder / "artifacts" / str(next(self._ids))
+        shutil.copytree(source, self.artifacts[name])
+        return self.artifacts[name].name
 
     def _download_artifact(self, job, inputs):
-        to = job.workspace / inputs["path"]
-        if "name" in inputs:
-            shutil.copytree(self.artifacts / inputs["name"], to)
-        for pattern in filter(None, inputs.get("pattern", "").strip("{}").split(",")):
-            for artifact in self.artifacts.glob(pattern):
-                shutil.copytree(artifact, to / artifact.name)
+        patterns = inputs.get("pattern", "").strip("{}").split(",")
+        found = {
+            name: path
+            for name, path in self.artifacts.items()
+            if name == inputs.get("name")
+            or path.name == inputs.get("artifact-ids")
+            or any(fnmatchcase(name, pattern) for pattern in patterns)
+        }
+        job.failed |= not found and "pattern" not in inputs
+        for name, path in found.items():
+            # From version 5, the only match gets no folder of its own.
+            shutil.copytree(path, job.workspace / inputs["path"] / (name if len(found) > 1 else ""))
 
 
 def _runs(part, context, after_failure):

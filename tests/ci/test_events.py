@@ -1,64 +1,18 @@
 """What `backport ci` does for each event. The steps run in this process, from shallow clones."""
 
-import itertools
 import json
-import os
 import re
 import shutil
 import subprocess
 import sys
-from types import SimpleNamespace
-from unittest import mock
 
 import pytest
-from click.testing import CliRunner
 
 from backport.ci import outcomes, runner
-from backport.cli import main
 from backport.model import Finding
 from backport.report.schema import Report
-from tests.ci.actions_runner import job_environment, read_outputs, shallow_checkout
-from tests.ci.events import about, comment, merged
-from tests.forge.fixtures import verified
-from tests.forge.github_server import WRITE
-from tests.forge.github_state import ROBOT
+from tests.ci.events import about, by_hand, comment, merged
 from tests.report.samples import target
-
-
-@pytest.fixture
-def ci(github, project, tmp_path, monkeypatch):
-    numbers = itertools.count()
-    reports = tmp_path / "reports"
-
-    def step(event, *args, scopes):
-        folder = tmp_path / f"job{next(numbers)}"
-        env = job_environment(github, folder, event, github.token(ROBOT, scopes))
-        shallow_checkout(github, folder / "workspace")
-        monkeypatch.chdir(folder / "workspace")
-        with mock.patch.dict(os.environ, env):
-            done = CliRunner().invoke(
-                main, ["ci", *args, f"--reports={reports}"], catch_exceptions=False
-            )
-        outputs = read_outputs(folder / "output")
-        summary = (folder / "summary").read_text()
-        return SimpleNamespace(
-            code=done.exit_code, log=done.output, outputs=outputs, summary=summary
-        )
-
-    def run(event, meanwhile=lambda: None):
-        """Pick, let a cpu job pass, and publish. Gives the last step that ran."""
-        github.sync_pull_refs()
-        picked = step(event, "pick", scopes={})
-        assert picked.code == 0, picked.log
-        if "plan" not in picked.outputs:
-            return picked
-        if picked.outputs["verify"] == "true":
-            verified(project, reports / "picked", reports / "verified-cpu", "cpu")
-        meanwhile()
-        return step(event, "publish", "--on=cpu", f"--plan={picked.outputs['plan']}", scopes=WRITE)
-
-    run.reports = reports
-    return run
 
 
 def commands_obeyed(log):
@@ -161,11 +115,6 @@ def test_the_outputs_say_whether_to_merge_and_why_not(
     outputs = ci(about(github, merged(github, fix, "backport 2.x"), "closed"), lose_the_job).outputs
     assert (outputs["status"], outputs["mergeable"]) == (status, mergeable)
     assert json.loads(outputs["codes"]) == codes
-
-
-def by_hand(project, sha, files):
-    project.git("branch", "-f", "hand", "2.x")
-    return project.commit(f"Port\n\n(cherry picked from commit {sha})", files, on="hand")
 
 
 def test_a_hand_made_backport_gets_a_status_and_one_comment(project, github, ci):

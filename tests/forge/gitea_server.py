@@ -55,6 +55,11 @@ class GiteaServer:
         account = {"username": name, "email": f"{name}@example.invalid", "password": PASSWORD}
         self.call("POST", "/admin/users", account | {"must_change_password": False})
 
+    def token_of(self, name):
+        wanted = {"name": f"test-{time.time_ns()}", "scopes": ["all"]}
+        url = f"{self.url}/api/v1/users/{name}/tokens"
+        return requests.post(url, json=wanted, auth=(name, PASSWORD)).json()["sha1"]
+
 
 @contextmanager
 def gitea_server():

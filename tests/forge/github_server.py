@@ -105,7 +105,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply(403, b"")
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         try:
-            return self.git(content) if ".git/" in self.path else self.api(content)
+            is_git = re.search(r"/(info/refs\?|git-\w+-pack$)", self.path)
+            return self.git(content) if is_git else self.api(content)
         except Exception as error:
             github.violations.append(f"{self.command} {self.path}: {error!r:.300} {error!s:.500}")
             return self.reply(400, b"")
@@ -125,7 +126,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def api(self, content):
         github, url = self.server.github, urlsplit(self.path)
-        assert self.headers["X-GitHub-Api-Version"] == "2022-11-28"
+        is_ours = self.headers["User-Agent"].startswith("PyGithub")
+        assert self.headers["X-GitHub-Api-Version"] == "2022-11-28" or not is_ours
         assert not any(token in self.path for token in github.tokens)
         token = self.headers.get("Authorization", "").removeprefix("token ")
         if token and token not in github.tokens:

@@ -81,7 +81,11 @@ def _completed(schema, value):
         if choices in schema and "properties" not in schema:
             kinds = [choice for choice in schema[choices] if choice.get("type") != "null"]
             objects = [choice for choice in kinds if choice.get("type") == "object"]
-            return _completed((objects if isinstance(value, dict) and objects else kinds)[0], value)
+            if any("maxProperties" in choice for choice in kinds):
+                return value  # These alternatives have no blanks to fill. It is still validated.
+            if isinstance(value, dict) and objects:
+                kinds = [choice for choice in objects if _fits(choice, value)] or objects
+            return _completed(kinds[0], value)
     if isinstance(value, list):
         return [_completed(schema["items"], item) for item in value]
     if not isinstance(value, dict):
@@ -90,6 +94,13 @@ def _completed(schema, value):
     # A KeyError here means that the fake made a field up.
     given = {name: _completed(fields[name], item) for name, item in value.items()}
     return {name: _blank(fields.get(name, {})) for name in schema.get("required", ())} | given
+
+
+def _fits(schema, value):
+    fields = schema.get("properties", {})
+    return all(
+        name in fields and item in fields[name].get("enum", [item]) for name, item in value.items()
+    )
 
 
 def _blank(schema):

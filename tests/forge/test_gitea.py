@@ -1,6 +1,7 @@
 """Pull requests on a real Gitea. It lists two items a page, so that paging is tested too."""
 
 import time
+from datetime import datetime, timedelta, timezone
 from types import SimpleNamespace
 
 import pytest
@@ -22,6 +23,7 @@ def server():
     with gitea_server() as gitea:
         gitea.add_user("colleague")
         gitea.add_user("outsider")
+        gitea.add_user("robot")
         yield gitea
 
 
@@ -31,12 +33,14 @@ def empty(server, project, monkeypatch, tmp_path):
     name = f"maintainer/{tmp_path.name}"
     server.call("POST", "/user/repos", {"name": tmp_path.name, "default_branch": "master"})
     server.call("PUT", f"/repos/{name}/collaborators/colleague", {"permission": "write"})
+    # Our token is not an admin's, since Gitea tells an admin more.
+    server.call("PUT", f"/repos/{name}/collaborators/robot", {"permission": "write"})
     project.git("remote", "set-url", "origin", f"{server.url}/{name}.git")
     helper = f"!f() {{ echo username=maintainer; echo password={server.token}; }}; f"
     project.git("config", "credential.helper", helper)
     (project.root / ".git/info/exclude").write_text("/.backport.toml\n")
     project.write({".backport.toml": '[pr]\nforge = "gitea"\n'})
-    monkeypatch.setenv("GITEA_TOKEN", server.token)
+    monkeypatch.setenv("GITEA_TOKEN", server.token_of("robot"))
     return lambda method, path, *args, **kw: server.call(
         method, f"/repos/{name}{path}", *args, **kw
     )
@@ -158,3 +162,46 @@ def test_a_rebased_pull_request_is_picked_and_gets_one_comment(project, call):
     forge.set_comment(1, "outcomes", lambda old: "second")
     bodies = [comment["body"].partition("\n")[2] for comment in call("GET", "/issues/1/comments")]
     assert bodies == ["", "second"]
+
+    call("POST", "/labels", {"name": "backport 2.x", "color": "#ededed"})
+    call("POST", "/issues/1/labels", {"labels": ["backport 2.x"]})
+    now, hour = datetime.now(timezone.utc), timedelta(hours=1)
+    assert forge.api.labels_added(1, now - hour) == {"backport 2.x"}
+    assert forge.api.labels_added(1, now + hour) == set()
+    assert [pull.number for pull in forge.api.closed_pulls()] == [1]
+    assert forge.api.has_status(target["head"]) and not forge.api.has_status(target["base"])
+
+    call("PATCH", "/pulls/2", {"state": "closed"})
+    call("DELETE", f"/branches/{target['head_branch']}")
+    assert (
+        "Reopen #2" in project.backport("pick", "--pr", 1, "--no-build", "--json").target["error"]
+    )
+
+
+def test_write_access_in_an_organization_is_known_without_an_admin(server, project, empty):
+    name = empty("GET", "")["name"]
+    server.call("POST", "/orgs", {"username": "acme"})
+    server.call("POST", "/orgs/acme/repos", {"name": name})
+    project.git("remote", "set-url", "origin", f"{server.url}/acme/{name}.git")
+    forge = forge_of(project)
+
+    def add_team(level, *members):
+        units = {"repo.code": level, "repo.pulls": level}
+        fields = {"name": level, "units_map": units, "includes_all_repositories": True}
+        team = server.call("POST", "/orgs/acme/teams", fields)["id"]
+        for member in members:
+            server.call("PUT", f"/teams/{team}/members/{member}")
+        return team
+
+    def writers():
+        return list(filter(forge.can_write, ("maintainer", "colleague", "outsider")))
+
+    add_team("write", "robot", "colleague")
+    assert writers() == ["maintainer", "colleague"]
+    # Gitea lets the members of this team be assigned too, and hides from us who they are.
+    readers = add_team("read", "outsider", "colleague")
+    assert forge.can_write("colleague")
+    with pytest.raises(ForgeError, match="whether outsider has write access"):
+        forge.can_write("outsider")
+    server.call("PUT", f"/teams/{readers}/members/robot")
+    assert writers() == ["maintainer", "colleague"]

@@ -50,7 +50,7 @@ jobs:
   run:
     name: ${{ matrix.name }}
     needs: find
-    if: needs.find.outputs.tasks != ''
+    if: needs.find.outputs.tasks != '[]'
     strategy:
       fail-fast: false
       matrix:
