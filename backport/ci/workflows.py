@@ -105,19 +105,20 @@ def _jobs(runners: Mapping[str, Sequence[str]], common: Mapping[str, str]) -> st
             "write", **{"QUEUE": "", "STEP": "update", **common, **fields}, JOB=job, NAME=name
         )
 
-    jobs = {
-        "draft": writer("draft", "Open the draft", [], WHEN="needs.pick.outputs.verify == 'true'")
-    }
+    jobs = {"draft": writer("draft", "Draft", [], WHEN="needs.pick.outputs.verify == 'true'")}
     for device, labels in runners.items():
         verify, add = f"verify-{device}", f"add-{device}"
         jobs[verify] = _part(
             "verify", **common, DEVICE=device, RUNNER=quoted(labels), DOWNLOADS=_downloads([])
         )
         if len(runners) > 1:
-            has_result = f"needs.{verify}.outputs.artifact != ''"
             name = f"Add the result of {device}"
             jobs[add] = writer(
-                add, name, ["draft", verify], WHEN=has_result, QUEUE=_ONE_WRITER_AT_A_TIME
+                add,
+                name,
+                ["draft", verify],
+                WHEN=_has_artifact(verify),
+                QUEUE=_ONE_WRITER_AT_A_TIME,
             )
     has_plan = "needs.pick.outputs.plan != ''"
     last = writer("publish", "Publish", list(jobs), WHEN=has_plan, STEP="publish")
@@ -126,7 +127,15 @@ def _jobs(runners: Mapping[str, Sequence[str]], common: Mapping[str, str]) -> st
 
 def _downloads(devices: Sequence[str]) -> str:
     folders = {"pick": "picked"} | {f"verify-{name}": f"verified-{name}" for name in devices}
-    return "\n".join(_part("download", FROM=job, FOLDER=folder) for job, folder in folders.items())
+    return "\n".join(
+        _part("download", FROM=job, FOLDER=folder, WHEN=_has_artifact(job))
+        for job, folder in folders.items()
+    )
+
+
+def _has_artifact(job: str) -> str:
+    # Under nektos/act, the output of a skipped job is not empty.
+    return f"needs.{job}.result != 'skipped' && needs.{job}.outputs.artifact != ''"
 
 
 def _part(name: str, /, **fields: str) -> str:
