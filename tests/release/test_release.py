@@ -55,7 +55,9 @@ def assert_holds(old, new, where=""):
 def test_every_command_keeps_its_arguments_and_options(me, page):
     usage = page.partition("\n")[0]
     now = me.run(*re.findall(r"^[a-z]+", usage), "--help").out
-    assert now.partition("\n")[0].endswith(usage)
+    # An argument may gain choices.
+    words = iter(re.split(r"[ |]", now.partition("\n")[0]))
+    assert all(word in words for word in re.split(r"[ |]", usage))
     assert set(OPTION.findall(page)) <= set(OPTION.findall(now))
 
 

@@ -1,3 +1,28 @@
+# Audits, builds and tests each pull request into a release branch, hand-made backports included.
+name: Backport check
+
+# These events carry a write token. The project's code runs only in `verify`, which gives it up,
+# and a fork's code runs only after a `/backport-verify` comment by someone with write access.
+on: # zizmor: ignore[dangerous-triggers]
+  pull_request_target:
+    types: [opened, reopened, synchronize, edited]
+    branches-ignore: ["master"]
+  issue_comment:
+    types: [created]
+
+permissions: {}
+
+concurrency:
+  group: backport-check-${{ github.event.action == 'synchronize' && github.event.pull_request.number || github.run_id }}
+  cancel-in-progress: true
+
+jobs:
+  pick:
+    name: Audit
+    if: >-
+      (github.event.pull_request && (github.event.action != 'edited' || github.event.changes.base))
+      || (github.event.issue.pull_request
+      && startsWith(github.event.comment.body, '/backport-verify'))
     runs-on: ubuntu-latest
     permissions:
       contents: read
@@ -12,10 +37,10 @@
           ref: ${{ github.event.repository.default_branch }}
           persist-credentials: false
       - id: pick
-        uses: @ACTION@
+        uses: ./.github/actions/backport # zizmor: ignore[self-repository]
         with:
           step: pick
-          package: @PACKAGE@
+          package: ${{ vars.BACKPORT_PACKAGE }}
       - if: steps.pick.outputs.status != ''
         uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with:
@@ -32,7 +57,7 @@
       matrix:
         # Name each device under `devices` in the publish job too.
         include:
-@MATRIX@
+          - {device: cpu, runner: ["ubuntu-latest"]}
     runs-on: ${{ matrix.runner }}
     permissions:
       contents: read
@@ -49,16 +74,16 @@
       - name: Install what the project needs
         if: runner.environment == 'github-hosted'
         shell: bash
-        run: python3 -m pip install @REQUIREMENTS@
+        run: python3 -m pip install torch pytest ninja setuptools
       - uses: actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4.3.0
         with:
           name: picked
           path: backport-reports/picked
-      - uses: @ACTION@
+      - uses: ./.github/actions/backport # zizmor: ignore[self-repository]
         with:
           step: verify
           devices: ${{ matrix.device }}
-          package: @PACKAGE@
+          package: ${{ vars.BACKPORT_PACKAGE }}
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with:
@@ -72,7 +97,7 @@
     if: ${{ !cancelled() && needs.pick.outputs.plan != '' }}
     runs-on: ubuntu-latest
     permissions:
-      contents: @CONTENTS@
+      contents: read
       pull-requests: write # to open, update and comment
       statuses: write # to put the verdict on the commit
     steps:
@@ -85,12 +110,12 @@
           pattern: "{picked,verified-*}"
           path: backport-reports
       - id: publish
-        uses: @ACTION@
+        uses: ./.github/actions/backport # zizmor: ignore[self-repository]
         with:
           step: publish
-          devices: @DEVICES@
+          devices: cpu
           plan: ${{ needs.pick.outputs.plan }}
-          package: @PACKAGE@
+          package: ${{ vars.BACKPORT_PACKAGE }}
       - if: ${{ !cancelled() && steps.publish.outputs.status != '' }}
         uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with:
