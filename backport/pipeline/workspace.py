@@ -10,19 +10,20 @@ from pathlib import Path
 from msgspec import Struct
 
 from backport.config import Config, load_config
+from backport.config.branches import is_pattern, newest_first
+from backport.config.targets import expand, is_release
 from backport.errors import GitError, UsageError
 from backport.git import Repo
 from backport.git.remote import Remote
 from backport.locks import file_name, locked
 from backport.model import CommitId
+from backport.phrases import some
 from backport.progress import SILENT, Progress
 
-RELEASE_BRANCH = re.compile(
-    r"[vr]?\d+(\.(\d+|x))+([-_.]\w+)?|v\d+|(releases?|stable|maint|maintenance|support)([-_/].+)?"
-)
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 _NAME_AND_STEPS = re.compile(r"(.*?)((?:[~^]\d*)*)", re.DOTALL)
 _FULL_ID_DIGITS = 40
+_MOST_LISTED = 10
 _USUAL_SOURCES = ("master", "main")
 
 
@@ -116,21 +117,38 @@ class Workspace:
         names = self.target_names([name] if name else [])
         if len(names) > 1:
             raise UsageError(
-                f"The config names several targets: {', '.join(names)}.", "Choose one with -b."
+                f"There are several targets: {some(names, _MOST_LISTED)}.", "Choose one with -b."
             )
         return self.branch(names[0])
 
     def target_names(self, names: Sequence[str] = ()) -> list[str]:
-        if names := names or self.config.branches:
-            return list(dict.fromkeys(names))
+        """Name the targets: those given, else the config's, else the only release branch."""
+        wanted = names or self.config.branches
+        if wanted and not any(map(is_pattern, wanted)):
+            return list(dict.fromkeys(wanted))
         default = self._upstream.default_branch if self._upstream else None
         sources = (self.config.source or default, *_USUAL_SOURCES)
-        found = [n for n in self._branch_names if RELEASE_BRANCH.fullmatch(n) and n not in sources]
-        if len(found) == 1:
-            return found
-        cause = f"There are several release branches: {', '.join(found[-10:])}."
+        releases = newest_first(
+            name
+            for name in self._branch_names
+            if is_release(name, self.config) and name not in sources
+        )
+        if wanted:
+            # A local branch may be anyone's experiment, and no pull request can target it.
+            existing = self._upstream.branches if self._upstream else self._branch_names
+            if found := expand(wanted, set(existing).difference(sources), self.config):
+                return found
+            raise UsageError(
+                f"No branch matches {' or '.join(wanted)}. A `*` does not match a `/`.",
+                f"The release branches are {some(releases, _MOST_LISTED)}."
+                if releases
+                else "`git branch --all` lists the branches.",
+            )
+        if len(releases) == 1:
+            return releases
+        cause = f"There are several release branches: {some(releases, _MOST_LISTED)}."
         raise UsageError(
-            cause if found else "No branch looks like a release branch.",
+            cause if releases else "No branch looks like a release branch.",
             "Name the target with -b, or set `branches` in .backport.toml.",
         )
 
@@ -140,9 +158,9 @@ class Workspace:
         return sorted({*self._names_under("refs/heads/"), *remote})
 
     def known_branches(self) -> list[str]:
-        """List the local and remote-tracking branches, without asking the remote."""
+        """List the local and remote-tracking branches, newest first, without asking the remote."""
         fetched = self._names_under(f"refs/remotes/{self.remote}/") if self.remote else []
-        return sorted({*self._names_under("refs/heads/"), *fetched} - {"HEAD"})
+        return newest_first({*self._names_under("refs/heads/"), *fetched} - {"HEAD"})
 
     def _names_under(self, prefix: str) -> list[str]:
         refs = self.repo.text("for-each-ref", "--format=%(refname)", prefix)

@@ -1,0 +1,45 @@
+"""How people ask for a backport: the branches that a comment or a label names."""
+
+import re
+from collections.abc import Iterable
+from functools import partial
+from itertools import takewhile
+
+from backport.config import Config
+from backport.config.branches import is_pattern
+from backport.config.labels import branch_of_label
+from backport.config.targets import is_release
+
+_COMMAND = re.compile(r"/(?:backport|cherry-?pick)(?::?\s+(?P<words>.*))?", re.IGNORECASE)
+_FILLERS = ("", "to", "onto", "into", "and", "&", "please")
+
+
+def branches_in_comment(text: str, config: Config) -> tuple[str, ...] | None:
+    """Return the branches that a comment asks for, or None if it does not begin with a command.
+
+    A command that names none asks for the config's, which may be patterns: see `targets.expand`.
+    """
+    lines = filter(None, map(str.strip, text.removeprefix("\ufeff").splitlines()))
+    branches: list[str] = []
+    commands = list(filter(None, takewhile(bool, map(_COMMAND.fullmatch, lines))))
+    for command in commands:
+        # No branch ends in a full stop, so that one ends the sentence.
+        words = (command["words"] or "").replace(",", " ").split()
+        names = (word.rstrip(".").strip("`") for word in words)
+        branches += [name for name in names if name.lower() not in _FILLERS] or config.branches
+    return tuple(dict.fromkeys(branches)) if commands else None
+
+
+def branches_of_labels(labels: Iterable[str], config: Config) -> dict[str, str]:
+    """Return the branch of each label that asks for one."""
+    pr, is_target = config.pr, partial(is_release, config=config)
+    asked = {
+        label: branch_of_label(label, pr.label_prefix, pr.label_branches, is_target)
+        for label in labels
+    }
+    # A mapping often sends the label of the next version to the source branch.
+    return {
+        label: branch
+        for label, branch in asked.items()
+        if branch and branch != config.source and not is_pattern(branch)
+    }
