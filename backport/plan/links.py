@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from backport.git.history import Logged
 from backport.plan import messages
+from backport.plan.named import named_sources
 
 Clue = Literal["trailer", "patch-id", "pr-number", "subject", "squash-body", "content"]
 Paths = tuple[str, ...]
@@ -32,19 +33,24 @@ class LinkIndex:
         self._commits, self._files = commits, files
         self._names = {sha: _file_names(changed) for sha, changed in files.items()}
         self._order = {commit.sha: index for index, commit in enumerate(commits)}
-        self._reverts = [c for c in commits if not c.is_merge and "revert" in c.message.lower()]
+        self._reverts = [c for c in commits if not c.is_merge and messages.may_be_revert(c)]
+        self._revert_ids = {commit.sha for commit in self._reverts}
+        self._named_ids: dict[str, list[str]] = {}
         self._index: dict[tuple[str, object], list[Logged]] = defaultdict(list)
-        merge_messages = {messages.own_number(c.subject): c.message for c in commits if c.is_merge}
+        merge_messages = {messages.own_number(c.message): c.message for c in commits if c.is_merge}
         numbers = messages.pull_requests(commits)
         for commit in commits:
             if commit.is_merge:
                 continue
             merge_message = merge_messages.get(numbers.get(commit.sha, 0), "")
+            named = named_sources(commit)
+            self._named_ids[commit.sha] = named.ids
             keys: list[tuple[str, object]] = [
                 ("id", commit.sha[:_SHORT_ID]),
                 ("paths", files[commit.sha]),
                 ("title", messages.title(commit.subject)),
-                *(("from", sha[:_SHORT_ID]) for sha in messages.picked_from(commit.message)),
+                *(("from", sha[:_SHORT_ID]) for sha in named.ids),
+                *(("named number", n) for n in named.numbers),
                 *(("number", n) for n in messages.numbers(f"{commit.subject} {merge_message}")),
                 *(("listed number", n) for n in messages.numbers(commit.message)),
                 *(("listed title", title) for title in messages.listed_titles(commit.message)),
@@ -56,7 +62,7 @@ class LinkIndex:
         """The possible ports of a source commit, strongest clue first."""
         found: dict[str, Link] = {}
         for port in self._find("from", [commit.sha[:_SHORT_ID]]):
-            if any(map(commit.sha.startswith, messages.picked_from(port.message))):
+            if any(map(commit.sha.startswith, self._named_ids[port.sha])):
                 found[port.sha] = Link("trailer", port)
         # The change may have been made on the target first, and picked to the source.
         for origin in messages.picked_from(commit.message):
@@ -64,12 +70,18 @@ class LinkIndex:
                 if port.sha.startswith(origin):
                     found[port.sha] = Link("trailer", port)
         title = messages.title(commit.subject)
-        clues: list[tuple[Clue, list[Logged]]] = [
+        alike: list[tuple[Clue, list[Logged]]] = [
             ("pr-number", self._find("number", [number])),
             ("subject", self._find("title", [title] if title else [])),
             ("squash-body", self._find("listed title", [title])),
             ("squash-body", self._find("listed number", [number])),
             ("squash-body", self._find("title", messages.listed_titles(commit.message))),
+        ]
+        # A revert repeats the number and the subject of what it reverts, but is no port of it.
+        unlike = set() if messages.may_be_revert(commit) else self._revert_ids
+        clues: list[tuple[Clue, list[Logged]]] = [
+            ("pr-number", self._find("named number", [number])),
+            *((clue, [p for p in ports if p.sha not in unlike]) for clue, ports in alike if ports),
         ]
         names = _file_names(files)
         for clue, ports in filter(itemgetter(1), clues):

@@ -1,4 +1,4 @@
-"""Finds the commits that a merged pull request landed."""
+"""Finds the commits that a pull request landed, by a merge or through a bot."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from backport.errors import UsageError
 from backport.git import Commit, Repo
-from backport.git.history import log
+from backport.git.history import Logged, log
 from backport.git.merge import merge_trees
 from backport.git.objects import subject_of
 from backport.model import MergedPullRequest
@@ -25,15 +25,39 @@ def commits_of_pr(
         return _from_history(repo, number, source)
     if not repo.find(merged.merge_commit):
         raise UsageError(
-            f"PR #{number} landed as {short(merged.merge_commit)}, which is not in this clone.",
+            f"PR #{number} is not on the source branch. It landed as "
+            f"{short(merged.merge_commit)}, which is not in this clone.",
             f"Add --from {merged.base_branch}, the branch that it was merged into.",
         )
     tip = repo.commit(merged.merge_commit)
     if len(tip.parents) > 1:
-        return _of_merge(repo, number, tip)
-    shas = _of_squash_or_rebase(repo, merged, tip)
-    how = f"was rebased as {len(shas)} commits" if len(shas) > 1 else "landed as one commit"
-    return shas, f"PR #{number} {how}."
+        shas, note = _of_merge(repo, number, tip)
+    else:
+        shas = _of_squash_or_rebase(repo, merged, tip)
+        how = f"was rebased as {len(shas)} commits" if len(shas) > 1 else "landed as one commit"
+        note = f"PR #{number} {how}."
+    if not repo.is_ancestor(tip.sha, source):
+        note += (
+            f" It is not on the source branch: it was merged into {merged.base_branch}."
+            f" Add --from {merged.base_branch} to search that branch for later fixes."
+        )
+    return shas, note
+
+
+def commits_naming(repo: Repo, number: int, source: str) -> list[Logged]:
+    """The source's commits that say they came from this pull request, oldest first.
+
+    If it was reverted and then landed again, only the last landing counts.
+    """
+    mentions = log(repo, "--extended-regexp", f"--grep=[#!/]{number}([^0-9]|$)", source)
+    found: list[Logged] = []
+    reverted: set[str] = set()
+    for commit in mentions:
+        if undone := {each.sha for each in found if messages.reverts(commit, each)}:
+            reverted |= undone
+        elif messages.own_number(commit.message) == number:
+            found = [*(each for each in found if each.sha not in reverted), commit]
+    return found
 
 
 def _of_merge(repo: Repo, number: int, merge: Commit) -> tuple[Sequence[str], str]:
@@ -86,13 +110,12 @@ def _of_squash_or_rebase(repo: Repo, merged: MergedPullRequest, tip: Commit) -> 
 
 
 def _from_history(repo: Repo, number: int, source: str) -> tuple[Sequence[str], str]:
-    mentions = log(repo, "--fixed-strings", f"--grep=#{number}", source)
-    found = [commit for commit in mentions if messages.own_number(commit.subject) == number]
+    found = commits_naming(repo, number, source)
     if not found:
         raise UsageError(
-            f"There is no forge to ask, and no subject on the source names PR #{number}. "
-            "A PR that was rebased leaves no number.",
-            f"Check --from. {_NAME_THEM}",
+            f"PR #{number} was not found on the source branch: no commit there names it.",
+            "Check --from. A PR that was closed without landing has nothing to backport. "
+            f"One that was rebased leaves no number. {_NAME_THEM}",
         )
     if len(found) == 1 and found[0].is_merge:
         return _of_merge(repo, number, repo.commit(found[0].sha))
@@ -100,4 +123,4 @@ def _from_history(repo: Repo, number: int, source: str) -> tuple[Sequence[str], 
         ids = ", ".join(short(commit.sha) for commit in found)
         raise UsageError(f"Several separate commits name PR #{number}: {ids}.", _NAME_THEM)
     shas = [commit.sha for commit in found]
-    return shas, f"With no forge to ask, PR #{number} was found by `(#{number})` in the history."
+    return shas, f"PR #{number} was found by its number in the source branch's messages."
