@@ -1,14 +1,22 @@
 """The names of a backport's branch and pull request. A rerun finds them by these names."""
 
 import hashlib
+import re
 
+from backport.config.branches import looks_like_release
 from backport.config.pr import PLACEHOLDER, PullRequestConfig
 from backport.model import CommitId
 from backport.phrases import count, short
+from backport.report.escape import closing_nothing
 from backport.report.wording import one_line
 from backport.results import Candidate
 
 LONGEST_TITLE = 240
+_TAG = r"[\[【]([^]】]*)[]】]"
+_TAGS_AT_ENDS = re.compile(rf"^(?:\s*{_TAG})+|{_TAG}(?=(?: \([#!]\d+\))*$)")
+_BACKPORT_WORD = re.compile(r"(?:back-?port|cherry[- ]?pick)(?: to\b)?[: ]*", re.IGNORECASE)
+# Gitee writes this on the line after the subject, so git takes it for a part of the subject.
+_MERGE_LINE = re.compile(r" Merge pull request !\d+ from .*")
 
 
 def fill(template: str, **fields: str) -> str:
@@ -20,9 +28,11 @@ def branch_name(backport: Candidate, config: PullRequestConfig) -> str:
 
 
 def title(backport: Candidate, config: PullRequestConfig, source_title: str | None = None) -> str:
-    subject = source_title or _subject(backport)
+    """Make a title that names only this target, and that closes no issue."""
+    subject = _for_no_branch(one_line(source_title), backport, config) if source_title else None
+    subject = subject or _subject(backport, config)
     text = fill(config.title, target=backport.branch, id=_identifier(backport), subject=subject)
-    text = one_line(text)
+    text = closing_nothing(one_line(text))
     return text if len(text) <= LONGEST_TITLE else text[: LONGEST_TITLE - 1] + "…"
 
 
@@ -46,9 +56,48 @@ def _identifier(backport: Candidate) -> str:
     return f"{short(sources[-1])}-{digest[:6]}"
 
 
-def _subject(backport: Candidate) -> str:
+def _subject(backport: Candidate, config: PullRequestConfig) -> str:
     sources = _requested_commits(backport)
-    subjects = [commit.subject for commit in backport.commits if commit.source in sources]
+    subjects = [
+        _for_no_branch(commit.subject, backport, config)
+        for commit in backport.commits
+        if commit.source in sources
+    ]
     if len(subjects) > 1:
         return f"{subjects[0]} and {count(len(subjects) - 1, 'more commit')}"
     return subjects[0] if subjects else "Backport"
+
+
+def _for_no_branch(subject: str, backport: Candidate, config: PullRequestConfig) -> str:
+    """Remove what an earlier backport added to a subject, by our template or as a tag."""
+
+    def is_branch(name: str) -> bool:
+        # A tag such as `[v1]` more often names a part of the project.
+        is_release = looks_like_release(name) and not re.fullmatch(r"v\d+|[a-z]+", name)
+        return is_release or name in (backport.branch, backport.source_branch)
+
+    def without_branches(tags: re.Match[str]) -> str:
+        def kept(tag: re.Match[str]) -> str:
+            name = _BACKPORT_WORD.sub("", tag[1]).strip()
+            return "" if is_branch(name) or (tag[1] and not name) else tag[0]
+
+        return re.sub(_TAG, kept, tags[0])
+
+    text = _MERGE_LINE.sub("", subject)
+    earlier = re.fullmatch(_pattern_of(config.title), text)
+    if earlier and is_branch((fields := earlier.groupdict()).get("target", "")):
+        text = fields.get("subject", text) + earlier["numbers"]
+    return " ".join(_TAGS_AT_ENDS.sub(without_branches, text).split()) or subject
+
+
+def _pattern_of(template: str) -> str:
+    """Make a pattern for the subject that a pull request with this title leaves when squashed."""
+    pattern = ""
+    for index, part in enumerate(PLACEHOLDER.split(template)):
+        if index % 2 == 0:
+            pattern += re.escape(part)
+        elif f"(?P<{part}>" in pattern:
+            pattern += f"(?P={part})"
+        else:
+            pattern += f"(?P<{part}>.+?)" if part == "subject" else rf"(?P<{part}>\S+?)"
+    return pattern + r"(?P<numbers>(?: \([#!]\d+\))*)"

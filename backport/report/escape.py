@@ -8,10 +8,21 @@ _SYNTAX = re.compile(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|(?<=\d)
 # A forge looks for mentions after it has undone escapes, but never inside code.
 _MENTION = re.compile(r"((?:(?<![^\W_])@[\w/-]+)+)")
 _CODE_SPAN = re.compile(r"(?<![`\w-])`([^`]+)`(?![`@])")
+# The words that make a forge close or reopen the issue that follows them, on a merge.
+_CLOSING = re.compile(
+    r"(?<![^\W_])((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?):?)(?:\s+|(?=[#!]))"
+    r"(?=(?:[\w.-]+/[\w.-]+)?[#!]\d|gh-\d|https?://\S+/(?:issues|pulls?)/\d)",
+    re.IGNORECASE,
+)
+
+
+def closing_nothing(value: str) -> str:
+    """Turn "Fixes #1" into "Fixes issue #1", which is still a link but closes nothing."""
+    return _CLOSING.sub(r"\1 issue ", value)
 
 
 def text(value: str) -> str:
-    """Return one line that shows exactly as given, and mentions nobody."""
+    """Return one line that shows as given, mentions nobody and closes no issue."""
     return _escape(one_line(value))
 
 
@@ -24,7 +35,7 @@ def prose(value: str) -> str:
 def _escape(value: str) -> str:
     return "".join(
         code(part) if index % 2 else _SYNTAX.sub(r"\\\g<0>", part)
-        for index, part in enumerate(_MENTION.split(value))
+        for index, part in enumerate(_MENTION.split(closing_nothing(value)))
     )
 
 

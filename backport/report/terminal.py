@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from backport.model import Conflict, Hunk, RelatedCommit
 from backport.phrases import place, short
 from backport.report import wording
+from backport.report.points import points
 from backport.report.schema import Report, Target
 from backport.report.wording import one_line, printable
 from backport.runs import unique
@@ -45,8 +46,9 @@ def _command(command: str) -> str:
 def _target(target: Target) -> Iterator[str]:
     tone, words = wording.headline(target)
     yield _styled(one_line(target.branch), "bold") + ": " + _styled(words, f"bold {tone}")
-    for reason in wording.status_reasons(target):
-        yield f"  - {_indented(reason, 4)}"
+    for point in points(target):
+        alert = _styled("Warning:", "bold warning") + " " if point.is_alert else ""
+        yield f"  - {alert}{_indented(point.text, 4)}"
     yield from _section("Commits", "", _commits(target))
     yield from _section("Hunks", wording.hunk_counts(target), _hunks(target))
     yield from _section("Findings", "", _findings(target))
@@ -177,7 +179,7 @@ def _ops(target: Target) -> Iterator[str]:
         padding = " " * (result_width - len(words))
         detail = f"{padding}  {_indented(row.detail, 6)}" if row.detail else ""
         yield f"  {name}  {_styled(words, tone)}{detail}"
-    for purpose, script in wording.suggested_commands(target):
+    for purpose, script in wording.suggested_commands(target, target.ops):
         yield f"  {one_line(purpose)}:"
         yield from map(_command, script.split("\n"))
 

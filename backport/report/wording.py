@@ -111,14 +111,18 @@ def op_result(row: OpResult) -> tuple[Tone, str]:
 def op_cell(row: OpResult) -> tuple[Tone, str]:
     """Like `op_result`, for a table, which also marks a required result that is missing."""
     tone, words = op_result(row)
-    is_missing = row.required and not row.accepted and row.result in _OP_NOT_COMPARED
-    return tone, f"{words} (required)" if is_missing else words
+    return tone, f"{words} (required)" if is_awaited(row) else words
 
 
-def suggested_commands(target: Target) -> list[tuple[str, str]]:
+def is_awaited(row: OpResult) -> bool:
+    """Whether the backport needs this result, and does not have it."""
+    return row.required and not row.accepted and row.result in _OP_NOT_COMPARED
+
+
+def suggested_commands(target: Target, rows: Iterable[OpResult]) -> list[tuple[str, str]]:
     """Return pairs of a purpose and a command, with each command once."""
     found = {}
-    for row in target.ops:
+    for row in rows:
         if row.command and row.result == "failed":
             found[row.command] = f"To reproduce it on {row.device}"
         elif (
@@ -156,18 +160,16 @@ def causes(target: Target, difference: Difference) -> list[tuple[str, str]]:
 
 
 def device_code(target: Target) -> list[tuple[Tone, str]]:
-    """Say for each touched device whether its code is the same as the source's."""
+    """Say whether the touched devices' code is the source's. Devices that agree share a line."""
     source = short_name(target.source_branch or "the source")
-    return [
-        (
-            "good",
-            f"{each.device}: same code as {source}"
-            + (f", but {each.reason}" if each.reason else ""),
-        )
-        if each.identical
-        else ("neutral", f"{each.device}: not the same as {source}; {each.reason}")
-        for each in target.comparisons
-    ]
+    found: dict[tuple[Tone, str], list[str]] = {}
+    for each in target.comparisons:
+        verdict: tuple[Tone, str] = ("neutral", f"not the same as {source}; {each.reason}")
+        if each.identical:
+            but = f", but {each.reason}" if each.reason else ""
+            verdict = ("good", f"same code as {source}{but}")
+        found.setdefault(verdict, []).append(each.device)
+    return [(tone, f"{', '.join(names)}: {words}") for (tone, words), names in found.items()]
 
 
 def build_result(build: Build) -> tuple[Tone, str, str]:

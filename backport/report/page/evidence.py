@@ -1,0 +1,134 @@
+"""The evidence: what was compared, tested and built, and for which tree."""
+
+from collections.abc import Iterator, Sequence
+
+from backport.model import OpResult
+from backport.phrases import count, place, some
+from backport.report import wording
+from backport.report.escape import code, prose, table, text
+from backport.report.page import items
+from backport.report.page.room import ICONS, Room
+from backport.report.points import Item, Point
+from backport.report.schema import Target
+from backport.runs import unique
+
+_WORST_FIRST = ("error", "warning", "good", "neutral")
+_MOST_NAMES = 5
+
+
+def section(target: Target, points: Sequence[Point], room: Room) -> Iterator[str]:
+    explained = {item for point in points for item in point.items if isinstance(item, OpResult)}
+    yield "### Evidence"
+    yield from _parity(target, explained, room)
+    yield "\n".join(room.bullets([fact]) for fact in _facts(target, room))
+    yield from _folded_hunks(target, room)
+    yield from _folded_tests(target, room)
+    yield room.folded_list("Details", list(_method(target, explained, room)))
+    notes = [room.message(note) for note in target.notes]
+    yield room.folded_list(count(len(notes), "note"), notes)
+
+
+def _facts(target: Target, room: Room) -> Iterator[str]:
+    """Yield one line for each kind of evidence, strongest first."""
+    if wording.was_tested(target) and not target.ops:
+        yield "**Parity:** no op was compared."
+    if target.tests or wording.was_tested(target):
+        yield f"**Tests:** {wording.test_counts(target) or 'none ran'}."
+    if coverage := wording.coverage(target):
+        yield f"**Patch coverage:** {coverage}."
+    if target.builds:
+        yield f"**Builds:** {_builds(target, room)}"
+    if counts := wording.hunk_counts(target):
+        dropped = [code(h.path) for h in target.hunks if h.fate == "dropped" and not h.review]
+        where = f" Changes were dropped from {some(dropped, _MOST_NAMES)}." if dropped else ""
+        yield f"**Hunks:** {counts}.{where}"
+    if "check" in target.stages and not target.findings:
+        yield "**Checks:** no findings."
+
+
+def _parity(target: Target, explained: set[OpResult], room: Room) -> Iterator[str]:
+    if not target.ops:
+        return
+    rows = sorted(target.ops, key=lambda r: (_WORST_FIRST.index(wording.op_result(r)[0]), r.op))
+    ops = unique(row.op for row in rows)
+    devices = room.kept(wording.devices(rows))
+    cells = {(row.op, row.device): _cell(row, row in explained) for row in reversed(rows)}
+    lines = [[code(op), *(cells.get((op, d), "") for d in devices)] for op in room.kept(ops)]
+    yield table(["Parity with the source", *map(text, devices)], lines)
+    yield room.left_out(ops)
+    in_use = {row.device for row in rows if row.required or row.result in ("passed", "failed")}
+    if others := [text(device) for device in devices if device not in in_use]:
+        yield f"This backport changes no code that is only for {' or '.join(others)}."
+
+
+def _cell(row: OpResult, is_explained: bool) -> str:
+    tone, words = wording.op_cell(row)
+    if row.result == "passed" and row.calls:
+        words += f" ({count(row.calls, 'call')})"
+    elif is_explained and wording.is_awaited(row):
+        # A reason has said that it did not run, so this says only what evidence there is.
+        evidence = ["compiled"] if row.result == "compiled" else []
+        evidence += [f"same code as {wording.short_name(row.same_as)}"] if row.same_as else []
+        words = "only " + " and ".join(evidence) if evidence else "no result"
+    return f"{ICONS[tone]} {text(words) if row.same_as else words}"
+
+
+def _builds(target: Target, room: Room) -> str:
+    results, problems = [], []
+    for build in target.builds:
+        tone, side, words = wording.build_result(build)
+        results.append(f"{side} {words}" if tone == "good" else f"{ICONS[tone]} {side}: {words}")
+        is_a_reason = build.side == "backport" and tone == "error"
+        if build.detail and tone in ("error", "warning") and not is_a_reason:
+            problems.append(f"{side.capitalize()}: {room.message(build.detail)}")
+    return f"{'; '.join(room.kept(unique(results)))}.\n{room.bullets(problems)}".strip()
+
+
+def _folded(title: str, found: Sequence[Item], target: Target, room: Room) -> str:
+    return room.folded_list(title, [items.render(each, target, room) for each in found])
+
+
+def _folded_hunks(target: Target, room: Room) -> Iterator[str]:
+    hunks = [hunk for hunk in target.hunks if not wording.needs_review(hunk)]
+    for fate in ("adapted", "dropped"):
+        found = [hunk for hunk in hunks if hunk.fate == fate]
+        title = f"{count(len(found), f'{fate} hunk')}, with no review needed"
+        yield _folded(title, found, target, room)
+    present = [
+        f"{code(place(hunk.path, hunk.line))}: {prose(room.clip(hunk.reason or ''))}"
+        for hunk in hunks
+        if hunk.fate == "present"
+    ]
+    yield room.folded_list(f"{count(len(present), 'hunk')} already on the target", present)
+
+
+def _folded_tests(target: Target, room: Room) -> Iterator[str]:
+    for outcome in ("failed-before", "no-op-called", "skipped"):
+        tests = wording.tests_with(target, [outcome])
+        title = f"{count(len(tests), 'test')} {wording.TEST_OUTCOMES[outcome]}"
+        yield _folded(title, tests, target, room)
+    uncovered = [
+        f"{code(file.path)}: {room.clip(wording.line_ranges(file.uncovered))}"
+        for file in target.coverage
+        if file.uncovered
+    ]
+    yield room.folded_list("Changed lines that no test ran", uncovered)
+
+
+def _method(target: Target, explained: set[OpResult], room: Room) -> Iterator[str]:
+    tree = f"This report is for tree {code(target.tree)} only. " if target.tree else ""
+    yield f"{tree}Stages run: {', '.join(target.stages) or 'none'}."
+    for run in target.evidence:
+        yield (
+            f"Run on {text(', '.join(run.devices)) or 'no device'}"
+            + (" (earlier, on this tree)" if run.cached else "")
+            + (f" (stale: for tree {code(run.tree)})" if run.tree != target.tree else "")
+            + ": "
+            + text(room.clip(", ".join(f"{key} {value}" for key, value in run.environment.items())))
+        )
+    for _, words in wording.device_code(target):
+        yield f"Code for {prose(room.clip(words))}"
+    for row in target.ops:
+        # Without the device, a row's detail only repeats its cell.
+        if row.detail and row not in explained and row.result in ("passed", "not-exercised"):
+            yield items.render(row, target, room)

@@ -1,0 +1,87 @@
+"""One result as an entry of a list: a hunk, a finding, a failed call and so on."""
+
+from backport import model
+from backport.phrases import place
+from backport.report import wording
+from backport.report.escape import code, fence, prose, text
+from backport.report.page.room import Room, commit_link, diff_block, paragraphs
+from backport.report.points import Item
+from backport.report.schema import Target
+
+
+def render(item: Item, target: Target, room: Room) -> str:
+    match item:
+        case model.Hunk():
+            return _hunk(item, target, room)
+        case model.ExtraChange():
+            return paragraphs(code(place(item.path, item.line)), diff_block(room.clip(item.diff)))
+        case model.Finding():
+            where = code(place(item.path, item.line))
+            return f"{where} ({text(item.kind)}): {room.message(item.message)}"
+        case model.Difference():
+            return _difference(item, target, room)
+        case model.Build():
+            return room.message(item.detail)
+        case model.OpResult():
+            return _op(item, room)
+        case model.TestResult():
+            detail = f": {room.message(item.detail)}" if item.detail else ""
+            return code(room.clip(item.id)) + detail
+        case model.RelatedCommit():
+            title = f"{commit_link(item.sha)} {text(room.clip(item.subject))}"
+            title += " (documentation only)" if item.docs_only else ""
+            return f"{title}: {prose(room.clip(item.reason))}"
+        case model.ConflictedFile():
+            lines = [f"{code(item.path)}: {prose(room.clip(item.reason))}"]
+            lines += [f"- on the target: {text(c)}" for c in room.kept(item.target_commits)]
+            lines += [f"- not picked: {text(c)}" for c in room.kept(item.source_commits)]
+            return "\n".join(lines)
+
+
+def conflict_help(target: Target) -> str:
+    """Explain how to resolve the conflict in one's own clone."""
+    blocks = [
+        "To resolve it, run this in your clone. It pauses, and prints where to edit the files.",
+        fence(wording.pick_command(target), "sh"),
+        "Then finish. This builds, tests and opens the pull request.",
+        fence("backport pick --continue", "sh"),
+    ]
+    if target.conflict and target.conflict.rules_that_would_help:
+        rules = ", ".join(map(code, target.conflict.rules_that_would_help))
+        blocks += [
+            f"Or start with more rules ({rules}), whose result needs review.",
+            fence(wording.pick_command(target, "--resolve=all"), "sh"),
+        ]
+    return paragraphs(*blocks)
+
+
+def _op(row: model.OpResult, room: Room) -> str:
+    """Render what happened to an op on a device. What shows a failure best goes under it."""
+    detail = room.message(row.detail or wording.op_result(row)[1])
+    return f"{code(row.op)} on {text(row.device)}: {detail}"
+
+
+def _hunk(hunk: model.Hunk, target: Target, room: Room) -> str:
+    title = f"**{hunk.fate.capitalize()}** {code(place(hunk.path, hunk.line))}"
+    title += f" of {commit_link(hunk.source)}" if len(target.commits) > 1 else ""
+    title += f": {prose(room.clip(hunk.reason))}" if hunk.reason else ""
+    title += f" (rule {code(hunk.rule)})" if hunk.rule else ""
+    sides = {"the original": hunk.original, "this backport": hunk.result}
+    if hunk.original == hunk.result:
+        sides = {"the original and this backport": hunk.original}
+    lines = (f"@@ {side} @@\n{room.clip(diff)}" for side, diff in sides.items() if diff)
+    return paragraphs(title, diff_block("\n".join(lines)))
+
+
+def _difference(each: model.Difference, target: Target, room: Room) -> str:
+    title = f"{code(room.clip(each.name))} in {code(place(each.path, each.line))}"
+    causes = [
+        f"{commit_link(sha)} ({text(room.clip(where))})"
+        for sha, where in room.kept(wording.causes(target, each))
+    ]
+    because = f" It differs through {', '.join(causes)}." if causes else ""
+    legend = "@@ - this backport, + the source @@\n"
+    return paragraphs(
+        f"{title}: {prose(room.clip(wording.use_chain(each)))}.{because}",
+        diff_block(each.diff and legend + room.clip(each.diff)),
+    )
