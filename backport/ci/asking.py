@@ -9,12 +9,13 @@ from backport.config import Config
 from backport.config.branches import is_pattern
 from backport.config.labels import branch_of_label
 from backport.config.targets import is_release
+from backport.runs import unique
 
 _COMMAND = re.compile(r"/(?:backport|cherry-?pick)(?::?\s+(?P<words>.*))?", re.IGNORECASE)
 _FILLERS = ("", "to", "onto", "into", "and", "&", "please")
 
 
-def branches_in_comment(text: str, config: Config) -> tuple[str, ...] | None:
+def branches_in_comment(text: str, config: Config) -> list[str] | None:
     """Return the branches that a comment asks for, or None if it does not begin with a command.
 
     A command that names none asks for the config's, which may be patterns: see `targets.expand`.
@@ -27,19 +28,14 @@ def branches_in_comment(text: str, config: Config) -> tuple[str, ...] | None:
         words = (command["words"] or "").replace(",", " ").split()
         names = (word.rstrip(".").strip("`") for word in words)
         branches += [name for name in names if name.lower() not in _FILLERS] or config.branches
-    return tuple(dict.fromkeys(branches)) if commands else None
+    return unique(branches) if commands else None
 
 
-def branches_of_labels(labels: Iterable[str], config: Config) -> dict[str, str]:
-    """Return the branch of each label that asks for one."""
+def branches_of_labels(labels: Iterable[str], config: Config) -> list[str]:
+    """Return the branches that these labels ask for."""
     pr, is_target = config.pr, partial(is_release, config=config)
-    asked = {
-        label: branch_of_label(label, pr.label_prefix, pr.label_branches, is_target)
-        for label in labels
-    }
+    asked = (
+        branch_of_label(each, pr.label_prefix, pr.label_branches, is_target) for each in labels
+    )
     # A mapping often sends the label of the next version to the source branch.
-    return {
-        label: branch
-        for label, branch in asked.items()
-        if branch and branch != config.source and not is_pattern(branch)
-    }
+    return unique(name for name in asked if name and name != config.source and not is_pattern(name))

@@ -7,7 +7,7 @@ from backport.config.branches import is_pattern, looks_like_release, matches, ne
 from backport.config.pr import PLACEHOLDER
 from backport.config.schema import Config
 
-_FIELDS = {"target": r".+", "id": r"(?:pr-\d+|[0-9a-f]{9}(?:-[0-9a-f]{6})?)"}
+_FIELDS = {"target": r".+", "id": r"(?:pr-\d+|sync[\w.-]*|[0-9a-f]{9}(?:-[0-9a-f]{6})?)"}
 
 
 def is_release(name: str, config: Config) -> bool:

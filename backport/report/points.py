@@ -47,7 +47,8 @@ class _Group(Struct, frozen=True):
 
 def points(target: Target) -> list[Point]:
     """Return the alerts, the other reasons, and then the remarks that decide nothing."""
-    codes = dict(zip(target.reasons, target.codes, strict=False))
+    codes: dict[str, str] = {gap.text: gap.code for gap in target.gaps}
+    codes.update(zip(target.reasons, target.codes, strict=False))
     groups = [group for group in _groups(target) if group.items]
     # That no job had a device is why parity did not run on it, so the cause stands for both.
     causes = {gap.subject: gap.text for gap in target.gaps if gap.code == "device-not-run"}
@@ -104,7 +105,8 @@ def _of_findings(target: Target) -> Iterator[_Group]:
 
 
 def _of_runs(target: Target) -> Iterator[_Group]:
-    builds = [b for b in target.builds if b.side == "backport" and b.result == "failed"]
+    broken = (build for build in target.builds if wording.build_result(build)[0] == "error")
+    builds = [build for build in broken if build.side == "backport"]
     yield _Group("build-failed", builds, "The backport does not build.")
     failed = [row for row in target.ops if row.result == "failed"]
     yield _Group("parity-failed", [row for row in failed if not row.drift], "Parity failed.")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from backport.model import Build, Difference, Hunk, OpResult, TestResult
+from backport.model import Build, DeviceComparison, Difference, Hunk, OpResult, TestResult
 from backport.phrases import count
 from backport.report.schema import Target
 from backport.runs import unique
@@ -159,11 +159,11 @@ def causes(target: Target, difference: Difference) -> list[tuple[str, str]]:
     ]
 
 
-def device_code(target: Target) -> list[tuple[Tone, str]]:
+def device_code(target: Target, comparisons: Iterable[DeviceComparison]) -> list[tuple[Tone, str]]:
     """Say whether the touched devices' code is the source's. Devices that agree share a line."""
     source = short_name(target.source_branch or "the source")
     found: dict[tuple[Tone, str], list[str]] = {}
-    for each in target.comparisons:
+    for each in comparisons:
         verdict: tuple[Tone, str] = ("neutral", f"not the same as {source}; {each.reason}")
         if each.identical:
             but = f", but {each.reason}" if each.reason else ""

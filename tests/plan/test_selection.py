@@ -124,7 +124,7 @@ def test_without_a_forge_the_number_is_found_in_subjects(project, plan):
     subjects = ["Add a (#7)", "Add b (#70)", 'Revert "Add a (#7)" (#71)', "Follow #7 up"]
     shas = add_files(project, subjects)
     assert picked(plan(pr=7)) == shas[:1]
-    with pytest.raises(UsageError, match="no subject on the source names PR #8"):
+    with pytest.raises(UsageError, match="PR #8 was not found on the source branch"):
         plan(pr=8)
     project.commit("Something else (#7)")
     with pytest.raises(UsageError, match="Several separate commits"):

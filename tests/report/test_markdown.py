@@ -70,8 +70,8 @@ def test_the_verdict_leads_and_landed_hunks_are_only_counted():
     ]
     page = markdown.render_target(target(hunks=hunks, ops=ops))
     assert page.startswith("## ✅ Ready to merge")
-    assert "3 landed unchanged, 1 adapted" in page and "same.py" not in page
-    assert "Parity passed on cpu. No op was compared on npu, whose own code" in page
+    assert "3 landed unchanged, 1 adapted" in page and page.count("same.py") == 1
+    assert "changes no code that is only for npu" in page
     order = ["Fix nms", "| `nms` |", "<details>", "It moved.", "+a", "+b", "c" * 40]
     assert sorted(order, key=page.index) == order
 
@@ -92,7 +92,7 @@ def test_a_cut_keeps_the_verdict_is_marked_and_closes_what_it_opens(limit):
 def test_the_first_screen_names_later_fixes_and_that_nothing_was_tested():
     fixes = [model.RelatedCommit("e" * 40, "Fixes it.")]
     page = markdown.render_target(target(fixes=fixes, concerns=["Look."], stages=["plan", "apply"]))
-    first_screen = page.partition("**Commits**")[0]
+    first_screen = page.partition("### Evidence")[0]
     assert "not built or tested" in first_screen and "1 later commit" in first_screen
 
 

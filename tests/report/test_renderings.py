@@ -30,7 +30,7 @@ def rendered(made):
         ({"result": "failed", "drift": True}, "differs, as before the pick", "skipped"),
         ({"result": "compiled"}, "compiled, not run", "skipped"),
         ({"result": "not-exercised"}, "not exercised", "skipped"),
-        ({"result": "unavailable", "required": True}, "not run (required)", "skipped"),
+        ({"result": "unavailable"}, "not run", "skipped"),
     ],
 )
 def test_an_ops_result(fields, words, mark):
@@ -64,9 +64,7 @@ def test_a_command_says_what_it_is_for():
     ]
     text, page, _ = rendered(target(ops=ops))
     assert "To reproduce it on cpu:\n    replay a" in text
-    assert (
-        "a machine with npu:\n```sh\nverify --on npu --report-dir on-npu\nbackport publish" in page
-    )
+    assert "with npu:\n   ```sh\n   verify --on npu --report-dir on-npu\n   backport publ" in page
 
 
 def test_ready_without_a_build_does_not_read_as_ready():

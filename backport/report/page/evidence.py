@@ -52,35 +52,42 @@ def _parity(target: Target, explained: set[OpResult], room: Room) -> Iterator[st
     rows = sorted(target.ops, key=lambda r: (_WORST_FIRST.index(wording.op_result(r)[0]), r.op))
     ops = unique(row.op for row in rows)
     devices = room.kept(wording.devices(rows))
-    cells = {(row.op, row.device): _cell(row, row in explained) for row in reversed(rows)}
+    cells = {(row.op, row.device): _cell(row, target, row in explained) for row in reversed(rows)}
     lines = [[code(op), *(cells.get((op, d), "") for d in devices)] for op in room.kept(ops)]
-    yield table(["Parity with the source", *map(text, devices)], lines)
+    yield "**Parity:** do the same calls give the same results as on the source commit?"
+    yield table(["Op", *map(text, devices)], lines)
     yield room.left_out(ops)
     in_use = {row.device for row in rows if row.required or row.result in ("passed", "failed")}
     if others := [text(device) for device in devices if device not in in_use]:
         yield f"This backport changes no code that is only for {' or '.join(others)}."
 
 
-def _cell(row: OpResult, is_explained: bool) -> str:
+def _cell(row: OpResult, target: Target, is_explained: bool) -> str:
     tone, words = wording.op_cell(row)
     if row.result == "passed" and row.calls:
         words += f" ({count(row.calls, 'call')})"
     elif is_explained and wording.is_awaited(row):
         # A reason has said that it did not run, so this says only what evidence there is.
-        evidence = ["compiled"] if row.result == "compiled" else []
-        evidence += [f"same code as {wording.short_name(row.same_as)}"] if row.same_as else []
-        words = "only " + " and ".join(evidence) if evidence else "no result"
+        words = "only compiled" if row.result == "compiled" else "no result"
+        # Where the config could accept the same code, the reason says that too.
+        is_said = any(each.acceptable and each.device == row.device for each in target.comparisons)
+        if row.same_as and not is_said:
+            words += f"; same code as {wording.short_name(row.same_as)}"
     return f"{ICONS[tone]} {text(words) if row.same_as else words}"
 
 
 def _builds(target: Target, room: Room) -> str:
-    results, problems = [], []
+    built, others, problems = [], [], []
     for build in target.builds:
         tone, side, words = wording.build_result(build)
-        results.append(f"{side} {words}" if tone == "good" else f"{ICONS[tone]} {side}: {words}")
+        if tone == "good":
+            built.append(f"the {side}")
+        else:
+            others.append(f"{ICONS[tone]} {side}: {words}")
         is_a_reason = build.side == "backport" and tone == "error"
         if build.detail and tone in ("error", "warning") and not is_a_reason:
             problems.append(f"{side.capitalize()}: {room.message(build.detail)}")
+    results = [f"built {', '.join(unique(built))}", *others] if built else others
     return f"{'; '.join(room.kept(unique(results)))}.\n{room.bullets(problems)}".strip()
 
 
@@ -126,8 +133,10 @@ def _method(target: Target, explained: set[OpResult], room: Room) -> Iterator[st
             + ": "
             + text(room.clip(", ".join(f"{key} {value}" for key, value in run.environment.items())))
         )
-    for _, words in wording.device_code(target):
-        yield f"Code for {prose(room.clip(words))}"
+    shown = {row.device for row in target.ops if row.same_as}
+    rest = [each for each in target.comparisons if each.reason or each.device not in shown]
+    for _, words in wording.device_code(target, rest):
+        yield prose(room.clip(words))
     for row in target.ops:
         # Without the device, a row's detail only repeats its cell.
         if row.detail and row not in explained and row.result in ("passed", "not-exercised"):

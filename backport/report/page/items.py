@@ -30,7 +30,7 @@ def render(item: Item, target: Target, room: Room) -> str:
         case model.RelatedCommit():
             title = f"{commit_link(item.sha)} {text(room.clip(item.subject))}"
             title += " (documentation only)" if item.docs_only else ""
-            return f"{title}: {prose(room.clip(item.reason))}"
+            return f"{title} — {prose(room.clip(item.reason))}"
         case model.ConflictedFile():
             lines = [f"{code(item.path)}: {prose(room.clip(item.reason))}"]
             lines += [f"- on the target: {text(c)}" for c in room.kept(item.target_commits)]
