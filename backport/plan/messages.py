@@ -13,7 +13,7 @@ _TAGS = r"(?:[\[【][^]】]*[]】]\s*|\w+:\s*|!\d+ )*"
 _REVERT_SUBJECT = re.compile(rf'{_TAGS}[\[【]?revert\W*?"(.*)"', re.I)
 # As Gitee writes it, in English or in Chinese.
 _REVERTS_NUMBER = re.compile(
-    rf"{_TAGS}(?:revert|回退) (?:'Pull Request |PR )?[#!](\d{1, 9})\b", re.I
+    rf"{_TAGS}(?:revert|回退) (?:'Pull Request |PR )?[#!](\d{{1,9}})\b", re.I
 )
 _REVERT_WORD = re.compile(rf"{_TAGS}[\[【]?(?:revert(?:s|ed|ing)?\b|回退)", re.I)
 _REVERTED = re.compile(r"^(?:this )?revert(?:s|ed)\b.*", re.I | re.M)

@@ -126,9 +126,9 @@ def test_without_a_forge_the_number_is_found_in_subjects(project, plan):
     assert picked(plan(pr=7)) == shas[:1]
     with pytest.raises(UsageError, match="PR #8 was not found on the source branch"):
         plan(pr=8)
-    project.commit("Something else (#7)")
+    project.commit("Something else (#70)")
     with pytest.raises(UsageError, match="Several separate commits"):
-        plan(pr=7)
+        plan(pr=70)
 
 
 def test_a_pull_request_that_landed_elsewhere_names_its_branch(plan):

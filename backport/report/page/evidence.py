@@ -87,7 +87,8 @@ def _builds(target: Target, room: Room) -> str:
         is_a_reason = build.side == "backport" and tone == "error"
         if build.detail and tone in ("error", "warning") and not is_a_reason:
             problems.append(f"{side.capitalize()}: {room.message(build.detail)}")
-    results = [f"built {', '.join(unique(built))}", *others] if built else others
+    sides = " and ".join(", ".join(unique(built)).rsplit(", ", 1))
+    results = [f"built {sides}", *others] if built else others
     return f"{'; '.join(room.kept(unique(results)))}.\n{room.bullets(problems)}".strip()
 
 
