@@ -32,6 +32,8 @@ class PickedCommit(Struct, frozen=True):
     note: str = ""
     mainline: int | None = None
     """For a merge, which parent its change is measured from."""
+    description: str = ""
+    """The start of its message's body, a paragraph to a line. Empty in a long series."""
 
 
 class Hunk(Struct, frozen=True):

@@ -8,11 +8,11 @@ from typing import TypeVar
 from msgspec import Struct
 
 from backport.ci import policy
-from backport.ci.event import is_release
 from backport.ci.installed import Workflow, find_workflows
 from backport.ci.policy import Policy
 from backport.ci.setup import unsupported_forge
 from backport.ci.workflows import NOTICE
+from backport.config.targets import is_release
 from backport.errors import BackportError
 from backport.forge import open_forge
 from backport.forge.api import Api

@@ -2,22 +2,22 @@
 
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from backport.ci import outcomes
+from backport.ci import asking, outcomes
+from backport.ci.landing import has_landed
 from backport.ci.task import Nothing, Task
 from backport.config import Config
+from backport.config.targets import is_release
 from backport.errors import UsageError
 from backport.forge.api import Label, PullRequest, Repository, User
 from backport.forge.hosted import HostedForge
-from backport.pipeline.workspace import RELEASE_BRANCH, Workspace
+from backport.pipeline.workspace import Workspace
 from backport.runs import unique
 
-_COMMAND = re.compile(r"/backport(?:[ \t]+(?P<words>.*))?")
 _APPROVAL = re.compile(r"/backport-verify(?:[ \t]+(?P<commit>.*))?")
 # The second spelling of each is Gitea's.
 _LABELLED = ("labeled", "label_updated")
@@ -119,7 +119,7 @@ def _from_labels(
         return Nothing(f"#{pull.number} is not merged. Its labels count once it is.")
     labels = pull.label_names
     added = [name for name in labels if event.label and name == event.label.name]
-    again = labelled_branches(labels if event.action == "closed" else added, config)
+    again = asking.branches_of_labels(labels if event.action == "closed" else added, config)
     # Queued runs can be cancelled, so take every label that has no answer yet.
     wanted = unique([*unanswered(pull, forge, config), *again])
     if branches := tuple(name for name in wanted if name != pull.base.ref):
@@ -129,7 +129,7 @@ def _from_labels(
 
 def unanswered(pull: PullRequest, forge: HostedForge, config: Config) -> list[str]:
     """Return the branches that its labels ask for, and that our comment says nothing about."""
-    asked = labelled_branches(pull.label_names, config)
+    asked = asking.branches_of_labels(pull.label_names, config)
     if not (wanted := [name for name in asked if name != pull.base.ref]):
         return []
     done = outcomes.sections(forge.comment(pull.number, outcomes.TOPIC) or "")
@@ -141,7 +141,7 @@ def _from_comment(
 ) -> Task | Nothing:
     config = workspace.config
     approval = _APPROVAL.fullmatch(_first_line(comment.body))
-    named = commanded_branches(comment.body, config)
+    named = asking.branches_in_comment(comment.body, config)
     if not approval and named is None:
         return Nothing("The comment does not begin with a command.")
     # No reply: it would let anyone make the job write.
@@ -158,33 +158,9 @@ def _from_comment(
     if not has_landed(workspace, pull):
         label = f"`{config.pr.label_prefix}BRANCH`"
         return _reply(pull, f"Only merged work is backported. The label {label} waits for a merge.")
-    if not (branches := tuple(unique(named or config.branches))):
+    if not (branches := tuple(named or ())):
         return _reply(pull, "Name the branch, as in `/backport 2.x`.")
     return Task("backport", pull.number, branches)
-
-
-def commanded_branches(text: str, config: Config) -> list[str] | None:
-    """Return the branches that a comment names, or None if it asks for no backport."""
-    if not (command := _COMMAND.fullmatch(_first_line(text))):
-        return None
-    words = (command["words"] or "").replace(",", " ").split()
-    return unique(filter(None, (word.strip("`") for word in words)))
-
-
-def labelled_branches(labels: Sequence[str], config: Config) -> list[str]:
-    """Return the branches that these labels ask for."""
-    prefix = config.pr.label_prefix
-    names = (name.removeprefix(prefix).strip() for name in labels if name.startswith(prefix))
-    return unique(filter(None, names))
-
-
-def has_landed(workspace: Workspace, pull: PullRequest) -> bool:
-    return bool(pull.merged_at)
-
-
-def is_release(branch: str, config: Config) -> bool:
-    is_named = branch in (*config.branches, *config.branch) or RELEASE_BRANCH.fullmatch(branch)
-    return bool(is_named) and branch != config.source
 
 
 def is_open_into_release(pull: PullRequest, config: Config) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from backport.ci.installed import parse
 from backport.ci.policy import command_to_allow
+from backport.ci.switching import Conversion, convert
 from backport.ci.workflows import (
     HOSTED_RUNNER,
     JOBS,
@@ -23,13 +24,14 @@ from backport.ci.workflows import (
     template,
     workflows,
 )
+from backport.config.branches import looks_like_release, newest_first
 from backport.config.load import FILE_NAME
 from backport.errors import UsageError
 from backport.forge import remote_url
 from backport.forge.address import Address, locate
 from backport.git import Tree
 from backport.phrases import count
-from backport.pipeline.workspace import RELEASE_BRANCH, Workspace
+from backport.pipeline.workspace import Workspace
 from backport.runs import unique
 from backport.source.ops.roles import Layout
 
@@ -41,6 +43,7 @@ _MOST_BRANCHES = 5
 class Written(Struct, frozen=True):
     path: str
     outcome: Literal["written", "unchanged", "kept"]
+    remarks: Sequence[str] = ()
 
 
 class Initialized(Struct, frozen=True):
@@ -53,7 +56,7 @@ def initialize(workspace: Workspace, choices: Choices, force: bool) -> Initializ
     root = workspace.checkout
     if not root or not (head := workspace.repo.find("HEAD")):
         raise UsageError("There is no checkout with a commit here.", "Run this in the project.")
-    project = _Project(workspace, workspace.repo.tree(head))
+    project = _Project(workspace, workspace.repo.tree(head), root)
     files = project.workflows(choices)
     written = [_write(root, path, text, force) for path, text in files.items()]
     written += _write_config(root, project)
@@ -68,14 +71,18 @@ def unsupported_forge(address: Address) -> str | None:
     return f"The workflows do not run on {name}, which lacks GitHub's current artifact actions."
 
 
-def _write_config(root: Path, project: "_Project") -> list[Written]:
-    # A new .backport.toml would hide the settings in pyproject.toml.
+def _has_settings_in_pyproject(root: Path) -> bool:
     pyproject = root / "pyproject.toml"
-    if pyproject.is_file() and b"[tool.backport" in pyproject.read_bytes():
+    return pyproject.is_file() and b"[tool.backport" in pyproject.read_bytes()
+
+
+def _write_config(root: Path, project: "_Project") -> list[Written]:
+    if _has_settings_in_pyproject(root):  # A new .backport.toml would hide them.
         return []
     if (root / FILE_NAME).exists():
         return [Written(FILE_NAME, "kept")]
-    return [_write(root, FILE_NAME, project.config(), force=False)]
+    written = _write(root, FILE_NAME, project.converted.added_to(project.config()), force=False)
+    return [Written(written.path, written.outcome, project.converted.remarks)]
 
 
 def _write(root: Path, name: str, text: str, force: bool) -> Written:
@@ -97,7 +104,7 @@ def _comment(text: str) -> str:
 class _Project:
     """The facts about a project. They come only from the clone, so that `init` works offline."""
 
-    def __init__(self, workspace: Workspace, tree: Tree) -> None:
+    def __init__(self, workspace: Workspace, tree: Tree, root: Path) -> None:
         self.workspace, self.tree = workspace, tree
         repo, remote = workspace.repo, workspace.remote
         refs = ("refs/heads", f"refs/remotes/{remote}")
@@ -106,12 +113,17 @@ class _Project:
         names = unique(prefix.sub("", ref) for ref in listed.split())
         default = repo.attempt("symbolic-ref", f"refs/remotes/{remote}/HEAD").out.decode().strip()
         usual = next((name for name in ("master", "main") if name in names), "main")
-        self.source = workspace.config.source or prefix.sub("", default) or usual
-        self.default = prefix.sub("", default) or (usual if usual in names else self.source)
         self.address: Address | None = None
         with suppress(UsageError):  # The workflows do not need it, and `doctor` reports it.
             self.address = locate(remote_url(repo, remote), workspace.config.pr)
-        self.releases = [n for n in names if RELEASE_BRANCH.fullmatch(n) and n != self.source]
+        self.converted = Conversion({}, [])
+        """The settings of another backport tool that the project used."""
+        if not (_has_settings_in_pyproject(root) or (root / FILE_NAME).exists()):
+            self.converted = convert(root, self.address.repository if self.address else None)
+        source = self.converted.settings.get("source") or workspace.config.source
+        self.source = source or prefix.sub("", default) or usual
+        self.default = prefix.sub("", default) or (usual if usual in names else self.source)
+        self.releases = newest_first(n for n in names if looks_like_release(n) and n != self.source)
         layout = Layout(tree, workspace.config.layout)
         self.ops = list(layout.ops)
         self.devices = sorted({device for op in self.ops for device in layout.devices(op)})

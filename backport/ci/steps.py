@@ -16,6 +16,7 @@ from backport.ci import outcomes
 from backport.ci.event import read_event
 from backport.ci.task import JobPlan, Nothing, Task
 from backport.ci.triggers import tasks_for
+from backport.config.targets import expand
 from backport.errors import BackportError, UsageError
 from backport.forge.api import PullRequest
 from backport.forge.hosted import HostedForge, run_url
@@ -69,10 +70,11 @@ class Steps(Struct, frozen=True):
     def _backport(self, task: Task) -> list[Results]:
         workspace, pull = self.workspace, self.forge.pull(task.number)
         known = Remote(workspace.repo, str(workspace.remote)).branches
-        source = pull.base.ref if pull.base.ref in known else None
+        # The base of a pull request that a bot landed may be a branch of its stack.
+        source = pull.base.ref if pull.merged_at and pull.base.ref in known else None
         request = PickRequest(pr=pull.number, source=source, build=False, push=False)
         backports = []
-        for name in task.branches:
+        for name in expand(task.branches, known, workspace.config) or task.branches:
             try:
                 if name not in known:  # `pick` would take a tag or a commit too.
                     raise UsageError(f"There is no branch {name!r}.", "Check the spelling.")

@@ -7,10 +7,13 @@ from itertools import islice, takewhile
 
 from msgspec import Struct
 
+from backport.ci import asking
 from backport.ci import event as events
 from backport.ci.event import Event, WorkflowRun
+from backport.ci.landing import has_landed
 from backport.ci.task import Nothing, Task
 from backport.config import Config
+from backport.config.targets import is_release
 from backport.errors import UsageError
 from backport.forge.api import PullRequest
 from backport.forge.hosted import HostedForge
@@ -54,12 +57,12 @@ def _by_hand(event: Event, forge: HostedForge, workspace: Workspace) -> Task | N
     pull = forge.pull(int(number))
     if events.is_open_into_release(pull, config):
         return Task("check", pull.number, head=pull.head.sha, may_run=not pull.is_from_fork)
-    if not events.has_landed(workspace, pull):
+    if not has_landed(workspace, pull):
         raise UsageError(
             f"#{pull.number} is neither merged nor open into a release branch.", "Merge it first."
         )
-    named = events.commanded_branches(f"/backport {branches}", config) if branches else None
-    if not (targets := named or events.labelled_branches(pull.label_names, config)):
+    named = asking.branches_in_comment(f"/backport {branches}", config) if branches else None
+    if not (targets := named or asking.branches_of_labels(pull.label_names, config)):
         raise UsageError(f"#{pull.number} has no backport label.", "Name the branches.")
     return Task("backport", pull.number, tuple(targets))
 
@@ -111,14 +114,14 @@ class _Search(Struct, frozen=True):
             return
         if not self._is_recent(pull.closed_at):  # Any comment makes an old pull request recent.
             added = with_retries(lambda: self.forge.api.labels_added(pull.number, self.since))
-            asked = events.labelled_branches([n for n in labels if n in added], self.config)
+            asked = asking.branches_of_labels([n for n in labels if n in added], self.config)
             branches = [name for name in branches if name in asked]
-        if branches and events.has_landed(self.workspace, pull):
+        if branches and has_landed(self.workspace, pull):
             yield Task("backport", pull.number, tuple(branches))
 
     def _landed(self, head: str | None = None) -> Iterator[Task]:
         for push in with_retries(lambda: self.forge.api.pushes(self.since)):
-            is_wanted = head in (None, push.after) and events.is_release(push.branch, self.config)
+            is_wanted = head in (None, push.after) and is_release(push.branch, self.config)
             if is_wanted and not self._has_status(push.after):
                 yield Task("landed", branches=(push.branch,), base=push.before, head=push.after)
 

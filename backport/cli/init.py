@@ -67,6 +67,8 @@ def command(
         replaceable = file.outcome == "kept" and file.path.startswith(".github")
         hint = " (it differs; --force replaces it)" if replaceable else ""
         click.echo(f"{file.outcome:9}  {file.path}{hint}")
+        for remark in file.remarks:
+            click.echo(f"{'':11}{remark}")
     click.echo("\nNext:")
     for number, step in enumerate(done.next_steps, 1):
         click.echo(f"  {number}. {step}")

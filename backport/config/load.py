@@ -17,7 +17,7 @@ _OUR_TABLE = re.compile(rb"""\bbackport["']?[ \t]*[].=]""")
 # These are read before any target is known.
 _NOT_PER_BRANCH = (
     *("version", "branches", "source", "remote", "branch"),
-    *("pr.forge", "pr.api-url", "pr.repository"),
+    *("pr.forge", "pr.api-url", "pr.repository", "pr.label-branches"),
 )
 _TYPE_EXAMPLES = {
     "array": 'a list, such as ["a", "b"]',

@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from backport.config.labels import USUAL_PREFIX, check_mapping
 from backport.config.section import Section
 
 _BRANCH_FIELDS = ("target", "id")
@@ -31,15 +32,18 @@ class PullRequestConfig(Section, frozen=True):
     milestone: str | None = None
     draft: bool = False
     auto_merge: Literal["merge", "squash", "rebase"] | None = None
-    label_prefix: str = "backport "
+    label_prefix: str = USUAL_PREFIX
     """In CI, a label made of this and a branch's name asks for a backport."""
     trusted_apps: list[str] = []
     """Apps whose pull requests and comments count as our evidence."""
+    label_branches: dict[str, str] = {}
+    """For a regular expression that matches a label, its branch. `$1` is the first group."""
 
     def __post_init__(self) -> None:
         _check_fields("branch", self.branch, _BRANCH_FIELDS)
         _check_fields("title", self.title, _TITLE_FIELDS)
         _check_fields("milestone", self.milestone or "", ("target",))
+        check_mapping(self.label_branches)
         if set(PLACEHOLDER.findall(self.branch)) != set(_BRANCH_FIELDS):
             raise ValueError("`branch` needs {target} and {id}, or two backports would share it")
         if self.api_url and not re.match(r"https?://[^/@\s]+(/\S*)?$", self.api_url):

@@ -8,6 +8,11 @@ from backport.model import Status
 
 _FOCAL = "kernels/cpu/focal_loss.cpp"
 _WEIGHTED, _UNWEIGHTED = "loss[label] = scale * focal.loss(", "loss[label] = focal.loss("
+_FIX_MESSAGE = """\
+Weight the target class in sigmoid_focal_loss
+
+The CPU kernel applied `weight` to every class but the target.
+"""
 _EXTENT = "kernels/common/extent.h"
 _EXTENT_SOURCE = """\
 // The length of a box's side.
@@ -74,9 +79,7 @@ def write_history(folder: Path) -> tuple[Path, list[DemoPick]]:
     inclusive = (_EXTENT, "high - low", "high - low + 1")
     scratch.commit("Count both end pixels in a box's extent", [inclusive])
     scratch.git("switch", "--quiet", "master")
-    fix = scratch.commit(
-        "Weight the target class in sigmoid_focal_loss", [(_FOCAL, _UNWEIGHTED, _WEIGHTED)]
-    )
+    fix = scratch.commit(_FIX_MESSAGE, [(_FOCAL, _UNWEIGHTED, _WEIGHTED)])
     clean_up = scratch.commit("Use extent() for the areas in nms", _USE_EXTENT)
     scratch.git("push", "--quiet", "origin", "master", "2.x")
     about_clean_up = (

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from itertools import islice
 
+from backport.config.labels import branch_of_label
 from backport.config.pr import PullRequestConfig
 from backport.errors import ForgeError, UsageError
 from backport.forge import body, naming
@@ -51,8 +52,10 @@ class HostedForge(Forge):
     def can_write(self, login: str) -> bool:
         return with_retries(lambda: self.api.can_write(login))
 
-    def merged_pull_request(self, number: int) -> MergedPullRequest:
+    def merged_pull_request(self, number: int) -> MergedPullRequest | None:
         pull = self.pull(number)
+        if pull.state == "closed" and not pull.merged_at:
+            return None  # A bot may have pushed its commits. The source's history tells.
         # An open pull request has a merge commit too: a test merge that is on no branch.
         if not pull.merged_at or not pull.merge_commit_sha:
             raise UsageError(
@@ -280,7 +283,7 @@ class HostedForge(Forge):
             name
             for name in (source.label_names if source else ())
             # A copied backport label would ask for a backport of the backport.
-            if not name.startswith(config.label_prefix)
+            if not branch_of_label(name, config.label_prefix, config.label_branches)
             and any(fnmatchcase(name, pattern) for pattern in config.copy_labels)
         ]
         for name in unique([*config.labels, *copied]):

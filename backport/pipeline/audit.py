@@ -20,7 +20,7 @@ from backport.pipeline.workspace import Workspace
 from backport.plan.order import HistoryOrder
 from backport.plan.originals import Originals, find_originals
 from backport.plan.selection import pick_of
-from backport.results import Candidate, Gap, Results
+from backport.results import Candidate, Results
 from backport.runs import unique
 
 
@@ -49,11 +49,10 @@ def existing_backport(
     else:
         find = partial(_find_commit, workspace)
         originals = find_originals(repo, base, head, lambda: workspace.source(source).tip, find)
-    unknown = "A trailer names {}, which this clone lacks, so its hunks were not checked."
     target = Candidate(
         branch=range.partition("..")[0] or "HEAD",
         stages=["apply"],
-        gaps=[Gap("unknown-source-commit", unknown.format(text)) for text in originals.unknown],
+        gaps=originals.gaps,
         notes=originals.notes,
     )
     made = {sha: commit for commit, shas in originals.sources.items() for sha in shas}

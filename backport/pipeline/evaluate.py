@@ -12,6 +12,7 @@ from backport.model import CommitId, Finding
 from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
 from backport.pipeline.request import Testing
 from backport.pipeline.workspace import Workspace
+from backport.plan.description import with_descriptions
 from backport.plan.differences import picked, prerequisites_of
 from backport.plan.repeats import check_repeats
 from backport.plan.selection import pick_of
@@ -40,6 +41,7 @@ def evaluate(
         results = replace(
             results,
             stages=list(dict.fromkeys([*candidate.stages, "check"])),
+            commits=with_descriptions(candidate.commits, picks),
             findings=check(before, after, sources, candidate.base),
             needs=evidence_needed(before, after),
         )

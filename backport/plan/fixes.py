@@ -228,8 +228,9 @@ class _FixSearch:
 
     def read_messages(self, span: tuple[str, str]) -> None:
         """Find the fixes and reverts whose messages name a pick, whichever files they change."""
-        numbers = {sha: messages.own_number(c.subject) for sha, c in self.picked.items()}
-        words = ["revert", *(sha[:7] for sha in numbers), *(f"#{n}" for n in numbers.values() if n)]
+        numbers = {sha: messages.own_number(c.message) for sha, c in self.picked.items()}
+        words = ["revert", *(sha[:7] for sha in numbers)]
+        words += [f"{mark}{n}" for n in numbers.values() if n for mark in "#!/"]
         grep = ["--fixed-strings", "--regexp-ignore-case", *(f"--grep={word}" for word in words)]
         for commit in log(self.repo, "--no-merges", *grep, *span):
             if commit.sha in self.picked:
@@ -237,7 +238,7 @@ class _FixSearch:
             for sha, picked in self.picked.items():
                 named = messages.names_commit(commit.message, sha) or (
                     numbers[sha] in messages.numbers(commit.message)
-                    and numbers[sha] != messages.own_number(commit.subject)
+                    and numbers[sha] != messages.own_number(commit.message)
                 )
                 is_fix = intent_of(commit.subject) == "fix" or messages.has_fixes_line(commit, sha)
                 if messages.reverts(commit, picked) and self.repo.is_ancestor(sha, commit.sha):

@@ -49,7 +49,7 @@ class Ports:
                 self._known[sha] = _FILES_REMOVED
             else:
                 self._known[sha], paths[sha] = NO_TRACE, tuple(file.path for file in files)
-                number = (numbers or {}).get(sha) or messages.own_number(commit.subject)
+                number = (numbers or {}).get(sha) or messages.own_number(commit.message)
                 if found := self._index.links(commit, paths[sha], number):
                     links[sha] = found
         self._compare(list(links), links, paths)
