@@ -1,11 +1,14 @@
 """Replays a repository's past backports, and counts how often we give what its maintainers did.
 
     python -m benchmarks.history CLONE --from main -b 2.x [-b 1.x] [--most N]
-    python -m benchmarks.history CLONE --cases FILE
+    python -m benchmarks.history CLONE --cases FILE [--resolver COMMAND]
 
 Backports are paired with their source commits as `backport audit` pairs them. FILE lists pairs
 instead, one JSON object to a line: the `source` commit, the commit it went `onto`, and the
 maintainers' commit, `human`. The clone is only read.
+
+With --resolver, each conflict that the `safe` rules leave also goes through a dry run of `backport
+pick --resolver`. The resolver gets no ref that leads to the maintainers' commit.
 
 Exits with 1 if a rule changes a clean pick that the maintainers kept.
 """
@@ -20,12 +23,21 @@ from pathlib import Path
 from posixpath import basename
 from tempfile import TemporaryDirectory
 
+from msgspec.structs import replace
+
 from backport.apply import Series, apply_series
+from backport.config import Config
+from backport.config.resolver import ResolverConfig
 from backport.errors import BackportError, GitError, UsageError
 from backport.git import Repo, Tree
 from backport.model import Resolve
+from backport.pipeline.pick import pick_each
+from backport.pipeline.request import PickRequest
+from backport.pipeline.workspace import Workspace
 from backport.plan.originals import find_originals
 from backport.plan.selection import pick_of
+from backport.resolver.shell import with_script_of
+from backport.verdict import decide
 
 TIERS: tuple[Resolve, ...] = ("safe", "all")
 
@@ -42,6 +54,8 @@ class Score:
     picks: Counter[str] = field(default_factory=Counter)
     files: dict[tuple[Resolve, str], list[bool]] = field(default_factory=lambda: defaultdict(list))
     """For each tier and rule: whether each file that it helped to settle agrees."""
+    left: Counter[str] = field(default_factory=Counter)
+    """Of the conflicts that `safe` leaves: how the resolver did, and how `all` did."""
 
 
 def mine(repo: Repo, source: str, branch: str) -> Iterator[Case]:
@@ -73,7 +87,8 @@ def agrees(ours: Tree, human: Tree, path: str) -> bool:
     return (ours.read(path) or b"").split() == (human.read(path) or b"").split()
 
 
-def replay(repo: Repo, case: Case, score: Score) -> None:
+def replay(workspace: Workspace, case: Case, score: Score) -> None:
+    repo = workspace.repo
     picks, human = [pick_of(repo, case.source)], repo.tree(case.human)
     plain = apply_series(repo, picks, case.onto, "none")
     if not plain.stop:
@@ -92,6 +107,39 @@ def replay(repo: Repo, case: Case, score: Score) -> None:
             score.picks[f"{tier} same"] += tree.id == human.id
         for path, rule in settled_files(series, conflicted):
             score.files[tier, rule].append(agrees(tree, human, path))
+    if results[0].stop and workspace.config.resolver.command:
+        compare_resolver(workspace, case, conflicted, score)
+
+
+def compare_resolver(workspace: Workspace, case: Case, conflicted: list[str], score: Score) -> None:
+    """Score the resolver and the tier `all` on one conflict, and print a line about it."""
+    repo, command = workspace.repo, workspace.config.resolver.command
+    pick = PickRequest(
+        revisions=(case.source,), branches=(case.onto,), source=case.source, dry_run=True
+    )
+    requests = {
+        "resolver": replace(pick, resolve="safe", resolver=command),
+        "all": replace(pick, resolve="all", resolver=""),
+    }
+    human, line = repo.tree(case.human), case.source[:9]
+    score.left["conflicts"] += 1
+    for name, request in requests.items():
+        [results] = pick_each(workspace, request)
+        if results.error:
+            raise BackportError(results.error.text)
+        reached = []
+        if results.tree:
+            tree = repo.tree(results.tree)
+            marks = {
+                "resolved": True,
+                "checked": decide(results).status != "failed",
+                "agree": all(agrees(tree, human, path) for path in conflicted),
+                "same": tree.id == human.id,
+            }
+            reached = [mark for mark, holds in marks.items() if holds]
+        score.left.update(f"{name} {mark}" for mark in reached)
+        line += f"  {name}: {' '.join(reached) or 'conflict':29}"
+    print(line.rstrip(), flush=True)
 
 
 def settled_files(series: Series, conflicted: list[str]) -> set[tuple[str, str]]:
@@ -106,12 +154,15 @@ def settled_files(series: Series, conflicted: list[str]) -> set[tuple[str, str]]
     }
 
 
-def measure(repo: Repo, cases: Iterable[Case]) -> Score:
+def measure(repo: Repo, cases: Iterable[Case], resolver: ResolverConfig) -> Score:
     """A scratch clone takes the new objects, and has no rerere cache to give the answers away."""
     score = Score()
     with TemporaryDirectory() as folder:
         repo.run("clone", "-q", "--bare", "--shared", str(repo.git_dir), folder)
-        with Repo.open(Path(folder)) as scratch:
+        # With no remote, a pick fetches nothing.
+        repo.run("-C", folder, "remote", "remove", "origin")
+        with Workspace.open(Path(folder), read_only=True) as scratch:
+            scratch.config = Config(resolver=resolver)
             for case in cases:
                 try:
                     replay(scratch, case, score)
@@ -140,6 +191,14 @@ def show(score: Score) -> None:
     for rule in sorted({rule for _, rule in score.files}):
         safe, bold = (score.files.get((tier, rule), []) for tier in TIERS)
         print(f"{rule:20}{share(sum(safe), len(safe)):18}{share(sum(bold), len(bold))}")
+    if total := score.left["conflicts"]:
+        print(f"\nOf the {total} conflicts that safe leaves:")
+        print(f"{'':10}{'resolved':16}{'and no error':16}{'agree':16}same tree")
+        for name in ("resolver", "all"):
+            counts = (
+                score.left[f"{name} {mark}"] for mark in ("resolved", "checked", "agree", "same")
+            )
+            print(f"{name:10}" + "".join(f"{share(n, total):16}" for n in counts).rstrip())
 
 
 def main() -> int:
@@ -152,7 +211,16 @@ def main() -> int:
     chosen.add_argument("-b", "--branch", action="append", help="a release branch; repeatable")
     chosen.add_argument("--cases", type=Path, metavar="FILE")
     parser.add_argument("--most", type=int, metavar="N", help="only each branch's newest backports")
+    defaults = ResolverConfig()
+    parser.add_argument("--resolver", metavar="COMMAND", help="also measure this resolver")
+    parser.add_argument("--attempts", type=int, default=defaults.attempts, metavar="N")
+    parser.add_argument("--timeout", type=float, default=defaults.timeout, metavar="SECONDS")
     args = parser.parse_args()
+    if args.attempts < 1 or args.timeout <= 0:
+        parser.error("--attempts and --timeout must be more than 0.")
+    # The resolver runs in another folder, and a script's path is meant from this one.
+    command = args.resolver and with_script_of(Path.cwd(), args.resolver)
+    resolver = ResolverConfig(command, attempts=args.attempts, timeout=args.timeout)
     try:
         with Repo.open(args.clone.resolve(strict=True)) as repo:
             groups = [mine(repo, args.source, branch) for branch in args.branch or ()]
@@ -161,7 +229,7 @@ def main() -> int:
             ]
             if not cases:
                 raise UsageError("No backport names its source commit.", "Check -b and --from.")
-            score = measure(repo, cases)
+            score = measure(repo, cases, resolver)
     except BackportError as error:
         parser.exit(error.exit_code, f"{error.cause} {error.next_step}\n")
     except OSError as error:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from functools import cached_property, partial
 from posixpath import basename, dirname
 
+from backport.apply.kinds import with_readable_names
 from backport.apply.lineage import Lineage
 from backport.apply.rules.interface import Decision, FileCase
 from backport.apply.values import Pick
@@ -35,7 +36,8 @@ class Attempt:
         self.pick = pick
         self.changes = changes
         self.target = target
-        self.merge = merge
+        self.source = Tree(target.repo, pick.commit.tree)
+        self.merge = merge = with_readable_names(target.repo, merge, target, self.source)
         self.lineage = lineage
         self.resolve = resolve
         self.repo = target.repo
@@ -197,10 +199,10 @@ class Attempt:
             return
         from backport.apply.rules import moved_import
 
-        tree, source = Tree(self.repo, self.tree), Tree(self.repo, self.pick.commit.tree)
+        tree = Tree(self.repo, self.tree)
         for change in changes:
             entry = tree.entry(change.path)
-            fixed = entry and moved_import.fix_imports(tree, self.target, source, change)
+            fixed = entry and moved_import.fix_imports(tree, self.target, self.source, change)
             if not (entry and fixed):
                 continue
             if self.resolve == "all":

@@ -1,8 +1,9 @@
 """Tells a person why a pick conflicts, and which commits on each side caused it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from backport.apply.attempt import Attempt
+from backport.apply.kinds import describe_clash, real_path
 from backport.apply.lineage import FileCommit, causes
 from backport.diff.encoding import is_text
 from backport.diff.markers import Region
@@ -14,17 +15,25 @@ _MOST_COMMITS = 5
 _MOST_FILES_TRACED = 50
 
 
-def explain(attempt: Attempt) -> Conflict:
-    lineage = attempt.lineage
-    files = []
-    for number, (stages, regions) in enumerate(attempt.open.items()):
+def explain(attempt: Attempt, still_open: Collection[Unmerged], branch: str) -> Conflict:
+    """Explain the conflicts in `still_open`. `branch` is the name of the target."""
+    lineage, sides = attempt.lineage, (attempt.target, attempt.source)
+    by_path: dict[str, ConflictedFile] = {}
+    for number, stages in enumerate(still_open):
+        path, regions = real_path(stages.path, *sides), attempt.open[stages]
         ours, theirs = [], []
         if number < _MOST_FILES_TRACED:
             change = attempt.change_for(stages)
-            ours = _causes(lineage.on_target(stages.path), regions)
-            theirs = _causes(lineage.unpicked(change.old_path if change else stages.path), regions)
-        reason = _reason(attempt, stages, regions)
-        files.append(ConflictedFile(stages.path, reason, ours, theirs))
+            ours = _causes(lineage.on_target(path), regions)
+            theirs = _causes(lineage.unpicked(change.old_path if change else path), regions)
+        if path != stages.path:
+            clash = describe_clash(stages.path, *sides, branch)
+            reason = f"It is {clash}. Both cannot have that name, so one is at {stages.path}."
+            by_path[path] = ConflictedFile(path, reason, ours, theirs)
+        else:
+            reason = _reason(attempt, stages, regions)
+            by_path.setdefault(path, ConflictedFile(path, reason, ours, theirs))
+    files = list(by_path.values())
     reason = "It is new, and the target split its folder among others. Move it where it belongs."
     files += [ConflictedFile(path, reason) for path in attempt.misplaced]
     if not files:

@@ -1,4 +1,4 @@
-"""The ledger of one pick: git's hunks, the rules' decisions and a person's work."""
+"""The ledger of one pick: git's hunks and the rules' decisions."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,7 @@ from backport.apply.attempt import Attempt
 from backport.apply.ledger import Ledger, LedgerRow, SourceCommit, rows_of
 from backport.apply.rules.interface import Decision, overlap
 from backport.git import Tree
-from backport.git.diff import changed_files
-from backport.model import ExtraChange, Fate, Hunk, TreeId
+from backport.model import Hunk
 
 
 def hunk_fates(attempt: Attempt) -> list[Hunk]:
@@ -19,46 +18,6 @@ def hunk_fates(attempt: Attempt) -> list[Hunk]:
         for row, decisions in zip(own, decided, strict=True):
             _mark(attempt, row, decisions)
     return [row.to_hunk() for change in attempt.changes for row in rows[change.path]]
-
-
-def hunk_fates_by_hand(attempt: Attempt, tree: TreeId) -> tuple[list[Hunk], list[ExtraChange]]:
-    """Give each hunk its fate in the tree that a person resolved, and list their other edits."""
-    source = SourceCommit(attempt.pick.commit.sha, attempt.parent, attempt.changes, attempt.lineage)
-    ledger = Ledger([source], attempt.target, attempt.repo.tree(tree))
-    edited = {file.path for file in changed_files(attempt.repo, attempt.tree, tree)}
-    edited |= {stages.path for stages in attempt.open}
-    own_paths = {change.path for change in attempt.changes}
-    hunks = []
-    for row, earlier in zip(ledger.rows(), hunk_fates(attempt), strict=True):
-        # The target may know the file by another name, and then any other path could be it.
-        renamed = row.change.old and row.change.old_path not in attempt.target
-        touched = row.change.path in edited or (renamed and edited - own_paths)
-        if earlier.fate != "conflict" and (not touched or _is_as_before(row, earlier)):
-            hunks.append(earlier)
-        else:
-            _mark_by_hand(row, earlier.fate)
-            hunks.append(row.to_hunk())
-    return hunks, [extra for extra in ledger.extra_changes() if extra.path in edited]
-
-
-def _is_as_before(row: LedgerRow, earlier: Hunk) -> bool:
-    """Whether the person left a hunk as git or a rule had made it."""
-    if row.fate == "adapted" and row.review:
-        return earlier.fate == "adapted" and row.result == earlier.result
-    if row.fate == "lost":
-        return earlier.fate in ("dropped", "present")
-    return row.fate == earlier.fate or (row.fate, earlier.fate) == ("landed", "adapted")
-
-
-def _mark_by_hand(row: LedgerRow, earlier: Fate) -> None:
-    row.rule = "by-hand"
-    if row.fate in ("lost", "dropped"):
-        how = "It conflicted, and" if earlier == "conflict" else "It had been applied, but"
-        row.mark("dropped", f"{how} was left out by hand. {row.reason}", review=True)
-    elif row.fate == "landed":
-        row.mark("adapted", "Resolved by hand, as the source has it.")
-    else:
-        row.mark(row.fate, f"Resolved by hand. {row.reason}", review=row.review)
 
 
 def _rows_by_path(attempt: Attempt) -> dict[str, list[LedgerRow]]:

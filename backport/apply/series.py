@@ -5,8 +5,9 @@ from functools import partial
 
 from backport.apply.attempt import Attempt
 from backport.apply.explain import explain
-from backport.apply.fates import hunk_fates, hunk_fates_by_hand
+from backport.apply.fates import hunk_fates
 from backport.apply.lineage import Lineage
+from backport.apply.rework import Rework, Reworks
 from backport.apply.values import Pick, Series, Step, Stop
 from backport.git import Repo
 from backport.git.diff import diff
@@ -19,11 +20,11 @@ def apply_series(
     picks: Sequence[Pick],
     base: str,
     resolve: Resolve,
-    resolved: Mapping[CommitId, TreeId] = {},
+    resolved: Mapping[CommitId, TreeId | Reworks] = {},
 ) -> Series:
     """Apply picks to the commit `base`, up to the first that needs a person.
 
-    `resolved` maps a source commit to the tree that a person made of that pick.
+    `resolved` maps a source commit to its reworks, or to the tree that a person made of it.
     """
     series = Series([], None, repo.tree(base).id)
     picked = {pick.commit.sha for pick in picks}
@@ -37,17 +38,26 @@ def apply_series(
             Lineage(repo, base, pick, picked),
             resolve,
         )
-        if tree := resolved.get(pick.commit.sha):
-            hunks, extra_changes = hunk_fates_by_hand(attempt, tree)
-            series.extra_changes += extra_changes
-        elif attempt.is_finished:
-            tree, hunks = attempt.tree, hunk_fates(attempt)
-            series.notes += attempt.notes
+        given = resolved.get(pick.commit.sha, ())
+        reworks = (Rework("by-hand", given),) if isinstance(given, str) else given
+        conflicted = tuple(stages.path for stages in attempt.merge.unmerged)
+        if reworks:
+            from backport.apply.reworked_fates import reworked_fates
+
+            tree, (hunks, extra_changes) = reworks[-1].tree, reworked_fates(attempt, reworks)
+            unmerged = tuple(each for each in attempt.open if each.path in reworks[-1].open)
         else:
-            unmerged, hunks = tuple(attempt.open), hunk_fates(attempt)
-            series.stop = Stop(pick, attempt.tree, unmerged, hunks, partial(explain, attempt))
+            tree, hunks, extra_changes = attempt.tree, hunk_fates(attempt), []
+            unmerged = tuple(attempt.open)
+        if unmerged or not (reworks or attempt.is_finished):
+            why = partial(explain, attempt, unmerged)
+            series.stop = Stop(pick, tree, unmerged, hunks, why, reworks, conflicted)
             break
-        series.steps.append(Step(pick, tree, outcome_of(hunks, tree != series.tree), hunks))
+        series.extra_changes += extra_changes
+        if not reworks:
+            series.notes += attempt.notes
+        outcome = outcome_of(hunks, tree != series.tree)
+        series.steps.append(Step(pick, tree, outcome, hunks, reworks, conflicted, series.tree))
         series.tree = tree
     return series
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from backport.apply.rework import Reworks
 from backport.git import Commit, Repo
 from backport.git.merge import Unmerged
 from backport.model import CommitId, Conflict, ExtraChange, Hunk, Outcome, TreeId
@@ -31,6 +32,10 @@ class Step(Struct, frozen=True):
     """The tree after this pick."""
     outcome: Outcome
     hunks: list[Hunk]
+    reworks: Reworks
+    conflicted: tuple[str, ...]
+    """The files that git could not merge, whoever resolved them."""
+    before: TreeId
 
 
 class Stop(Struct, dict=True):
@@ -38,15 +43,17 @@ class Stop(Struct, dict=True):
 
     pick: Pick
     tree: TreeId
-    """Holds markers only for what the rules left."""
+    """Holds markers only for what the rules and the reworks left."""
     unmerged: tuple[Unmerged, ...]
     hunks: list[Hunk]
-    explain: Callable[[], Conflict]
+    explain: Callable[[str], Conflict]
+    """Takes the name of the target. It is slow, because it reads history and tries rules."""
+    reworks: Reworks = ()
+    conflicted: tuple[str, ...] = ()
 
     @cached_property
     def conflict(self) -> Conflict:
-        """Why the pick conflicts. Found on first use, because it reads history and tries rules."""
-        return self.explain()
+        return self.explain("the target")
 
 
 class Series(Struct):
@@ -56,3 +63,21 @@ class Series(Struct):
     """The tree after the last finished step."""
     extra_changes: list[ExtraChange] = []
     notes: list[str] = []
+
+    @property
+    def states(self) -> list[Step | Stop]:
+        """What became of each pick that was reached."""
+        return [*self.steps, self.stop] if self.stop else [*self.steps]
+
+    def before(self, index: int) -> "Series":
+        """Return the series of only the first `index` steps."""
+        tree = self.steps[index].before if index < len(self.steps) else self.tree
+        return Series(self.steps[:index], None, tree)
+
+    def stopped_at(self, index: int, explain: Callable[[str], Conflict] | None = None) -> "Series":
+        """Return the series with a stop at one pick, even if nothing in it conflicts any more."""
+        if isinstance(step := self.states[index], Stop):
+            return self
+        explain = explain or (lambda _: Conflict(step.pick.commit.sha, []))
+        stop = Stop(step.pick, step.tree, (), step.hunks, explain, step.reworks, step.conflicted)
+        return Series(self.steps[:index], stop, step.before)

@@ -70,6 +70,11 @@ python_option = click.option(
     callback=_absolute_program,
     help="The interpreter that builds and tests the project.",
 )
+resolver_option = click.option(
+    "--resolver",
+    metavar="COMMAND",
+    help="A program that finishes what the rules leave. Its work needs review. '' for none.",
+)
 all_tests_option = click.option(
     "--all-tests", is_flag=True, help="Run every test, not only those that the change affects."
 )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # The flags that still mean something once the commits are chosen.
 _FOR_CONTINUE = {
     *("build", "push", "python", "all_tests", "report_dir", "squash", "signoff"),
-    *("draft", "labels", "reviewers", "assignees"),
+    *("draft", "labels", "reviewers", "assignees", "resolver"),
 }
 
 
@@ -39,6 +39,7 @@ _FOR_CONTINUE = {
     type=click.Choice(["none", "safe", "all"]),
     help="Which conflict rules run. Default: safe. `none` gives exactly git's result.",
 )
+@_options.resolver_option
 @click.option(
     "-m", "--mainline", type=click.IntRange(1), metavar="N", help="A merge's parent. Default: 1."
 )
@@ -55,10 +56,13 @@ _FOR_CONTINUE = {
 @_options.report_dir_option
 @_options.pull_request_options
 @click.option("--continue", "resume", is_flag=True, help="Continue after resolving a conflict.")
+@click.option("--skip", is_flag=True, help="Leave out the commit that conflicts, and continue.")
 @click.option("--abort", is_flag=True, help="Cancel a paused pick.")
 @_options.json_option
 @click.pass_context
-def command(ctx: click.Context, /, resume: bool, abort: bool, as_json: bool, **flags: Any) -> None:
+def command(
+    ctx: click.Context, /, resume: bool, skip: bool, abort: bool, as_json: bool, **flags: Any
+) -> None:
     """Backport commits to release branches, rebuild, test parity and open a pull request.
 
     REV is a commit or a range A..B. With none, a terminal offers a list to choose from.
@@ -68,6 +72,7 @@ def command(ctx: click.Context, /, resume: bool, abort: bool, as_json: bool, **f
       backport pick 422816e -b 2.x
       backport pick --pr 2477 -b 2.x -b 1.x
       backport pick --device npu --with-prerequisites --resolve all --dry-run
+      backport pick 422816e -b 2.x --resolver 'mergiraf solve "$1"'
       backport pick --continue
     """
     given = {
@@ -75,9 +80,10 @@ def command(ctx: click.Context, /, resume: bool, abort: bool, as_json: bool, **f
         for name, value in flags.items()
         if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT and name != "branches"
     }
-    if (resume and (abort or given.keys() - _FOR_CONTINUE)) or (abort and given):
+    not_allowed = given.keys() - (set() if abort else _FOR_CONTINUE)
+    if resume + skip + abort > 1 or ((resume or skip or abort) and not_allowed):
         raise UsageError(
-            "--continue and --abort act on a pick whose commits are already chosen.",
+            "--continue, --skip and --abort act on a pick whose commits are already chosen.",
             "Give one of them, without commits or options that choose commits.",
         )
     if as_json:
@@ -86,10 +92,10 @@ def command(ctx: click.Context, /, resume: bool, abort: bool, as_json: bool, **f
         if abort:
             _abort(workspace, flags["branches"], as_json)
             return
-        if resume:
+        if resume or skip:
             from backport.pipeline.resume import resume as resume_pick
 
-            report = resume_pick(workspace, flags["branches"], **given)
+            report = resume_pick(workspace, flags["branches"], skip=skip, **given)
         else:
             from backport.pipeline.pick import pick
             from backport.pipeline.request import PickRequest

@@ -36,6 +36,7 @@ def command(as_json: bool) -> None:
             *(f"  conflicted: {one_line(path)}" for path in pause.unmerged),
             f"  cd {shlex.quote(pause.worktree)}",
             f"  backport pick --continue{which}",
+            f"  backport pick --skip{which}",
             f"  backport pick --abort{which}",
         ]
         click.echo(printable("\n".join(lines)))

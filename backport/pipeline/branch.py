@@ -7,19 +7,21 @@ from functools import cache, cached_property
 
 from msgspec.structs import replace
 
-from backport.apply import Pick, apply_series
+from backport.apply import Pick, Series, apply_series
+from backport.apply.rework import made_by
 from backport.config import Config
 from backport.errors import BackportError, GitError
 from backport.forge.naming import branch_name
 from backport.git import Commit
 from backport.git.remote import Remote
-from backport.model import CommitId, RelatedCommit, TreeId
+from backport.model import CommitId, RelatedCommit
 from backport.phrases import short
 from backport.pipeline.audit import ledger_of
 from backport.pipeline.evaluate import picks_of
-from backport.pipeline.job import PickJob
+from backport.pipeline.job import Applied, PickJob
 from backport.pipeline.messages import SIGN_OFF, commit_series, picked_from
 from backport.pipeline.record import Record, record_of
+from backport.pipeline.replay import replay
 from backport.pipeline.workspace import Workspace
 from backport.plan.planner import Plan
 from backport.plan.selection import pick_of
@@ -41,6 +43,8 @@ class BackportBranch:
         self.name = name
         self._workspace, self._repo = workspace, workspace.repo
         self._candidate, self._config, self._continued = candidate, config, continued
+        self.has_manual_work = False
+        """`keep_earlier_work` chose commits that this pick must not change."""
         self._local = self._repo.find(f"refs/heads/{name}")
         self._commits = cache(self._list_commits)
         self.is_ours = cache(self._is_ours)
@@ -63,12 +67,39 @@ class BackportBranch:
         """The remote's tip, if a push may replace it."""
         return self._remote if self._remote and self.is_ours(self._remote) else None
 
+    def with_resolvers_work(self, applied: Applied) -> Applied:
+        """Take over what a resolver made of the same picks, so that it is not paid for again."""
+        job, plan = applied.job, applied.plan
+        if job.resumed or not (applied.candidate.conflict or applied.candidate.has_commits):
+            return applied
+        tips = [tip for tip in (self._remote, self._local) if tip and not self.is_ours(tip)]
+        wanted = job.record(plan)
+        taken = []
+        for tip in tips:
+            record = self._record(tip)
+            if not record or (record.base, [*record.picks]) != (wanted.base, [*wanted.picks]):
+                return applied
+            if not (replayed := self._replay(plan, tip, record)):
+                return applied
+            resolved = {s.pick.commit.sha: s.reworks for s in replayed.steps if s.reworks}
+            if made_by(resolved, "by-hand", "skip"):
+                return applied
+            taken.append(replace(job.with_tier(record.resolve), resolved=resolved))
+        if not taken:
+            return applied
+        self._continued = [*self._continued, *tips]
+        self.is_ours.cache_clear()
+        note = f"The resolver's work on {self.name} is used again."
+        return taken[-1].with_notes([note]).applied(plan)
+
     def keep_earlier_work(self, job: PickJob, plan: Plan, candidate: Candidate) -> Candidate:
         """Return the backport to use: a person's work, equal commits, or the new ones."""
+        self._candidate = candidate
         if not (candidate.conflict or candidate.has_commits):
             return candidate
         tips = [tip for tip in (self._remote, self._local) if tip]
         if theirs := [tip for tip in tips if not self.is_ours(tip)]:
+            self.has_manual_work = True
             candidate = self._describe_manual_work(job, plan, self._newest(theirs))
         elif same := next((tip for tip in tips if self._is_like(tip, candidate.head)), None):
             assert candidate.head
@@ -91,6 +122,9 @@ class BackportBranch:
             stale.unlink()
             done = self._repo.attempt(*move)
         if not done.code:
+            self._local = candidate.head
+            if not self.has_manual_work:
+                self._continued = [*self._continued, head]
             return candidate
         cause = f"The local branch {self.name} could not be set to {short(head)}: {done.err}"
         if required:
@@ -151,8 +185,10 @@ class BackportBranch:
             "To pick again, delete that branch here and on the remote."
         )
         plan = replace(plan, notes=[*plan.notes, note])
-        if (record := self._record(tip)) and (found := self._replay(job, plan, tip, record)):
-            return found
+        if (record := self._record(tip)) and (series := self._replay(plan, tip, record)):
+            return job.describe(
+                plan, series, record.base, tip, self._commit_of_each(tip, plan.picks)
+            )
         fork = self._repo.merge_base(job.trials.base, tip) or job.trials.base
         return ledger_of(self._repo, job.planned(plan), fork, tip, plan.picks)
 
@@ -173,25 +209,8 @@ class BackportBranch:
             if picked_from(pick.commit.sha) in commit.message
         }
 
-    def _replay(self, job: PickJob, plan: Plan, tip: CommitId, record: Record) -> Candidate | None:
-        """Repeat the pick with the person's resolutions, so that any clone gets the same ledger."""
-        repo, made = self._repo, self._commit_of_each(tip, plan.picks)
-        last_of = {commit: source for source, commit in made.items()}
-        resolved: dict[CommitId, TreeId] = {}
-        while True:
-            series = apply_series(repo, plan.picks, record.base, record.resolve, resolved)
-            if not series.stop:
-                is_same = series.tree == repo.commit(tip).tree
-                return job.describe(plan, series, record.base, tip, made) if is_same else None
-            sha = series.stop.pick.commit.sha
-            if sha not in made:  # It was left out.
-                resolved[sha] = series.tree
-            elif last_of[made[sha]] == sha:
-                resolved[sha] = repo.commit(made[sha]).tree
-            else:  # Squashed with later ones, so only its conflicted files are known.
-                final = repo.tree(made[sha])
-                files = {file.path: final.entry(file.path) for file in series.stop.unmerged}
-                resolved[sha] = repo.edit_tree(series.stop.tree, files)
+    def _replay(self, plan: Plan, tip: CommitId, record: Record) -> Series | None:
+        return replay(self._repo, plan.picks, record, self._commit_of_each(tip, plan.picks), tip)
 
 
 def _with_picks(plan: Plan, picks: list[Pick]) -> Plan:

@@ -10,6 +10,7 @@ from backport.config import Config
 from backport.errors import GitError, UsageError
 from backport.model import CommitId, Finding
 from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
+from backport.pipeline.provenance import with_provenance
 from backport.pipeline.request import Testing
 from backport.pipeline.workspace import Workspace
 from backport.plan.differences import picked, prerequisites_of
@@ -43,6 +44,8 @@ def evaluate(
             findings=check(before, after, sources, candidate.base),
             needs=evidence_needed(before, after),
         )
+        if results.has_commits and not dry_run:
+            results = with_provenance(workspace.repo, results)
         if results.has_commits:
             config = testing.config if testing else workspace.config.for_branch(candidate.branch)
             skipped = {c.source for c in results.commits if c.outcome in _NOT_APPLIED}

@@ -1,13 +1,14 @@
 """One target of one `pick`, and the candidate that it makes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backport.apply import Series
+from backport.apply import Series, apply_series
+from backport.apply.rework import Resolutions, Reworks, made_by
 from backport.config import Config
-from backport.model import CommitId, PickedCommit, TreeId
+from backport.model import CommitId, PickedCommit, Resolve
 from backport.pipeline.messages import commit_series
 from backport.pipeline.paused import PausedPick
 from backport.pipeline.record import Record
@@ -28,34 +29,81 @@ class PickJob(Struct, frozen=True):
     trials: Trials
     make_plan: Callable[[], Plan]
     resumed: PausedPick | None = None
-    resolved: Mapping[CommitId, TreeId] = {}
-    """For each source commit that a person resolved, the tree that they made."""
+    resolved: Resolutions = {}
 
     @property
     def testing(self) -> Testing | None:
         request = self.request
         return Testing(self.config, all_tests=request.all_tests) if request.build else None
 
+    @property
+    def has_resolver(self) -> bool:
+        """Whether a resolver may run. It can cost money, so a dry run needs the flag."""
+        is_wanted = self.request.resolver or not self.request.dry_run
+        return bool(is_wanted and (self.config.resolver.command or "").strip())
+
+    @property
+    def has_tools(self) -> bool:
+        config = self.config
+        return config.resolve != "none" and bool(config.generated or config.formatted)
+
+    @property
+    def has_manual_work(self) -> bool:
+        return made_by(self.resolved, "by-hand")
+
+    def with_reworks(self, source: CommitId, reworks: Reworks) -> "PickJob":
+        return replace(self, resolved={**self.resolved, source: reworks})
+
+    def with_notes(self, notes: Sequence[str]) -> "PickJob":
+        return replace(self, target=replace(self.target, notes=[*self.target.notes, *notes]))
+
+    def with_tier(self, resolve: Resolve) -> "PickJob":
+        trials = Trials(self.workspace.repo, self.trials.base, resolve)
+        return replace(self, config=replace(self.config, resolve=resolve), trials=trials)
+
+    def first_to_settle(self, plan: Plan) -> int:
+        """The number of the first pick that may still change: the one that was paused."""
+        shas = [pick.commit.sha for pick in plan.picks]
+        return shas.index(self.resumed.stopped_at) if self.resumed else 0
+
     def apply(self, plan: Plan) -> Series:
-        return self.trials.series(plan.picks, dict(self.resolved))
+        trials = self.trials
+        if not self.resolved:
+            return trials.series(plan.picks)
+        return apply_series(trials.repo, plan.picks, trials.base, trials.resolve, self.resolved)
+
+    def applied(self, plan: Plan) -> "Applied":
+        series = self.apply(plan)
+        return Applied(self, plan, series, self.commit(plan, series))
+
+    def record(self, plan: Plan) -> Record:
+        return Record(
+            base=self.trials.base,
+            picks=[(pick.commit.sha, pick.mainline) for pick in plan.picks],
+            resolve=self.config.resolve,
+            by_hand=made_by(self.resolved, "by-hand", "skip", "resolver"),
+            reworks={
+                source: reworks
+                for source, reworks in self.resolved.items()
+                if any(each.by != "by-hand" for each in reworks)
+            },
+        )
 
     def commit(self, plan: Plan, series: Series) -> Candidate:
         """Commit the applied picks, unless one of them conflicts."""
         base, request = self.trials.base, self.request
         if series.stop:
             return self.describe(plan, series, base)
-        picks = [(pick.commit.sha, pick.mainline) for pick in plan.picks]
-        record = Record(
-            base=base, picks=picks, resolve=self.config.resolve, by_hand=bool(self.resolved)
-        )
         head, made = commit_series(
             self.workspace.repo,
             series,
             base,
             squash=request.squash,
             signoff=self.config.signoff,
-            record=None if request.dry_run else record,
+            record=None if request.dry_run else self.record(plan),
         )
+        if made_by(self.resolved, "resolver", "generator", "formatter"):
+            plan = plan.after_conflict()
         return self.describe(plan, series, base, head, made)
 
     def describe(
@@ -69,7 +117,10 @@ class PickJob(Struct, frozen=True):
         """Make the candidate of an applied series. `made` has each source's new commit."""
         outcomes = {step.pick.commit.sha: step.outcome for step in series.steps}
         hunks = [hunk for step in series.steps for hunk in step.hunks]
+        conflict = None
         if stop := series.stop:
+            options = self.request.flags_to_repeat
+            conflict = replace(stop.explain(self.target.branch), options=options)
             outcomes[stop.pick.commit.sha] = "conflict"
             hunks += stop.hunks
         commits = [
@@ -82,6 +133,12 @@ class PickJob(Struct, frozen=True):
             )
             for pick in plan.picks
         ]
+        gaps, said = [], []
+        if reworks := [each for s in series.steps for each in s.reworks if each.by == "resolver"]:
+            from backport.resolver.review import review
+
+            gaps = review(self.workspace.repo, base, series.steps)
+            said = [f"The resolver's notes:\n{each.notes}" for each in reworks if each.notes]
         return replace(
             self.planned(plan),
             base=base,
@@ -90,8 +147,9 @@ class PickJob(Struct, frozen=True):
             commits=commits,
             hunks=hunks,
             extra_changes=series.extra_changes,
-            conflict=replace(stop.conflict, options=self.request.flags_to_repeat) if stop else None,
-            notes=unique([*self.target.notes, *plan.notes, *series.notes]),
+            conflict=conflict,
+            gaps=[*gaps, *plan.gaps],
+            notes=unique([*self.target.notes, *plan.notes, *series.notes, *said]),
         )
 
     def planned(self, plan: Plan) -> Candidate:
@@ -103,3 +161,12 @@ class PickJob(Struct, frozen=True):
             gaps=plan.gaps,
             notes=self.target.notes + plan.notes,
         )
+
+
+class Applied(Struct, frozen=True):
+    """A job whose picks are applied and, unless one conflicts, committed."""
+
+    job: PickJob
+    plan: Plan
+    series: Series
+    candidate: Candidate

@@ -1,5 +1,6 @@
 """The commits of a backport: the source's message, with one block of trailers."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from backport.runs import unique
 
 SIGN_OFF = b"Signed-off-by: "
 _PICKED_FROM = b"(cherry picked from commit "
+_RESOLVED_BY = re.compile(rb"(?m)^Resolved-by: (.+) \(backport --resolver\)")
 _TRAILER = re.compile(rb"[A-Za-z0-9-]+[ \t]*:|\(cherry picked from commit ")
 
 
@@ -19,7 +21,15 @@ def picked_from(sha: str) -> bytes:
     return _PICKED_FROM + sha.encode() + b")"
 
 
-def message_for(sources: Sequence[Commit], signer: bytes | None = None) -> bytes:
+def resolvers_of(commit: Commit) -> list[str]:
+    """List the resolvers that the trailers name. One that came with the source does not count."""
+    own = commit.message.rpartition(_PICKED_FROM)[2]
+    return [name.decode(errors="replace") for name in _RESOLVED_BY.findall(own)]
+
+
+def message_for(
+    sources: Sequence[Commit], signer: bytes | None = None, resolvers: Sequence[str] = ()
+) -> bytes:
     """Write the message for the backport of one source commit, or of several that are squashed."""
     parts = [_split_trailers(as_utf8(commit, commit.message)) for commit in sources]
     texts, blocks = [text for text, _ in parts], [block for _, block in parts]
@@ -32,6 +42,7 @@ def message_for(sources: Sequence[Commit], signer: bytes | None = None) -> bytes
         credits = [b"Co-authored-by: " + author for author in others]
         trailers = unique([*(line for block in blocks for line in block), *credits])
     trailers += [picked_from(commit.sha) for commit in sources]
+    trailers += [b"Resolved-by: %s (backport --resolver)" % os.fsencode(n) for n in resolvers]
     if signer:
         trailers.append(SIGN_OFF + signer)
     return (text + b"\n\n" + b"\n".join(trailers)).lstrip(b"\n") + b"\n"
@@ -67,15 +78,15 @@ def commit_series(
     Without a `record` the commits are only a trial, and are not signed.
     """
     writer = CommitWriter(repo, trial=not record)
-    trees = [repo.tree(base).id, *(step.tree for step in series.steps)]
-    steps = [step for step, before in zip(series.steps, trees, strict=False) if step.tree != before]
-    if series.tree == trees[0]:
+    steps = [step for step in series.steps if step.tree != step.before]
+    if series.tree == repo.tree(base).id:
         return base, {}
     head = base
     made: dict[CommitId, CommitId] = {}
     for group in [steps] if squash else [[step] for step in steps]:
         sources = [step.pick.commit for step in group]
-        message = message_for(sources, writer.committer if signoff else None)
+        names = [each.name for step in group for each in step.reworks if each.by == "resolver"]
+        message = message_for(sources, writer.committer if signoff else None, unique(names))
         header = record.header_for if record and group[-1] is steps[-1] else None
         head = writer.write(group[-1].tree, head, message, sources[0], header)
         made |= {source.sha: head for source in sources}

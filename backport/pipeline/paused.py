@@ -1,7 +1,6 @@
 """A pick that waits for a person: its stored state, and the worktree to resolve it in."""
 
 import json
-import os
 import shlex
 import tempfile
 from pathlib import Path
@@ -11,6 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from backport.apply import Pick, Series
+from backport.apply.leftover import index_info
+from backport.apply.rework import Rework, Reworks
 from backport.errors import BackportError
 from backport.git import Repo
 from backport.git.merge import scratch_commit
@@ -50,6 +51,16 @@ class PausedPick(msgspec.Struct, frozen=True, kw_only=True):
     """False if the run was killed while the worktree still showed an earlier conflict."""
     heads: list[str] = []
     """What each `--continue` committed."""
+    reworks: dict[CommitId, Reworks] = {}
+    """Who made the trees of earlier picks, and what the person was given for this one."""
+    editable: list[str] = []
+    """Files with no conflict left whose edits count without being staged."""
+
+    @property
+    def earlier_resolutions(self) -> dict[CommitId, Reworks]:
+        """The reworks of the picks before this one."""
+        by_hand = {sha: (Rework("by-hand", tree),) for sha, tree in self.resolved.items()}
+        return {s: each for s, each in (by_hand | self.reworks).items() if s != self.stopped_at}
 
     def plan(self, repo: Repo) -> Plan:
         picks = [Pick(repo.commit(sha), parent) for sha, parent in self.picks]
@@ -91,13 +102,9 @@ class Pause:
         self.save(replace(state, worktree_ready=False))
         done, _ = commit_series(self._repo, series, state.base)
         self.worktree.check_out(done, series.stop.tree)
-        rows = []
-        for file in series.stop.unmerged:
-            rows.append(f"0 {'0' * len(done)}\t{file.path}\0")
-            for stage, entry in enumerate((file.base, file.target, file.source), start=1):
-                if entry:
-                    rows.append(f"{entry.mode} {entry.id} {stage}\t{file.path}\0")
-        self.worktree.run("update-index", "-z", "--index-info", input=os.fsencode("".join(rows)))
+        self.worktree.run(
+            "update-index", "-z", "--index-info", input=index_info(series.stop.unmerged)
+        )
         self.keep_objects(state)
         self.save(replace(state, worktree_ready=True))
 
@@ -105,7 +112,8 @@ class Pause:
         """Point a ref at the commits and trees that `--continue` needs, so `git gc` keeps them."""
         parents = {parent for _, parent in state.picks}
         kept: list[str] = [sha for sha, _ in state.picks if sha not in parents]
-        kept += [scratch_commit(self._repo, tree) for tree in state.resolved.values()]
+        trees = [each.tree for reworks in state.reworks.values() for each in reworks]
+        kept += [scratch_commit(self._repo, tree) for tree in (*state.resolved.values(), *trees)]
         commit = scratch_commit(self._repo, state.stop_tree, *dict.fromkeys([state.base, *kept]))
         self._repo.run("update-ref", self._unlock_ref(), commit)
 
@@ -121,23 +129,28 @@ class Pause:
         if not self.file.exists():
             return None
         state = self.load()
-        if state.resolved:
-            return state
-        edited = self.is_checked_out(state) and (
+        return state if state.resolved or self.is_edited(state) else None
+
+    def is_edited(self, state: PausedPick) -> bool:
+        """Whether the worktree has changed since the pick was paused."""
+        return self.is_checked_out(state) and bool(
             set(resolution.unmerged_paths(self.worktree)) != set(state.unmerged)
             or resolution.untracked(self.worktree)
             or self._differs_from(state, state.stop_tree)
         )
-        return state if edited else None
 
     def _differs_from(self, state: PausedPick, tree: str) -> bool:
         stop, source = map(self._repo.tree, (state.stop_tree, state.stopped_at))
         return resolution.differs_from(self.worktree, tree, stop, source)
 
-    def read_resolution(self, state: PausedPick) -> tuple[TreeId, list[str]]:
-        """Return the tree that the person made, and the build products that were left out."""
+    def read_resolution(self, state: PausedPick, generated: list[str]) -> tuple[Rework, list[str]]:
+        """Return what the person made, and the build products that were left out.
+
+        The `generated` files may be left as they are.
+        """
         trees = map(self._repo.tree, (state.stop_tree, state.base, state.stopped_at))
-        return resolution.resolved_tree(self.worktree, state.unmerged, *trees)
+        conflicted = [*state.unmerged, *state.editable]
+        return resolution.read(self.worktree, conflicted, generated, state.branch, *trees)
 
     def finish(self, head: str) -> list[str]:
         """Remove the pause, unless it has work that is not in `head`. Say what was kept."""
@@ -157,9 +170,10 @@ class Pause:
         return notes
 
     def _is_contained_in(self, state: PausedPick, head: str) -> bool:
-        used = state.resolved.get(state.stopped_at)
-        if not used or head not in state.heads[-1:]:
+        if head not in state.heads[-1:]:
             return False
+        if not (used := state.resolved.get(state.stopped_at)):  # It was left to the resolver.
+            return not self.is_edited(state)
         # The person may have edited more, during the build or after a refused push.
         return not (self.is_checked_out(state) and self._differs_from(state, used))
 

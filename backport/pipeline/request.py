@@ -39,6 +39,8 @@ class PickRequest(Struct, frozen=True, kw_only=True):
     labels: tuple[str, ...] = ()
     reviewers: tuple[str, ...] = ()
     assignees: tuple[str, ...] = ()
+    resolver: str | None = None
+    """The resolver's command. Empty for no resolver, even if the config has one."""
 
     @property
     def flags_to_repeat(self) -> list[str]:
@@ -62,8 +64,12 @@ class PickRequest(Struct, frozen=True, kw_only=True):
             reviewers=unique([*config.pr.reviewers, *self.reviewers]),
             assignees=unique([*config.pr.assignees, *self.assignees]),
         )
+        resolver = config.resolver
+        if self.resolver not in (None, resolver.command):
+            resolver = structs.replace(resolver, command=self.resolver, name=None)
         return structs.replace(
             config,
+            resolver=resolver,
             resolve=self.resolve or config.resolve,
             signoff=self.signoff or config.signoff,
             python=self.python or config.python,

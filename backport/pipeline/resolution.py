@@ -6,20 +6,15 @@ import shlex
 import shutil
 from collections.abc import Sequence
 
-from backport.diff.markers import marker_lines
+from backport.apply.kinds import describe_clash, real_path
+from backport.apply.leftover import leftover_markers
+from backport.apply.products import without_products
+from backport.apply.rework import Rework
 from backport.errors import UnresolvedError
 from backport.git import Tree
 from backport.git.diff import changed_files
 from backport.git.worktree import Worktree
-from backport.model import TreeId
 from backport.runs import unique
-from backport.source.file_types import file_type
-
-_BUILD_PRODUCT = re.compile(
-    r"(.*/)?(__pycache__|\.pytest_cache|[^/]*\.egg-info|build/(temp|lib|bdist)[^/]*)/.*"
-    r"|(.*/)?\.ninja_(log|deps)|.*\.(o|obj|a|so|pyd|dylib|pyc|gcda|gcno|orig|rej)",
-    re.DOTALL,
-)
 
 
 def unmerged_paths(worktree: Worktree) -> list[str]:
@@ -84,24 +79,21 @@ def differs_from(worktree: Worktree, tree: str, stop: Tree, source: Tree) -> boo
     if _submodules(worktree, unstaged):
         return True
     now = stop.repo.tree(_tree_with(worktree, unstaged))
-    return _without_products(now, stop, source)[0] != tree
+    return without_products(now, stop, source)[0] != tree
 
 
-def _without_products(tree: Tree, stop: Tree, source: Tree) -> tuple[TreeId, list[str]]:
-    """Remove the new build products, which `git add -A` stages too. Also return their paths."""
-    added = [file.path for file in changed_files(tree.repo, stop.id, tree.id) if not file.old]
-    products = [path for path in added if _BUILD_PRODUCT.fullmatch(path) and path not in source]
-    if not products:
-        return tree.id, []
-    return tree.repo.edit_tree(tree.id, dict.fromkeys(products)), products
-
-
-def resolved_tree(
-    worktree: Worktree, conflicted: Sequence[str], stop: Tree, target: Tree, source: Tree
-) -> tuple[TreeId, list[str]]:
+def read(
+    worktree: Worktree,
+    conflicted: Sequence[str],
+    generated: Sequence[str],
+    branch: str,
+    stop: Tree,
+    target: Tree,
+    source: Tree,
+) -> tuple[Rework, list[str]]:
     """Return what is staged plus the conflicted files on disk, and the build products left out.
 
-    `stop` is the tree with the conflict markers.
+    `stop` is the tree with the conflict markers. The `generated` files may still have theirs.
     """
     unstaged = _unstaged(worktree)
     to_stage = [path for path in unstaged if path in conflicted]
@@ -115,15 +107,18 @@ def resolved_tree(
         choices.append(f"To remove it: {_on_paths(worktree, 'rm', [path])}")
         raise UnresolvedError(f"{path} is not resolved.", "\n".join(choices))
     tree = stop.repo.tree(_tree_with(worktree, to_stage))
+    unmerged = unmerged_paths(worktree)
+    waiting = [p for p in generated if p in unmerged and tree.entry(p) == stop.entry(p)]
     for path in conflicted:
-        lines = _markers(path, tree)
-        # Some files, such as a manual on merging, contain marker lines of their own.
-        if len(lines) > max(len(_markers(path, side)) for side in (target, source)):
+        if path not in waiting and (lines := leftover_markers(path, tree, target, source)):
             raise UnresolvedError(
                 f"{path}:{lines[0]} still has a conflict marker.",
                 f"Resolve it in {worktree.path}, and continue again.",
             )
-    for path in unmerged_paths(worktree):
+    for path in conflicted:
+        if path in tree and real_path(path, target, source) != path:
+            raise _clash(worktree, path, branch, target, source)
+    for path in (path for path in unmerged if path not in waiting):
         if tree.entry(path) == stop.entry(path):
             raise UnresolvedError(
                 f"{path} is not resolved.",
@@ -136,12 +131,25 @@ def resolved_tree(
             f"To keep the change: {_on_paths(worktree, 'add', others)}\n"
             f"To drop it: {_on_paths(worktree, 'restore', others)}",
         )
-    return _without_products(tree, stop, source)
+    made, products = without_products(tree, stop, source)
+    paths = tuple(file.path for file in changed_files(stop.repo, stop.id, made))
+    return Rework("by-hand", made, paths=paths, open=tuple(waiting)), products
 
 
-def _markers(path: str, tree: Tree) -> list[int]:
-    underlines_headings = file_type(path).kind == "docs"
-    return marker_lines(tree.read(path) or b"", lone_dividers=not underlines_headings)
+def _clash(
+    worktree: Worktree, aside: str, branch: str, target: Tree, source: Tree
+) -> UnresolvedError:
+    """Explain how to choose between a file and a folder or symlink of the same name."""
+    path = real_path(aside, target, source)
+    literal = ("--literal-pathspecs",)
+    clear = _git(worktree, *literal, "rm", "-rfq", "--ignore-unmatch", "--", path, aside)
+    keep, take = (_git(worktree, *literal, "checkout", s, "--", path) for s in ("HEAD", source.id))
+    return UnresolvedError(
+        f"{path} is {describe_clash(aside, target, source, branch)}. For now, one is at {aside}.",
+        f"To keep that of {branch}: {clear} && {keep}\n"
+        f"To take that of the pick: {clear} && {take}\n"
+        f"To keep both, give {aside} a new name and stage it.",
+    )
 
 
 def _git(worktree: Worktree, *args: str) -> str:

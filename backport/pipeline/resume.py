@@ -1,4 +1,4 @@
-"""`backport pick --continue`, `--abort` and `backport status`."""
+"""`backport pick --continue`, `--skip`, `--abort` and `backport status`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,17 +8,23 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backport.apply import apply_series
+from backport.apply.rework import Resolutions, Rework
+from backport.config import Config
 from backport.errors import BackportError, UsageError
 from backport.phrases import short, some
 from backport.pipeline.job import PickJob
 from backport.pipeline.outcome import EXPECTED_ERRORS, prepare_report_dir, stopped_by, write_report
 from backport.pipeline.paused import Pause, PausedPick, list_pauses
+from backport.pipeline.pausing import with_stop
 from backport.pipeline.pick import require_publishable
 from backport.pipeline.resolution import unmerged_paths
 from backport.pipeline.run_backport import run_backport
 from backport.pipeline.workspace import Workspace
 from backport.plan.trials import Trials
 from backport.report.schema import Report
+from backport.resolver.answers import forget_answers
+from backport.resolver.tools import files_of
 from backport.results import Candidate, Results
 
 
@@ -63,13 +69,49 @@ def _summary(workspace: Workspace, state: PausedPick) -> PauseSummary:
     )
 
 
-def resume(workspace: Workspace, branches: Sequence[str], **changes: Any) -> Report:
-    """Continue a paused pick. `changes` replace fields of the request that started it."""
+def resume(
+    workspace: Workspace, branches: Sequence[str], *, skip: bool = False, **changes: Any
+) -> Report:
+    """Continue a paused pick, or `skip` its commit. `changes` replace fields of its request."""
     pause = _choose_pause(workspace, branches)
     with workspace.lock(pause.load().head_branch):
         if not pause.file.exists():
             raise UsageError("Another run has finished or aborted that pick.")
+        if skip:
+            _skip(workspace, pause, pause.load())
         return _resume(workspace, pause.load(), changes)
+
+
+def _skip(workspace: Workspace, pause: Pause, state: PausedPick) -> None:
+    """Put the worktree back to before the paused commit, as `git cherry-pick --skip` does."""
+    repo = workspace.repo
+    picks = state.plan(repo).picks
+    index = [pick.commit.sha for pick in picks].index(state.stopped_at)
+    resolved = state.earlier_resolutions
+    before = apply_series(repo, picks[:index], state.base, state.resolve, resolved).tree
+    resolved[state.stopped_at] = (Rework("skip", before),)
+    series = apply_series(repo, picks[: index + 1], state.base, state.resolve, resolved)
+    series = series.stopped_at(index)
+    assert series.stop
+    state = replace(state, resolved={**state.resolved, state.stopped_at: before})
+    pause.check_out(replace(with_stop(state, series.stop), editable=[]), series)
+
+
+def _resolutions(
+    pause: Pause, state: PausedPick, config: Config, *, to_resolver: bool
+) -> tuple[Resolutions, list[str]]:
+    """Return the reworks of each pick, with the person's, and any notes on reading those."""
+    resolved, given = state.earlier_resolutions, state.reworks.get(state.stopped_at, ())
+    if not pause.is_checked_out(state):
+        if tree := state.resolved.get(state.stopped_at):
+            resolved[state.stopped_at] = (*given, Rework("by-hand", tree))
+        return resolved, []
+    if to_resolver and state.stopped_at not in state.resolved and not pause.is_edited(state):
+        return resolved, []
+    generated = files_of(config.generated, state.unmerged) if config.resolve != "none" else []
+    rework, products = pause.read_resolution(state, generated)
+    notes = [f"Staged build products are left out: {some(products, 5)}."] if products else []
+    return {**resolved, state.stopped_at: (*given, rework)}, notes
 
 
 def _resume(workspace: Workspace, state: PausedPick, changes: dict[str, Any]) -> Report:
@@ -80,11 +122,7 @@ def _resume(workspace: Workspace, state: PausedPick, changes: dict[str, Any]) ->
     prepare_report_dir(request.report_dir)
     config = request.apply_to(workspace.config.for_branch(state.branch))
     config = replace(config, resolve=state.resolve)
-    resolved, notes = dict(state.resolved), []
-    if pause.is_checked_out(state):
-        resolved[state.stopped_at], products = pause.read_resolution(state)
-        if products:
-            notes.append(f"Staged build products are left out: {some(products, 5)}.")
+    resolved, notes = _resolutions(pause, state, config, to_resolver=bool(changes.get("resolver")))
     target = Candidate(
         branch=state.branch,
         base=state.base,
@@ -136,6 +174,8 @@ def abort(workspace: Workspace, branches: Sequence[str]) -> Path | None:
         if state and workspace.repo.find(f"refs/heads/{state.head_branch}") in state.heads:
             workspace.repo.attempt("branch", "-D", "--", state.head_branch)
         pause.remove()
+        if state:
+            forget_answers(workspace.repo, workspace.progress, state.head_branch)
     return pause.worktree.path
 
 

@@ -1,0 +1,1 @@
+"""Runs outside programs on a conflict: the resolver, generators and formatters."""

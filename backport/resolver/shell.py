@@ -1,0 +1,67 @@
+"""Runs a command of the user's config through the shell, without tokens."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from backport import process, secrets
+from backport.git.repo import CHECKOUT_VARIABLES
+
+_LOGINS = ("SSH_AUTH_SOCK", "GIT_ASKPASS", "SSH_ASKPASS")
+_PROGRAM = re.compile(
+    r"""\s*(?:(?:\w+=(?:"[^"]*"|'[^']*'|\S)*|env|exec)\s+)*"""
+    r"(?:(?P<runner>\S*\b(?:(?:ba|da|z)?sh|python[\d.]*|node|perl|ruby))\s+(?!-))?"
+    r"""(?P<program>"[^"]*"|'[^']*'|[^\s;&|<>()]+)"""
+)
+
+
+class Ran(Struct, frozen=True):
+    ended: process.Ended
+    output: str
+    """With tokens and keys hidden."""
+
+    def last_lines(self, count: int) -> str:
+        return "\n".join(self.output.rstrip().splitlines()[-count:])[-200 * count :]
+
+
+def run_shell(
+    command: str, paths: Sequence[str], cwd: Path, timeout: float, env: Mapping[str, str] = {}
+) -> Ran:
+    """Run the command with `paths` as its `"$@"`, and with `env` added to its environment."""
+    hidden = (*CHECKOUT_VARIABLES, *_LOGINS)
+    ours = {k: v for k, v in secrets.environment_without_tokens().items() if k not in hidden}
+    arguments = [f"./{path}" if path.startswith("-") else path for path in paths]
+    output = bytearray()
+    # The output is kept in memory, so that no key is ever in a file.
+    ended = process.run(
+        ["sh", "-c", command, "sh", *arguments],
+        cwd=cwd,
+        env={**ours, "PWD": str(cwd), **env},
+        log=Path(os.devnull),
+        timeout=timeout,
+        watch=output.extend,
+    )
+    return Ran(ended, secrets.redact(output.decode(errors="replace")))
+
+
+def program_name(command: str) -> str:
+    """Name the program or script that a command starts. Its arguments may be private."""
+    found = _PROGRAM.match(command)
+    return (os.path.basename(found["program"].strip("\"'")) if found else "") or "a command"
+
+
+def with_script_of(checkout: Path | None, command: str) -> str:
+    """Take a script that has a relative path from the user's checkout, not from the commits."""
+    found = _PROGRAM.match(command)
+    if not (found and checkout):
+        return command
+    word = found["program"].strip("\"'")
+    is_path = "/" in word or (found["runner"] and not word.isidentifier())
+    if not (is_path or (found["runner"] and (checkout / word).is_file())) or word[:1] in "/~$":
+        return command
+    start, end = found.span("program")
+    return command[:start] + shlex.quote(str(checkout / word)) + command[end:]
