@@ -19,27 +19,27 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from posixpath import basename
 from tempfile import TemporaryDirectory
 
-from msgspec.structs import replace
-
 from backport.apply import Series, apply_series
+from backport.check import check
 from backport.config import Config
 from backport.config.resolver import ResolverConfig
 from backport.errors import BackportError, GitError, UsageError
 from backport.git import Repo, Tree
-from backport.model import Resolve
+from backport.model import Resolve, TreeId
 from backport.pipeline.pick import pick_each
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace
 from backport.plan.originals import find_originals
 from backport.plan.selection import pick_of
 from backport.resolver.shell import with_script_of
-from backport.verdict import decide
 
 TIERS: tuple[Resolve, ...] = ("safe", "all")
+MARKS = ("resolved", "checked", "agree", "same")
 
 
 @dataclass(frozen=True)
@@ -108,38 +108,39 @@ def replay(workspace: Workspace, case: Case, score: Score) -> None:
         for path, rule in settled_files(series, conflicted):
             score.files[tier, rule].append(agrees(tree, human, path))
     if results[0].stop and workspace.config.resolver.command:
-        compare_resolver(workspace, case, conflicted, score)
+        by_rules = None if results[1].stop else results[1].tree
+        trees = {"resolver": by_resolver(workspace, case), "all": by_rules}
+        line = case.source[:9]
+        for name, made in trees.items():
+            reached = marks(repo, case, conflicted, repo.tree(made)) if made else []
+            score.left.update(f"{name} {mark}" for mark in reached)
+            line += f"  {name}: {' '.join(reached) or 'conflict':29}"
+        score.left["conflicts"] += 1
+        print(line.rstrip(), flush=True)
 
 
-def compare_resolver(workspace: Workspace, case: Case, conflicted: list[str], score: Score) -> None:
-    """Score the resolver and the tier `all` on one conflict, and print a line about it."""
-    repo, command = workspace.repo, workspace.config.resolver.command
-    pick = PickRequest(
-        revisions=(case.source,), branches=(case.onto,), source=case.source, dry_run=True
+def by_resolver(workspace: Workspace, case: Case) -> TreeId | None:
+    """Return the tree that the resolver makes in a dry run, unless it gives up."""
+    request = PickRequest(
+        revisions=(case.source,),
+        branches=(case.onto,),
+        source=case.source,
+        dry_run=True,
+        resolver=workspace.config.resolver.command,
     )
-    requests = {
-        "resolver": replace(pick, resolve="safe", resolver=command),
-        "all": replace(pick, resolve="all", resolver=""),
-    }
-    human, line = repo.tree(case.human), case.source[:9]
-    score.left["conflicts"] += 1
-    for name, request in requests.items():
-        [results] = pick_each(workspace, request)
-        if results.error:
-            raise BackportError(results.error.text)
-        reached = []
-        if results.tree:
-            tree = repo.tree(results.tree)
-            marks = {
-                "resolved": True,
-                "checked": decide(results).status != "failed",
-                "agree": all(agrees(tree, human, path) for path in conflicted),
-                "same": tree.id == human.id,
-            }
-            reached = [mark for mark, holds in marks.items() if holds]
-        score.left.update(f"{name} {mark}" for mark in reached)
-        line += f"  {name}: {' '.join(reached) or 'conflict':29}"
-    print(line.rstrip(), flush=True)
+    [results] = pick_each(workspace, request)
+    if results.error:
+        raise BackportError(results.error.text)
+    return results.tree
+
+
+def marks(repo: Repo, case: Case, conflicted: list[str], tree: Tree) -> list[str]:
+    """List which of `MARKS` a tree without conflicts earns."""
+    human = repo.tree(case.human)
+    findings = check(repo.tree(case.onto), tree, [repo.tree(case.source)])
+    has_errors = any(finding.severity == "error" for finding in findings)
+    does_agree = all(agrees(tree, human, path) for path in conflicted)
+    return list(compress(MARKS, (True, not has_errors, does_agree, tree.id == human.id)))
 
 
 def settled_files(series: Series, conflicted: list[str]) -> set[tuple[str, str]]:
@@ -195,9 +196,7 @@ def show(score: Score) -> None:
         print(f"\nOf the {total} conflicts that safe leaves:")
         print(f"{'':10}{'resolved':16}{'and no error':16}{'agree':16}same tree")
         for name in ("resolver", "all"):
-            counts = (
-                score.left[f"{name} {mark}"] for mark in ("resolved", "checked", "agree", "same")
-            )
+            counts = (score.left[f"{name} {mark}"] for mark in MARKS)
             print(f"{name:10}" + "".join(f"{share(n, total):16}" for n in counts).rstrip())
 
 

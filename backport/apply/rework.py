@@ -29,13 +29,6 @@ class Rework(Struct, frozen=True, omit_defaults=True):
     on_trial: bool = False
     """A hunk that it leaves out counts as lost, unless its notes give a reason."""
 
-    def note_on(self, path: str) -> str:
-        """Return the lines of the notes that name this file."""
-        named = re.compile(rf"(?<![\w/.-])(\./)?{re.escape(path)}(?![\w/-]|\.\w)")
-        return " ".join(
-            line.strip("-* \t") for line in self.notes.splitlines() if named.search(line)
-        )
-
 
 Reworks = tuple[Rework, ...]
 Resolutions = Mapping[CommitId, Reworks]
@@ -49,3 +42,9 @@ def off_trial(reworks: Reworks) -> Reworks:
 
 def made_by(resolutions: Resolutions, *makers: Maker) -> bool:
     return any(each.by in makers for reworks in resolutions.values() for each in reworks)
+
+
+def note_on(notes: str, path: str) -> str:
+    """Return the lines of a resolver's notes that name this file."""
+    named = re.compile(rf"(?<![\w/.-])(\./)?{re.escape(path)}(?![\w/-]|\.\w)")
+    return " ".join(line.strip("-* \t") for line in notes.splitlines() if named.search(line))

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from backport.apply.attempt import Attempt
 from backport.apply.fates import hunk_fates
 from backport.apply.ledger import Ledger, LedgerRow, SourceCommit, rows_of
-from backport.apply.rework import Maker, Rework, Reworks
+from backport.apply.rework import Maker, Rework, Reworks, note_on
 from backport.git.diff import changed_files
 from backport.model import ExtraChange, Fate, Hunk
 
@@ -61,7 +61,9 @@ def _fates(
             reason = f"{earlier.reason} Then {_words(rework)[0]} formatted it."
             hunks.append(replace(earlier, reason=reason, result=row.result))
         else:
-            _mark(row, earlier.fate, rework)
+            names = [each.path for each in attempt.open if attempt.change_for(each) == row.change]
+            notes = (note_on(rework.notes, path) for path in (row.change.path, *names))
+            _mark(row, earlier.fate, rework, next(filter(None, notes), ""))
             hunks.append(row.to_hunk())
     return hunks
 
@@ -75,10 +77,9 @@ def _is_as_before(row: LedgerRow, earlier: Hunk) -> bool:
     return row.fate == earlier.fate or (row.fate, earlier.fate) == ("landed", "adapted")
 
 
-def _mark(row: LedgerRow, earlier: Fate, rework: Rework) -> None:
+def _mark(row: LedgerRow, earlier: Fate, rework: Rework, note: str) -> None:
     row.rule = rework.by
     who, verb = _words(rework)
-    note = rework.note_on(row.change.path)
     if row.fate == "lost" and rework.on_trial and not note:
         return
     if row.fate in ("lost", "dropped"):

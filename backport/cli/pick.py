@@ -72,7 +72,7 @@ def command(
       backport pick 422816e -b 2.x
       backport pick --pr 2477 -b 2.x -b 1.x
       backport pick --device npu --with-prerequisites --resolve all --dry-run
-      backport pick 422816e -b 2.x --resolver 'mergiraf solve "$1"'
+      backport pick 422816e -b 2.x --resolver ./tools/resolve.sh
       backport pick --continue
     """
     given = {

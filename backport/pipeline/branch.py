@@ -77,7 +77,9 @@ class BackportBranch:
         taken = []
         for tip in tips:
             record = self._record(tip)
-            if not record or (record.base, [*record.picks]) != (wanted.base, [*wanted.picks]):
+            if not record or not made_by(record.reworks, "resolver"):
+                return applied
+            if (record.base, [*record.picks]) != (wanted.base, [*wanted.picks]):
                 return applied
             if not (replayed := self._replay(plan, tip, record)):
                 return applied

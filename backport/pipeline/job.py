@@ -61,11 +61,6 @@ class PickJob(Struct, frozen=True):
         trials = Trials(self.workspace.repo, self.trials.base, resolve)
         return replace(self, config=replace(self.config, resolve=resolve), trials=trials)
 
-    def first_to_settle(self, plan: Plan) -> int:
-        """The number of the first pick that may still change: the one that was paused."""
-        shas = [pick.commit.sha for pick in plan.picks]
-        return shas.index(self.resumed.stopped_at) if self.resumed else 0
-
     def apply(self, plan: Plan) -> Series:
         trials = self.trials
         if not self.resolved:

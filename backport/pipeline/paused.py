@@ -57,6 +57,11 @@ class PausedPick(msgspec.Struct, frozen=True, kw_only=True):
     """Files with no conflict left whose edits count without being staged."""
 
     @property
+    def position(self) -> int:
+        """How many picks come before the one that is paused."""
+        return [sha for sha, _ in self.picks].index(self.stopped_at)
+
+    @property
     def earlier_resolutions(self) -> dict[CommitId, Reworks]:
         """The reworks of the picks before this one."""
         by_hand = {sha: (Rework("by-hand", tree),) for sha, tree in self.resolved.items()}

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from backport.apply import Series, Step, Stop
 from backport.apply.kinds import real_path
 from backport.apply.leftover import leftover_markers
-from backport.apply.rework import Rework
+from backport.apply.rework import Rework, note_on
 from backport.compare.run import find_differences
 from backport.diff import markers
 from backport.diff.markers import Sides
@@ -187,27 +187,20 @@ class _Attempts:
             return []
 
     def _open_in(self, answer: Answer) -> list[str]:
-        """List the files that still conflict. One with no markers must be changed or confirmed."""
-        tree, before = self._repo.tree(answer.tree), self._repo.tree(self._start.tree)
-        note_on = Rework("resolver", answer.tree, notes=answer.notes).note_on
-        return [
-            path
-            for path in (file.path for file in self._unmerged)
-            if leftover_markers(path, tree, *self._sides)
-            or (path in tree and real_path(path, *self._sides) != path)
-            or (
-                tree.entry(path) == before.entry(path)
-                and real_path(path, *self._sides) == path
-                and not (path in answer.staged or note_on(path) or self._clash_ended(path, tree.id))
-            )
-        ]
+        """List the files that still conflict."""
+        return [file.path for file in self._unmerged if self._is_open(file.path, answer)]
 
-    def _clash_ended(self, path: str, tree: TreeId) -> bool:
-        """Whether the file that git moved aside from this path is gone."""
-        aside = [
-            f.path for f in self._unmerged if f.path != path == real_path(f.path, *self._sides)
-        ]
-        return bool(aside) and not any(each in self._repo.tree(tree) for each in aside)
+    def _is_open(self, path: str, answer: Answer) -> bool:
+        tree, before = self._repo.tree(answer.tree), self._repo.tree(self._start.tree)
+        real = real_path(path, *self._sides)
+        # A conflict between a file and a folder or symlink lasts while one of them is moved aside.
+        others = (file.path for file in self._unmerged if file.path != real)
+        if aside := [other for other in others if real_path(other, *self._sides) == real]:
+            return any(other in tree for other in aside)
+        if leftover_markers(path, tree, *self._sides):
+            return True
+        is_confirmed = path in answer.staged or note_on(answer.notes, path)
+        return tree.entry(path) == before.entry(path) and not is_confirmed
 
     def _conflict_rank(self, tree: TreeId, paths: list[str]) -> tuple[int, ...]:
         lines = (leftover_markers(path, self._repo.tree(tree), *self._sides) for path in paths)
@@ -254,8 +247,7 @@ class _Attempts:
         static, failures = list(static_problems(results)), list(run_problems(results))
         if own is not None and not self._is_whole:
             # A later pick may fix an error in another file. The whole backport is judged last.
-            own |= {hunk.path for hunk in results.hunks if hunk.fate == "lost"}
-            static = [problem for problem in static if problem.path in own]
+            static = [each for each in static if each.is_lost_hunk or each.path in own]
         is_built = not any(b.result == "failed" for run in results.runs for b in run.builds)
         rank = (0, 0, len(static), not is_built, len(failures))
         return _Judged(job, series, [*static, *failures], rank, results=results)

@@ -56,14 +56,13 @@ def status(workspace: Workspace) -> list[PauseSummary]:
 
 def _summary(workspace: Workspace, state: PausedPick) -> PauseSummary:
     pause = Pause.of(workspace, state.head_branch)
-    sources = [sha for sha, _ in state.picks]
     return PauseSummary(
         branch=state.branch,
         head_branch=state.head_branch,
         source=state.stopped_at,
         subject=workspace.repo.commit(state.stopped_at).subject,
-        position=sources.index(state.stopped_at) + 1,
-        of=len(sources),
+        position=state.position + 1,
+        of=len(state.picks),
         worktree=str(pause.worktree.path),
         unmerged=unmerged_paths(pause.worktree) if pause.is_checked_out(state) else [],
     )
@@ -85,8 +84,7 @@ def resume(
 def _skip(workspace: Workspace, pause: Pause, state: PausedPick) -> None:
     """Put the worktree back to before the paused commit, as `git cherry-pick --skip` does."""
     repo = workspace.repo
-    picks = state.plan(repo).picks
-    index = [pick.commit.sha for pick in picks].index(state.stopped_at)
+    picks, index = state.plan(repo).picks, state.position
     resolved = state.earlier_resolutions
     before = apply_series(repo, picks[:index], state.base, state.resolve, resolved).tree
     resolved[state.stopped_at] = (Rework("skip", before),)

@@ -54,7 +54,7 @@ def _apply(job: PickJob, plan: Plan, *, resolver_first: bool = True) -> Applied:
     if job.has_tools:
         from backport.pipeline.generating import run_tools
 
-        job = run_tools(job, plan, job.first_to_settle(plan))
+        job = run_tools(job, plan, job.resumed.position if job.resumed else 0)
     return job.applied(plan)
 
 

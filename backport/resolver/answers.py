@@ -89,11 +89,11 @@ class Resolver:
         return answer
 
     def _run(self, task: Task, text: bytes, scratch: Scratch, paths: Sequence[str]) -> Ran:
-        config, checkout = self._config, self._repo.root
+        config, checkout = self._config, self._repo.root or Path.cwd()
         (file := scratch.folder / "task.md").write_bytes(text)
         env = secrets.resolver_environment(config.keys)
         env |= {"BACKPORT_TASK": str(file), "BACKPORT_ATTEMPT": str(task.attempt)}
-        env |= {"BACKPORT_CHECKOUT": str(checkout)} if checkout else {}
+        env |= {"BACKPORT_CHECKOUT": str(checkout)}
         command = with_script_of(checkout, str(config.command))
         ran = run_shell(command, paths, scratch.path, config.timeout, env)
         if ran.ended.code in _CANNOT_START and task.attempt == 1:

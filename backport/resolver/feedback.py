@@ -17,6 +17,7 @@ class Problem(Struct, frozen=True):
     detail: str = ""
     """A diff, a compiler's error or a failing input."""
     path: str | None = None
+    is_lost_hunk: bool = False
 
 
 def can_help(results: Results) -> bool:
@@ -29,7 +30,7 @@ def static_problems(results: Results) -> Iterator[Problem]:
     for hunk in results.hunks:
         if hunk.fate == "lost":
             text = f"A hunk of the commit is lost, at {place(hunk.path, hunk.line)}. {hunk.reason}"
-            yield Problem(text, hunk.original, hunk.path)
+            yield Problem(text, hunk.original, hunk.path, is_lost_hunk=True)
     for each in results.findings:
         if each.severity == "error":
             yield Problem(f"{place(each.path, each.line)}: {each.message}", path=each.path)

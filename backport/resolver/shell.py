@@ -17,6 +17,9 @@ _PROGRAM = re.compile(
     r"(?:(?P<runner>\S*\b(?:(?:ba|da|z)?sh|python[\d.]*|node|perl|ruby))\s+(?!-))?"
     r"""(?P<program>"[^"]*"|'[^']*'|[^\s;&|<>()]+)"""
 )
+_PRELUDE = re.compile(
+    r"\A\s*(?:(?:for|cd|set|export|cat|printf)\s[^;&|\n]*(?:&&|[;|\n])\s*(?:do\s)?\s*)+(?=\S)"
+)
 
 
 class Ran(Struct, frozen=True):
@@ -50,18 +53,15 @@ def run_shell(
 
 def program_name(command: str) -> str:
     """Name the program or script that a command starts. Its arguments may be private."""
-    found = _PROGRAM.match(command)
+    found = _PROGRAM.match(_PRELUDE.sub("", command))
     return (os.path.basename(found["program"].strip("\"'")) if found else "") or "a command"
 
 
-def with_script_of(checkout: Path | None, command: str) -> str:
+def with_script_of(checkout: Path, command: str) -> str:
     """Take a script that has a relative path from the user's checkout, not from the commits."""
-    found = _PROGRAM.match(command)
-    if not (found and checkout):
+    if not (found := _PROGRAM.match(command)):
         return command
-    word = found["program"].strip("\"'")
-    is_path = "/" in word or (found["runner"] and not word.isidentifier())
-    if not (is_path or (found["runner"] and (checkout / word).is_file())) or word[:1] in "/~$":
+    word, start = found["program"].strip("\"'"), found.start("program")
+    if word.startswith(("/", "~", "$")) or not ("/" in word or found["runner"]):
         return command
-    start, end = found.span("program")
-    return command[:start] + shlex.quote(str(checkout / word)) + command[end:]
+    return f"{command[:start]}{shlex.quote(str(checkout))}/{command[start:]}"

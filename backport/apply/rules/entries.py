@@ -7,10 +7,12 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from backport.apply.rules.interface import Answer, Rewrite, TextCase
+from backport.apply.rules.sorting import orders_of, sorted_place
 from backport.diff.edits import Edit, edits
 from backport.diff.lines import Lines, span, without_space
 from backport.source.cpp import CppFile
 
+_NEARBY = 2
 Splice = tuple[int, int, Lines]
 """Lines `start` to `end`, and the lines that replace them."""
 
@@ -93,19 +95,44 @@ def position_of(
     index = siblings.index(entry)
     above = _first_peer(siblings[:index][::-1], peers[::-1])
     below = _first_peer(siblings[index + 1 :], peers)
-    if below and (not above or _belongs_with(entry, below, above, siblings)):
-        return below.start
-    if not above:
+    neighbour = (
+        below if below and (not above or _belongs_with(entry, below, above, siblings)) else above
+    )
+    if not neighbour:
         return None
-    # The target's own entries at this place come first, unless the list is sorted.
-    in_order = _sorted_around(siblings, index)
-    position = above.end
+    if (position := _sorted_position(entry, neighbour, siblings, peers)) is not None:
+        return position
+    if neighbour is not above:
+        return neighbour.start
+    # In the source's order, after the target's own entries at this place.
+    position = neighbour.end
     for peer in peers:
         if peer.start == position and peer.key not in known:
-            if in_order and peer.text > entry.text:
-                break
             position = peer.end
     return position
+
+
+def _sorted_position(
+    entry: ListEntry, neighbour: ListEntry, source: Sequence[ListEntry], target: Sequence[ListEntry]
+) -> int | None:
+    """The line that keeps the neighbour's paragraph sorted, if it is, and the source's is too."""
+    theirs = next(run for run in _paragraphs(source) if entry in run)
+    ours = next(run for run in _paragraphs(target) if neighbour in run)
+    if all(each.key != neighbour.key for each in theirs):
+        return None
+    # A long list often has a stray entry somewhere, so the lines nearby are tried as well.
+    for reach in (len(ours) + len(theirs), _NEARBY):
+        mine, others = _around(ours, neighbour, reach), _around(theirs, entry, reach)
+        texts = [[each.lines[0] for each in run] for run in (mine, others)]
+        place = sorted_place(entry.lines[0], texts[0], texts[1], orders_of(entry.lines[0]))
+        if place is not None:
+            return mine[place].start if place < len(mine) else mine[-1].end
+    return None
+
+
+def _around(entries: list[ListEntry], middle: ListEntry, reach: int) -> list[ListEntry]:
+    index = entries.index(middle)
+    return entries[max(index - reach, 0) : index + reach + 1]
 
 
 def _belongs_with(
@@ -132,11 +159,6 @@ def _paragraphs(entries: Sequence[ListEntry]) -> list[list[ListEntry]]:
 def _first_peer(siblings: Sequence[ListEntry], peers: Sequence[ListEntry]) -> ListEntry | None:
     by_key = {peer.key: peer for peer in reversed(peers)}
     return next((by_key[entry.key] for entry in siblings if entry.key in by_key), None)
-
-
-def _sorted_around(entries: Sequence[ListEntry], index: int) -> bool:
-    texts = [entry.text for entry in entries[max(index - 2, 0) : index + 3]]
-    return len(texts) > 2 and texts == sorted(texts)
 
 
 def spliced(lines: Lines, splices: Sequence[Splice]) -> Lines:

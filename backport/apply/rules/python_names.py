@@ -6,6 +6,7 @@ from backport.apply.rules import name_lists
 from backport.apply.rules.entries import ListChange, Splice, list_change, position_of, spliced
 from backport.apply.rules.interface import Answer, Rewrite, TextCase
 from backport.apply.rules.name_lists import NameList
+from backport.apply.rules.sorting import NAME_ORDERS, is_surely_sorted, sorted_place
 from backport.diff.lines import Lines, split_lines
 from backport.source.file_types import PYTHON_SUFFIXES
 
@@ -131,23 +132,22 @@ def _edit(
 def _can_replace(theirs: NameList, ours: NameList, names: list[bytes]) -> bool:
     """Whether the source's text says the same. Using it keeps the branches similar."""
     same_style = theirs.indent == ours.indent and theirs.comments == ours.comments
-    return same_style and theirs.key == ours.key and sorted(theirs.names) == sorted(names)
+    unsorts = is_surely_sorted(ours.names, NAME_ORDERS) and list(theirs.names) != names
+    is_same = theirs.key == ours.key and sorted(theirs.names) == sorted(names)
+    return same_style and is_same and not unsorts
 
 
 def _position(name: bytes, names: list[bytes], order: list[bytes]) -> int:
-    """Where `name` goes: in sorted place if both lists are sorted, else as in `order`."""
-    for key in (_isort_key, bytes.lower, bytes):
-        if names == sorted(names, key=key) and order == sorted(order, key=key):
-            return sum(key(other) < key(name) for other in names)
+    """Where `name` goes: in sorted place if `names` is sorted, else as in the source's `order`."""
+    place = sorted_place(name, names, order, NAME_ORDERS)
+    if place is None and is_surely_sorted(names, NAME_ORDERS):
+        place = sorted_place(name, names, [], NAME_ORDERS)
+    if place is not None:
+        return place
     above = [other for other in order[: order.index(name)] if other in names]
     position = names.index(above[-1]) + 1 if above else 0
     is_last = not any(other in names for other in order[order.index(name) :])
     return len(names) if is_last else position
-
-
-def _isort_key(name: bytes) -> bytes:
-    kind = b"0" if name.isupper() and len(name) > 1 else b"1" if name[:1].isupper() else b"2"
-    return kind + name.lower()
 
 
 def _insert(
