@@ -89,6 +89,8 @@ def _giving_up(resolver: Resolver, job: PickJob, best: _Judged, index: int) -> l
         f"The resolver `{resolver.name}` did not finish {short(sha)} in "
         f"{count(attempts, 'attempt')}. {kept}. Its tasks and output are in {resolver.logs}"
     ]
+    if best.answer:
+        notes.append("To start without its work, abort the pick, and pick with --resolver=''.")
     shown = best.problems[:_MOST_PROBLEMS_SHOWN]
     return notes + [f"{problem.text}\n{problem.detail}".strip() for problem in shown]
 

@@ -7,7 +7,11 @@ import pytest
 from tests.pick.maintainer import resolve
 from tests.resolver.scripted import configure, fates
 
-LOCK = """[[generated]]\npaths = ["*.lock"]\ncommand = 'ls deps | paste -s > deps.lock; touch junk'\n"""
+LOCK = """
+[[generated]]
+paths = ["*.lock"]
+command = "ls deps | paste -s > deps.lock; touch junk"
+"""
 QUOTES = """[[formatted]]\npaths = ["*.py"]\ncommand = '''sed -i "s/'/\\"/g" "$@"'''\n"""
 
 

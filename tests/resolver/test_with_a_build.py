@@ -25,4 +25,4 @@ def test_the_compilers_error_and_the_failing_input_reach_the_resolver(project, s
     assert [test["outcome"] for test in target["tests"]] == ["passed", "no-op-called"]
     _, second, third = (task.partition("## Rules")[0] for task in script.tasks)
     assert "does not build" in second and "twice.c" in second
-    assert "`twice` on cpu does not compute" in third and "float32" in third
+    assert "`twice` on cpu does not compute" in third and "off by 4" in third
