@@ -55,10 +55,12 @@ def pick(clone: Folder, request: PickRequest, *, progress: Progress = SILENT) ->
         return picking.pick(workspace, request)
 
 
-def resume(clone: Folder, branch: str | None = None, *, progress: Progress = SILENT) -> Report:
-    """Run `backport pick --continue`. `branch` chooses among several paused picks."""
+def resume(
+    clone: Folder, branch: str | None = None, *, skip: bool = False, progress: Progress = SILENT
+) -> Report:
+    """Run `backport pick --continue`, or `--skip`. `branch` chooses among several paused picks."""
     with _open(clone, progress, read_only=False) as workspace:
-        return resuming.resume(workspace, [branch] if branch else [])
+        return resuming.resume(workspace, [branch] if branch else [], skip=skip)
 
 
 def abort(clone: Folder, branch: str | None = None) -> Path | None:

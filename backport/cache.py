@@ -16,7 +16,7 @@ from backport.progress import Progress
 DEFAULT_LIMIT_GB = 20
 _FORMAT = "v1"
 
-CacheKind = Literal["builds", "recordings", "evidence"]
+CacheKind = Literal["builds", "recordings", "evidence", "resolver"]
 
 
 def root() -> Path:

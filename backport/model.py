@@ -60,6 +60,8 @@ class ExtraChange(Struct, frozen=True):
     path: str
     line: int | None
     diff: str
+    rule: str | None = None
+    """Who made it, such as `by-hand` or `resolver`. None in an audit."""
 
 
 class Finding(Struct, frozen=True):

@@ -49,6 +49,9 @@ GapCode = Literal[
     "comparison-incomplete",
     "unknown-source-commit",
     "fork-not-approved",
+    "resolver-used",
+    "resolver-weakened-test",
+    "resolver-changed-build",
     "earlier-report",
     "other",
 ]

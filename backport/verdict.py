@@ -92,6 +92,7 @@ def decide(results: Results) -> Verdict:
         text = f"{results.branch} already contains these changes."
         return Verdict("already-present", [Reason("already-present", text)])
     if reasons := [*_commits_to_review(results), *_missing_evidence(results, merged)]:
+        reasons.sort(key=lambda reason: not reason.code.startswith("resolver-"))
         return Verdict("needs-review", reasons, results.has_commits)
     mergeable = results.has_commits and _has_evidence(results) and not results.error
     return Verdict("ready", [], results.has_commits, mergeable)

@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from backport.ci import resolver
 from backport.ci.installed import parse
 from backport.ci.policy import command_to_allow
 from backport.ci.switching import Conversion, convert
@@ -134,7 +135,8 @@ class _Project:
         packages += [f"--requirement={path}" for path in listed]
         config = self.workspace.config
         releases = [*self.releases, *config.branches, *config.branch]
-        return workflows(choices, Branches(self.default, self.source, releases), packages)
+        branches = Branches(self.default, self.source, releases)
+        return workflows(choices, branches, packages, config.resolver.keys)
 
     def next_steps(self, choices: Choices, main_workflow: str) -> Iterator[str]:
         """Yield what the user still has to do."""
@@ -161,6 +163,7 @@ class _Project:
                 address.repository if address else "{owner}/{repo}", MAIN, events
             )
             yield f"If the repository is public, allow pull_request_target: {command}"
+        yield from resolver.next_steps(self.workspace.config)
         yield "Run `backport doctor`, which checks the repository's settings."
         yield f"Label a pull request `{self.workspace.config.pr.label_prefix}BRANCH`."
 

@@ -22,6 +22,7 @@ from backport.forge.api import PullRequest
 from backport.forge.hosted import HostedForge, run_url
 from backport.git.remote import Remote
 from backport.pipeline.audit import audit
+from backport.pipeline.conflict_draft import with_draft
 from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
 from backport.pipeline.pick import pick_each
 from backport.pipeline.publish import PublishRequest, merged_results, publish_reports
@@ -83,7 +84,7 @@ class Steps(Struct, frozen=True):
                 results = stopped_by(error, Results(branch=name, source_pr=pull.number))
             if results.conflict:  # The paused worktree goes away with this machine.
                 results = replace(results, conflict=replace(results.conflict, worktree=None))
-            backports.append(results)
+            backports.append(with_draft(workspace, results))
         return backports
 
     def _audit_pull(self, pull: PullRequest, may_run: bool) -> Results:

@@ -9,6 +9,7 @@ from importlib import resources
 from msgspec import Struct
 
 from backport.ci.origin import LOCAL_ACTION, Origin
+from backport.ci.resolver import key_fields
 
 FOLDER = ".github/workflows"
 MAIN = f"{FOLDER}/backport.yml"
@@ -49,7 +50,9 @@ class Branches(Struct, frozen=True):
     """Names and globs."""
 
 
-def workflows(choices: Choices, branches: Branches, requirements: Sequence[str]) -> dict[str, str]:
+def workflows(
+    choices: Choices, branches: Branches, requirements: Sequence[str], keys: Sequence[str] = ()
+) -> dict[str, str]:
     """Return the text of each file that CI needs, by its path."""
     origin = choices.origin
     package = quoted(origin.package) if origin.package else "${{ vars.BACKPORT_PACKAGE }}"
@@ -61,6 +64,7 @@ def workflows(choices: Choices, branches: Branches, requirements: Sequence[str])
         "UPLOAD": _UPLOAD,
         "DEVICES": " ".join(choices.runners),
         "REQUIREMENTS": shlex.join(requirements),
+        **key_fields(keys),
     }
     triggers = _triggers(branches, choices.pull_request_target)
     files = {

@@ -64,6 +64,7 @@ def command(
     """
     from backport.ci import runner
     from backport.ci.event import read_event
+    from backport.ci.resolver import allow_resolver_in
     from backport.ci.steps import Steps
 
     names = devices.replace(",", " ").split()
@@ -72,6 +73,7 @@ def command(
             raise UsageError(f"{devices!r} is not a list of devices.", "Write it as 'cpu cuda'.")
         read_event()
         with _commands_stopped(), _workspace.open_here() as workspace:
+            allow_resolver_in(step, workspace)
             steps = Steps(workspace, runner.connect(workspace), Path(reports))
             report = _run(steps, step, _Given(names, task, plan, python))
             _output.show(report)

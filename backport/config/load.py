@@ -11,13 +11,14 @@ from msgspec.inspect import StructType, Type, UnionType, type_info
 
 from backport.config.schema import Config
 from backport.errors import UsageError
+from backport.secrets import hide_resolver_keys
 
 FILE_NAME = ".backport.toml"
 _OUR_TABLE = re.compile(rb"""\bbackport["']?[ \t]*[].=]""")
 # These are read before any target is known.
 _NOT_PER_BRANCH = (
     *("version", "branches", "source", "remote", "branch"),
-    *("pr.forge", "pr.api-url", "pr.repository", "pr.label-branches"),
+    *("pr.forge", "pr.api-url", "pr.repository", "pr.label-branches", "resolver.keys"),
 )
 _TYPE_EXAMPLES = {
     "array": 'a list, such as ["a", "b"]',
@@ -77,6 +78,7 @@ def _validate(table: Any, path: Path) -> Config:
             config.for_branch(name)
     except msgspec.ValidationError as error:
         raise _usage_error(str(error), path, where) from None
+    hide_resolver_keys(config.resolver.keys)
     return config
 
 

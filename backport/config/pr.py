@@ -31,6 +31,8 @@ class PullRequestConfig(Section, frozen=True):
     """Assign the author of the source pull request."""
     milestone: str | None = None
     draft: bool = False
+    conflicts: Literal["comment", "draft"] = "comment"
+    """In CI, whether a conflict is also pushed, as a draft that cannot be merged."""
     auto_merge: Literal["merge", "squash", "rebase"] | None = None
     label_prefix: str = USUAL_PREFIX
     """In CI, a label made of this and a branch's name asks for a backport."""

@@ -6,7 +6,9 @@ import msgspec
 
 from backport.config.layout import LayoutConfig
 from backport.config.pr import PullRequestConfig
+from backport.config.resolver import ResolverConfig
 from backport.config.section import Section
+from backport.config.tools import ToolConfig
 from backport.config.verify import BuildConfig, ParityConfig
 from backport.model import Resolve
 
@@ -23,6 +25,9 @@ class Config(Section, frozen=True):
     parity: ParityConfig = msgspec.field(default_factory=ParityConfig)
     layout: LayoutConfig = msgspec.field(default_factory=LayoutConfig)
     pr: PullRequestConfig = msgspec.field(default_factory=PullRequestConfig)
+    resolver: ResolverConfig = msgspec.field(default_factory=ResolverConfig)
+    generated: list[ToolConfig] = []
+    formatted: list[ToolConfig] = []
     branch: dict[str, dict[str, Any]] = {}
     """Keys that replace the ones above for one target."""
 

@@ -139,7 +139,7 @@ class Repo:
     ) -> subprocess.Popen[bytes]:
         log_command(["git", *args])
         tokens = self.credentials if credentials else dict.fromkeys(secrets.token_variables(), "")
-        env = {**self.env, **tokens, **(env or {})}
+        env = {**self.env, **dict.fromkeys(secrets.resolver_keys(), ""), **tokens, **(env or {})}
         # GitPython can only add to the environment.
         unset = [f"-u{name}" for name in self._ignored if name in os.environ and name not in env]
         running = self._git.execute(

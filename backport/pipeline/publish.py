@@ -19,6 +19,7 @@ from backport.git import push
 from backport.git.remote import Remote
 from backport.phrases import short
 from backport.pipeline.branch import BackportBranch
+from backport.pipeline.conflict_draft import is_draft
 from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
 from backport.pipeline.request import PickRequest
 from backport.pipeline.workspace import Workspace
@@ -231,7 +232,7 @@ def _publish_merged(
         if pull:  # A failure that is found later must reach the open pull request too.
             forge = open_forge(workspace.repo, workspace.remote, config.pr)
             return _with_pull(results, forge.update(pull, results, config.pr))
-        if not decide(results).publishable:
+        if not (decide(results).publishable or is_draft(results, config)):
             return results
         if not results.is_pick:
             raise UsageError(

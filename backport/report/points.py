@@ -24,7 +24,7 @@ Item = (
     | model.TestResult
 )
 
-ALERTS = frozenset({"reverted"})
+ALERTS = frozenset({"resolver-weakened-test", "resolver-changed-build", "reverted"})
 """The codes of reasons that a reviewer must not miss. They come before everything else."""
 _CODE_OF_KIND = {model.UNBUILT: "no-build-rule", model.UNCHECKED: "not-checked"}
 

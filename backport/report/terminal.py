@@ -205,6 +205,8 @@ def _conflict(target: Target, conflict: Conflict) -> Iterator[str]:
         yield _command(f"cd {shlex.quote(conflict.worktree)}")
         yield "Then continue:"
         yield _command("backport pick --continue")
+        yield "Or leave this commit out, and go on:"
+        yield _command("backport pick --skip")
         yield "Or abort the pick:"
         yield _command("backport pick --abort")
     else:

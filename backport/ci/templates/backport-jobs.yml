@@ -16,6 +16,7 @@ on:
       BACKPORT_TOKEN:
         description: Publishes in place of the job's token. Only the jobs that write get it.
         required: false
+@KEYSDECLARED@
 
 permissions: {}
 
@@ -36,6 +37,7 @@ jobs:
 @CHECKOUT@
       - id: pick
         uses: @ACTION@
+@KEYSUSED@
         with:
           step: pick
           task: ${{ inputs.task }}

@@ -70,3 +70,4 @@ jobs:
       task: ${{ matrix.task }}
     secrets:
       BACKPORT_TOKEN: ${{ secrets.BACKPORT_TOKEN }}
+@KEYSPASSED@
