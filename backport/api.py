@@ -1,51 +1,64 @@
 """The commands as functions, for bots. They print nothing. See docs/api.md."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from backport.errors import BackportError, UsageError
 from backport.pipeline import audit as auditing
+from backport.pipeline import decline as declining
 from backport.pipeline import missing as surveying
 from backport.pipeline import pick as picking
 from backport.pipeline import resume as resuming
 from backport.pipeline import verify as verifying
+from backport.pipeline.decline import DeclineReport
 from backport.pipeline.request import PickRequest, VerifyRequest, program_path
 from backport.pipeline.resume import PauseSummary
+from backport.pipeline.sync import run as syncing
+from backport.pipeline.sync.request import SyncRequest
 from backport.pipeline.workspace import Workspace
+from backport.plan.filters import Filters
 from backport.plan.survey import Survey
 from backport.progress import SILENT, Progress
-from backport.report.markdown import render as to_markdown
+from backport.report import markdown, sync_table
 from backport.report.schema import Report, Target, to_json
+from backport.report.sync import SyncReport
 from backport.report.view import to_report
 
 __all__ = [
     "BackportError",
+    "DeclineReport",
     "PauseSummary",
     "PickRequest",
     "Progress",
     "Report",
     "Survey",
+    "SyncReport",
+    "SyncRequest",
     "Target",
     "UsageError",
     "VerifyRequest",
     "abort",
     "audit",
+    "decline",
     "missing",
     "pick",
     "resume",
     "status",
+    "sync",
     "to_json",
     "to_markdown",
     "verify",
 ]
 
 Folder = str | os.PathLike[str]
-_Request = TypeVar("_Request", PickRequest, VerifyRequest)
+_Request = TypeVar("_Request", PickRequest, SyncRequest, VerifyRequest)
+_Struct = TypeVar("_Struct", bound=msgspec.Struct)
 
 
 def pick(clone: Folder, request: PickRequest, *, progress: Progress = SILENT) -> Report:
@@ -80,13 +93,53 @@ def missing(
     source: str | None = None,
     ops: Sequence[str] = (),
     devices: Sequence[str] = (),
+    since: str | None = None,
+    grep: Sequence[str] = (),
+    authors: Sequence[str] = (),
+    paths: Sequence[str] = (),
+    pr_labels: Sequence[str] = (),
+    fixes: bool = False,
     progress: Progress = SILENT,
 ) -> Survey:
     """Run `backport missing`. The result has every commit, as its JSON does."""
-    _refuse_strings(ops=ops, devices=devices)
+    lists = {"ops": ops, "devices": devices, "grep": grep, "authors": authors, "paths": paths}
+    _refuse_strings(**lists, pr_labels=pr_labels)
+    given = {name: tuple(each) for name, each in {**lists, "pr_labels": pr_labels}.items()}
+    filters = _converted({**given, "since": since, "fixes": fixes}, Filters)
     with _open(clone, progress, read_only=True) as workspace:
         target = workspace.target(branch)
-        return surveying.missing(workspace, workspace.source(source), target, ops, devices)
+        return surveying.missing(workspace, workspace.source(source), target, filters)
+
+
+def sync(clone: Folder, request: SyncRequest, *, progress: Progress = SILENT) -> SyncReport:
+    """Run `backport sync`. What is left behind is in the report, and raises nothing."""
+    folders = request.leave_out_failed
+    if isinstance(folders, list | tuple):
+        request = replace(request, leave_out_failed=tuple(map(os.path.abspath, folders)))
+    request = _validated(request)
+    with _open(clone, progress, read_only=request.dry_run) as workspace:
+        return syncing.sync(workspace, request)
+
+
+def decline(
+    clone: Folder,
+    revisions: Sequence[str] = (),
+    branch: str | None = None,
+    reason: str | None = None,
+    *,
+    undo: bool = False,
+) -> DeclineReport:
+    """Run `backport decline`. Without revisions, it only lists what was declined."""
+    _refuse_strings(revisions=revisions)
+    with _open(clone, SILENT, read_only=False) as workspace:
+        return declining.decline(workspace, revisions, [branch] if branch else [], reason, undo)
+
+
+def to_markdown(report: Report, limit: int | None = None) -> str:
+    """Render a report as report.md has it. `limit` cuts that of a pick to so many bytes."""
+    if isinstance(report, SyncReport):
+        return sync_table.as_markdown(report)
+    return markdown.render(report, limit)
 
 
 def audit(
@@ -122,15 +175,19 @@ def _validated(request: _Request) -> _Request:
         name: os.fspath(value) if isinstance(value, os.PathLike) else value
         for name, value in msgspec.structs.asdict(request).items()
     }
-    try:
-        request = msgspec.convert(fields, type(request))
-    except msgspec.ValidationError as error:
-        raise UsageError(f"The request is not valid: {error}.", "See docs/api.md.") from None
-    return msgspec.structs.replace(
+    request = _converted(fields, type(request))
+    return replace(
         request,
         python=request.python and program_path(request.python),
         report_dir=request.report_dir and os.path.abspath(request.report_dir),
     )
+
+
+def _converted(fields: Mapping[str, object], kind: type[_Struct]) -> _Struct:
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"The request is not valid: {error}.", "See docs/api.md.") from None
 
 
 def _refuse_strings(**arguments: Sequence[str]) -> None:

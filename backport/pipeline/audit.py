@@ -16,6 +16,7 @@ from backport.git.history import log
 from backport.limits import refuse_long_series
 from backport.model import CommitId, PickedCommit
 from backport.pipeline.evaluate import evaluate
+from backport.pipeline.left_out import Acceptance, accept, how_to_accept, with_accepted
 from backport.pipeline.workspace import Workspace
 from backport.plan.order import HistoryOrder
 from backport.plan.originals import Originals, find_originals
@@ -25,13 +26,23 @@ from backport.runs import unique
 
 
 def audit(
-    workspace: Workspace, range: str, sources: Sequence[str] = (), source: str | None = None
+    workspace: Workspace,
+    range: str,
+    sources: Sequence[str] = (),
+    source: str | None = None,
+    acceptance: Acceptance | None = None,
 ) -> Results:
-    return evaluate(workspace, existing_backport(workspace, range, sources, source))
+    found = existing_backport(workspace, range, sources, source, acceptance)
+    notes = [*found.notes, *how_to_accept(found, range, sources)]
+    return evaluate(workspace, replace(found, notes=notes))
 
 
 def existing_backport(
-    workspace: Workspace, range: str, sources: Sequence[str], source: str | None
+    workspace: Workspace,
+    range: str,
+    sources: Sequence[str],
+    source: str | None,
+    acceptance: Acceptance | None = None,
 ) -> Candidate:
     """Make the candidate of `range`. Without `sources`, its messages say where it came from."""
     repo = workspace.repo
@@ -57,7 +68,10 @@ def existing_backport(
         notes=originals.notes,
     )
     made = {sha: commit for commit, shas in originals.sources.items() for sha in shas}
-    return ledger_of(repo, target, base, head, originals.picks, made)
+    found = ledger_of(repo, target, base, head, originals.picks, made)
+    if acceptance:
+        accept(workspace, found, acceptance)
+    return with_accepted(workspace, found, start)
 
 
 def _find_commit(workspace: Workspace, text: str) -> str | None:

@@ -1,17 +1,82 @@
 """`backport missing`: the commits of the source that are not on the target."""
 
-from collections.abc import Sequence
+from msgspec.structs import replace
 
+from backport.errors import UsageError
+from backport.git.history import log
+from backport.pipeline.memo import Memo
 from backport.pipeline.workspace import Branch, Workspace
+from backport.plan.declined import DeclinedCommits
+from backport.plan.filters import Filters, authorships, changing, date_of, matching
 from backport.plan.survey import Survey, survey
+
+_NO_FILTERS = Filters()
 
 
 def missing(
     workspace: Workspace,
     source: Branch,
     target: Branch,
-    ops: Sequence[str] = (),
-    devices: Sequence[str] = (),
+    filters: Filters = _NO_FILTERS,
+    *,
+    with_ops: bool = True,
 ) -> Survey:
+    """Survey the commits that pass the filters, and mark those that were declined."""
+    declined = DeclinedCommits.load(workspace.checkout, target.name)
+    only = _chosen(workspace, source, target, filters)
+    found = survey_of(workspace, source, target, filters, only, with_ops)
+    rows = [replace(row, declined=declined.reason(row.sha)) for row in found.commits]
+    return replace(found, commits=rows)
+
+
+def survey_of(
+    workspace: Workspace,
+    source: Branch,
+    target: Branch,
+    filters: Filters,
+    only: set[str] | None,
+    with_ops: bool,
+) -> Survey:
+    """Survey these commits, or take the answer from the cache. Only ops and devices filter."""
     layout = workspace.config.for_branch(target.name).layout
-    return survey(workspace.repo, source.tip, target.tip, layout, ops, devices, workspace.progress)
+    asked = (source.tip, target.tip, layout, filters.ops, filters.devices)
+    memo, key = Memo(Survey, *asked), (only if only is None else sorted(only), with_ops)
+    if not (found := memo.get(key)):
+        found = survey(workspace.repo, *asked, workspace.progress, only=only, with_ops=with_ops)
+        memo.put(found, key)
+    return found
+
+
+def _chosen(
+    workspace: Workspace, source: Branch, target: Branch, filters: Filters
+) -> set[str] | None:
+    """Apply all filters but ops and devices, which are slow. None stands for every commit."""
+    if replace(filters, ops=(), devices=()) == _NO_FILTERS:
+        return None
+    repo = workspace.repo
+    history = log(repo, source.tip, f"^{target.tip}")
+    since = date_of(filters.since) if filters.since else None
+    commits = [commit for commit in history if not commit.is_merge]
+    people = authorships(repo, source.tip, target.tip)
+    chosen: set[str] = {commit.sha for commit in matching(commits, people, filters, since)}
+    if filters.since is not None and since is None:
+        start = _commit_for_since(workspace, filters.since)
+        chosen &= set(repo.text("rev-list", source.tip, f"^{target.tip}", f"^{start}").split())
+    if filters.paths:
+        chosen &= changing(repo, source.tip, target.tip, filters.paths)
+    if filters.pr_labels and chosen:
+        from backport.pipeline.labelled import labelled_commits
+
+        oldest = min(people[sha].committed for sha in chosen)
+        chosen &= labelled_commits(workspace, source, history, filters.pr_labels, oldest)
+    return chosen
+
+
+def _commit_for_since(workspace: Workspace, text: str) -> str:
+    try:
+        return workspace.commit(text.strip())
+    except UsageError:
+        raise UsageError(
+            f"--since {text!r} is not a date, an age or a commit.",
+            "Write it as 2026-03-01, as '2 weeks', or as a tag or a commit.",
+        ) from None

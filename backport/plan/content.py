@@ -67,6 +67,8 @@ class TargetContent:
         self.fork = repo.tree(fork)
         self.tip = repo.tree(target)
         self._line_changes = lru_cache(maxsize=4096)(self._read_line_changes)
+        self.new_lines = lru_cache(maxsize=4096)(self._read_new_lines)
+        """The lines of a file that it did not have at all at the fork."""
         self._gained_code = lru_cache(maxsize=4096)(self._read_gained_code)
         self._text = lru_cache(maxsize=64)(self._read_text)
         self._lines = lru_cache(maxsize=16)(self._read_lines)
@@ -170,6 +172,11 @@ class TargetContent:
         differing = {line for line, _ in old.items() ^ new.items()}
         gained = frozenset(line for line in differing if new[line] > old[line])
         return gained, frozenset(differing - gained)
+
+    def _read_new_lines(self, path: str) -> frozenset[bytes]:
+        gained, _ = self._line_changes(path)
+        old = (self.fork.read(path) or b"") if gained else b""
+        return gained.difference(map(bytes.strip, old.split(b"\n")))
 
     def _read_gained_code(self, path: str) -> bytes:
         gained, _ = self._line_changes(path)

@@ -12,10 +12,12 @@ from backport.errors import GitError, UsageError
 from backport.git.history import logged
 from backport.model import RelatedCommit
 from backport.phrases import short
+from backport.plan.declined import DeclinedCommits
 from backport.plan.order import HistoryOrder
 from backport.plan.selection import Selection, pick_of, select
 from backport.plan.trials import Trials
 from backport.results import Gap
+from backport.runs import unique
 
 if TYPE_CHECKING:
     from backport.plan.presence import Ports
@@ -49,7 +51,7 @@ class Plan(Struct, frozen=True):
 
 def make_plan(trials: Trials, selection: Selection, source: str, config: Config) -> Plan:
     picks, notes = select(trials.repo, selection, source, trials.base, config)
-    planner = _Planner(trials, picks, source)
+    planner = _Planner(trials, picks, source, selection.declined)
     notes += planner.leave_out_ported(named=selection.revisions)
     for _ in range(MAX_ROUNDS):
         planner.find_prerequisites(add=selection.with_prerequisites)
@@ -67,14 +69,25 @@ def make_plan(trials: Trials, selection: Selection, source: str, config: Config)
         texts = dict.fromkeys(planner.unfinished_prerequisites)
         gaps += [Gap("prerequisite-search-incomplete", text) for text in texts]
     prerequisites = sorted(planner.prerequisites, key=lambda commit: commit.docs_only)
-    return Plan(planner.picks, prerequisites, planner.fixes, gaps, notes)
+    for commit in (*prerequisites, *planner.fixes):
+        if reason := selection.declined.reason(commit.sha):
+            notes.append(_declined_note(commit, reason))
+    return Plan(planner.picks, prerequisites, planner.fixes, gaps, unique(notes + planner.notes))
+
+
+def _declined_note(commit: RelatedCommit, reason: str) -> str:
+    return f"{short(commit.sha)} was declined ({reason}), so it is picked only if you name it."
 
 
 class _Planner:
     """Runs the searches. Each is imported when it is needed, since most picks need none."""
 
-    def __init__(self, trials: Trials, picks: list[Pick], source: str) -> None:
+    def __init__(
+        self, trials: Trials, picks: list[Pick], source: str, declined: DeclinedCommits
+    ) -> None:
         self.repo, self.trials = trials.repo, trials
+        self.declined = declined
+        self.notes: list[str] = []
         self.picks = picks
         self.source = source
         self.order = HistoryOrder(self.repo, [*(p.commit.sha for p in picks), source], trials.base)
@@ -144,7 +157,12 @@ class _Planner:
                 differences = find_differences(repo, picked(repo, self.picks), base, series.tree)
             except GitError:  # The comparison of the finished backport reports it.
                 return
-            found = prerequisites_of(repo, differences)
+            found = []
+            for commit in prerequisites_of(repo, differences):
+                if reason := self.declined.reason(commit.sha):
+                    self.notes.append(_declined_note(commit, reason))
+                else:
+                    found.append(commit)
             if not found or len(self.prerequisites) + len(found) > MAX_PREREQUISITES:
                 return
             earlier = self.picks, self.prerequisites
@@ -167,7 +185,7 @@ class _Planner:
         found = [missing[sha] for sha in self.order.sort(list(missing))]
         self.fixes = [fix for fix in self.fixes if fix.picked]
         self.fixes += self._add(found) if add else found
-        return add and bool(found)
+        return add and any(not self.declined.reason(fix.sha) for fix in found)
 
     def _is_missing(self, fix: RelatedCommit) -> bool:
         base = self.trials.base
@@ -183,5 +201,8 @@ class _Planner:
         return found.state != "present" and not found.files_removed
 
     def _add(self, commits: list[RelatedCommit]) -> list[RelatedCommit]:
-        self.picks = self.order.merge(self.picks, [pick_of(self.repo, c.sha) for c in commits])
-        return [replace(commit, picked=True) for commit in commits]
+        """Add the commits to the picks, except those that were declined."""
+        commits = [replace(c, picked=not self.declined.reason(c.sha)) for c in commits]
+        more = [pick_of(self.repo, commit.sha) for commit in commits if commit.picked]
+        self.picks = self.order.merge(self.picks, more)
+        return commits

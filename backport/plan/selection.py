@@ -12,6 +12,7 @@ from backport.git.history import log, merges_with_changes
 from backport.limits import refuse_long_series
 from backport.model import MergedPullRequest
 from backport.phrases import short
+from backport.plan.declined import DeclinedCommits
 from backport.plan.order import HistoryOrder
 
 
@@ -26,6 +27,7 @@ class Selection(Struct, frozen=True):
     mainline: int | None = None
     with_prerequisites: bool = False
     with_fixes: bool = False
+    declined: DeclinedCommits = DeclinedCommits()
 
 
 def pick_of(repo: Repo, sha: str, mainline: int | None = None) -> Pick:
@@ -64,6 +66,9 @@ def select(
     shas = HistoryOrder(repo, given, base).sort(given) if len(groups) > 1 else given
     if shas != given:
         notes.append("The commits are picked in history order, not in the order given.")
+    for sha in shas:
+        if reason := selection.declined.reason(sha):
+            notes.append(f"{short(sha)} was declined ({reason}). It is picked, as you asked.")
     picks = [pick_of(repo, sha, selection.mainline) for sha in shas]
     parent = f"parent {selection.mainline}" if selection.mainline else "its first parent (see -m)"
     merges = [short(pick.commit.sha) for pick in picks if pick.mainline]
@@ -96,7 +101,12 @@ def _of_filters(
     found = survey(repo, source, base, config.layout, selection.ops, selection.devices)
     rows = found.commits
     notes += found.notes
-    shas = [row.sha for row in rows if not row.was_ported and not row.files_removed]
+    shas = []
+    for row in (row for row in rows if not row.was_ported and not row.files_removed):
+        if reason := selection.declined.reason(row.sha):
+            notes.append(f"{short(row.sha)} is left out, as it was declined ({reason}).")
+        else:
+            shas.append(row.sha)
     wanted = " on ".join(filter(None, map(" or ".join, (selection.ops, selection.devices))))
     notes.append(f"Of the source's {len(rows)} commits for {wanted}, {len(shas)} are chosen.")
     for row in rows:

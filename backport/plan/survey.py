@@ -1,7 +1,8 @@
 """Every commit of the source since the fork: its state on the target, its ops and its devices."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import get_args
 
 from msgspec import Struct, structs
 
@@ -11,8 +12,10 @@ from backport.git import Repo
 from backport.git.history import changes, log
 from backport.model import SCHEMA
 from backport.plan import messages
+from backport.plan.filters import authorships, is_fix
 from backport.plan.links import Clue
 from backport.plan.presence import Ports, PresenceState
+from backport.plan.relevance import FixRanker, Priority, Relevance
 from backport.progress import SILENT, Progress
 from backport.source.devices import DEVICE_OF_WORD
 from backport.source.labels.commits import Labeller
@@ -40,6 +43,20 @@ class SurveyRow(Struct):
     """`pick --op` and `--device` leave it out."""
     files_removed: bool = False
     has_trace: bool = True
+    author: str = ""
+    date: str = ""
+    """When it was committed to the source, in ISO 8601."""
+    priority: Priority = "other"
+    why: str = ""
+    """Which backport it fixes."""
+    not_applicable: str | None = None
+    """Why the target does not need it."""
+    declined: str | None = None
+    """The reason that the team gave."""
+
+    @property
+    def is_to_do(self) -> bool:
+        return self.state != "present" and not (self.declined or self.not_applicable)
 
 
 class Survey(Struct, kw_only=True):
@@ -47,6 +64,8 @@ class Survey(Struct, kw_only=True):
     commits: list[SurveyRow]
     """Oldest first."""
     notes: list[str] = []
+    filtered_out: int = 0
+    """How many more commits the source has, which the filters leave out."""
 
 
 def survey(
@@ -57,16 +76,23 @@ def survey(
     ops: Sequence[str] = (),
     devices: Sequence[str] = (),
     progress: Progress = SILENT,
+    *,
+    only: Collection[str] | None = None,
+    with_ops: bool = True,
 ) -> Survey:
-    """List the source's commits, or only those that change one of `ops` on one of `devices`."""
-    layout = Layout(repo.tree(source), config)
+    """List the source's commits, or those of `only` that change one of `ops` on one of `devices`.
+
+    Reading ops and devices takes most of the time. Without `with_ops`, only filters need it.
+    """
     wanted_devices = {_find_device(config, name) for name in devices}
     ports = Ports(repo, source, target)
     history = log(repo, source, f"^{target}")
-    commits = [commit for commit in history if not commit.is_merge]
+    every = [commit for commit in history if not commit.is_merge]
+    commits = [commit for commit in every if only is None or commit.sha in only]
     by_commit: dict[str, Touched] = {}
     notes: list[str] = []
-    if layout.ops or ops or devices:
+    layout = Layout(repo.tree(source), config)
+    if ops or devices or (with_ops and layout.ops):
         shas = [commit.sha for commit in commits]
         by_commit, notes = label_commits(layout, shas, bool(ops or devices), progress)
     seen = {op for touched in by_commit.values() for op in touched.ops}
@@ -77,13 +103,27 @@ def survey(
         commits = [c for c in commits if _matches(by_commit[c.sha], wanted_ops, wanted_devices)]
     with progress.step(f"Looking for {len(commits)} commits on the target"):
         states = ports.judge(commits, messages.pull_requests(history))
+        notes += ports.notes()
+        to_do = [
+            c for c in commits if not (states[c.sha].was_ported or states[c.sha].files_removed)
+        ]
+        fixes = list(filter(is_fix, to_do))
+        ranks = FixRanker(ports, history).rank(fixes) if fixes else {}
+    people = authorships(repo, source, target)
     rows = []
     for commit in commits:
         found, touched = states[commit.sha], by_commit.get(commit.sha) or Touched()
-        fields = structs.asdict(found)
+        rank = Relevance(not_applicable=found.evidence if found.files_removed else None)
+        fields = structs.asdict(found) | structs.asdict(ranks.get(commit.sha, rank))
         fields.update(ops=sorted(touched.ops), devices=sorted(touched.devices))
+        fields.update(author=people[commit.sha].name, date=people[commit.sha].committed.isoformat())
         rows.append(SurveyRow(commit.sha, commit.subject, **fields))
-    return Survey(commits=rows, notes=notes + ports.notes())
+    return Survey(commits=rows, notes=notes, filtered_out=len(every) - len(rows))
+
+
+def most_urgent_first(rows: Sequence[SurveyRow]) -> list[SurveyRow]:
+    """Sort rows that are oldest first by priority, and then newest first."""
+    return [row for rank in get_args(Priority) for row in reversed(rows) if row.priority == rank]
 
 
 def label_commits(

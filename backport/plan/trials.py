@@ -107,7 +107,7 @@ class Trials:
         conflicts: list[FileConflict] = []
         forced: dict[CommitId, TreeId] = {}
         while stop := (series := self.series(picks, forced)).stop:
-            conflicts += self._conflicts(stop)
+            conflicts += self.conflicts(stop)
             edits = {file.path: self._source_side(stop, file) for file in stop.unmerged}
             tree = self.repo.edit_tree(stop.tree, edits)
             if stop.pick == picks[-1] or stop.pick.commit.sha in forced:
@@ -126,7 +126,7 @@ class Trials:
         if not stop:
             return None
         whole = next(pick for pick in picks if pick.commit.sha == stop.pick.commit.sha)
-        if conflicts := self._conflicts(stop):
+        if conflicts := self.conflicts(stop):
             return replace(conflicts[0], pick=whole)
         return FileConflict(whole, Unmerged(path, None, None, None), path, (), ())
 
@@ -145,7 +145,7 @@ class Trials:
             self._narrowed[key] = replace(pick, commit=replace(pick.commit, tree=tree))
         return self._narrowed[key]
 
-    def _conflicts(self, stop: Stop) -> list[FileConflict]:
+    def conflicts(self, stop: Stop) -> list[FileConflict]:
         conflicts = []
         files = self.files(stop.pick)
         for file in stop.unmerged:

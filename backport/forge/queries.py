@@ -1,0 +1,67 @@
+"""What `missing` and `sync` ask a forge: labelled pull requests, and open backports."""
+
+from datetime import datetime, timezone
+from functools import partial
+
+from msgspec import Struct
+
+from backport.errors import ForgeError
+from backport.forge.api import Label, PullRequest
+from backport.forge.hosted import HostedForge
+from backport.forge.retry import with_retries
+
+
+class _Merge(Struct):
+    merged_at: str | None = None
+
+
+class _Issue(Struct):
+    number: int
+    labels: list[Label] | None = None
+    pull_request: _Merge | None = None
+
+
+class OpenPull(Struct, frozen=True):
+    """An open pull request into a release branch."""
+
+    url: str
+    head_branch: str
+    head: str
+    sources: list[str] = []
+    """The source commits that our report in its body lists."""
+    messages: list[str] = []
+    """Without such a report: its title, and the messages of its commits."""
+
+
+def merged_with_label(forge: HostedForge, label: str, since: datetime) -> list[int]:
+    """List the numbers of the merged pull requests with this label, updated since that time."""
+    api, time = forge.api, since.astimezone(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    query = {"state": "closed", "labels": label, "since": time}
+    issues = with_retries(lambda: list(api.pages(f"{api.root}/issues", _Issue, **query)))
+    return [
+        issue.number
+        for issue in issues
+        if issue.pull_request and issue.pull_request.merged_at
+        # Gitea ignores a label that it does not know, and lists everything.
+        if label.casefold() in [each.name.casefold() for each in issue.labels or ()]
+    ]
+
+
+def open_pulls_into(forge: HostedForge, branch: str) -> list[OpenPull]:
+    """List them, but none by a stranger, who could otherwise keep a fix from being backported."""
+    api = forge.api
+    if not api.token:
+        raise ForgeError(f"There is no token for {api.name}, so its pull requests were not read.")
+
+    def describe(pull: PullRequest) -> OpenPull | None:
+        if pull.is_from_fork and not api.is_trusted(pull.user):
+            return None
+        report = forge.own_report(pull)
+        commits = report.commits if report and report.head == pull.head.sha else []
+        sources: list[str] = [c.source for c in commits if c.outcome in ("picked", "adapted")]
+        messages = [] if commits else [pull.title, *api.commit_messages(pull.number)]
+        ends = (pull.head.ref, pull.head.sha)
+        return OpenPull(pull.html_url, *ends, sources, messages)
+
+    pulls = with_retries(lambda: [pull for pull in api.open_pulls() if pull.base.ref == branch])
+    return list(filter(None, (with_retries(partial(describe, pull)) for pull in pulls)))

@@ -1,0 +1,1 @@
+"""`backport sync`: try every missing commit, and publish those that can go."""

@@ -1,0 +1,181 @@
+"""Picks one group. If it fails, finds the commit at fault by bisection, and picks the rest."""
+
+import math
+import os
+import time
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backport.config import Config
+from backport.errors import BackportError
+from backport.git.merge import scratch_commit
+from backport.model import CommitId, PickedCommit, TreeId
+from backport.phrases import count
+from backport.pipeline.evaluate import evaluate
+from backport.pipeline.memo import Memo
+from backport.pipeline.pick import pick_each
+from backport.pipeline.request import Testing
+from backport.pipeline.sync.request import SyncRequest
+from backport.pipeline.sync.stack import Left, Stack, Stacker, time_left
+from backport.pipeline.workspace import Branch, Workspace
+from backport.report.sync import LeftCode
+from backport.results import Candidate, Error, Results, Run
+from backport.verdict import decide
+
+
+class Tested(Struct, frozen=True):
+    """How one tree did."""
+
+    failure: str | None = None
+    does_not_build: bool = False
+    was_built: bool = False
+
+
+class Delivered(Struct, frozen=True):
+    results: Results | None
+    """None if no commit of the group can go."""
+    left: Mapping[CommitId, Left]
+
+
+class _Stopped(Exception):
+    """Something that is no commit's fault stopped the search."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+
+
+class Delivery:
+    def __init__(
+        self,
+        workspace: Workspace,
+        request: SyncRequest,
+        config: Config,
+        source: Branch,
+        target: Branch,
+        stacker: Stacker,
+    ) -> None:
+        self._workspace, self._request, self._stacker = workspace, request, stacker
+        self._source, self._target = source, target
+        builds = request.build and not request.dry_run
+        self._testing = Testing(config, all_tests=request.all_tests) if builds else None
+        python = (config.python, *map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+        how = (config.build, config.parity, config.layout, request.all_tests, builds, python)
+        self._memo = Memo(Tested, target.tip, *how)
+        self._tested: dict[TreeId, Tested] = {}
+
+    def deliver(
+        self, group: str, shas: Sequence[CommitId], left: Mapping[CommitId, Left]
+    ) -> Delivered:
+        """Pick the commits that are not `left`, and add those that turn out to be at fault."""
+        try:
+            delivered = self._deliver(group, shas, dict(left))
+        except _Stopped as stop:
+            self._tested.clear()
+            return Delivered(replace(stop.results, group=group), left)
+        # Only now is it known that the commits were at fault, and not the branch or the machine.
+        for tree, tested in self._tested.items():
+            self._memo.put(tested, tree)
+        return delivered
+
+    def _deliver(
+        self, group: str, shas: Sequence[CommitId], left: dict[CommitId, Left]
+    ) -> Delivered:
+        unbuilt = 0
+        while (stack := self._stacker.stack(shas, left)).trees:
+            left, going = stack.left, list(stack.trees)
+            whole = self._known(stack.trees[going[-1]])
+            if not (whole and whole.failure):
+                results = self._pick(group, going)
+                if conflict := results.conflict:
+                    left[conflict.source] = Left("conflict", decide(results).reasons[0].text)
+                    continue
+                # A failure that another machine put on the pull request cannot be found here.
+                if results.error or results.pull_request or decide(results).status != "failed":
+                    return Delivered(results, left)
+                self._tested[stack.trees[going[-1]]] = _tested(results)
+            index, tested = self._bisect(stack)
+            is_old = stack.trees[going[index]] not in self._tested
+            # The first commit also gets the blame if the branch does not build without it.
+            unbuilt = unbuilt + 1 if index == 0 and tested.does_not_build and not is_old else 0
+            if unbuilt > 1:
+                self._require_that_base_builds()
+            earlier = " That was in an earlier run; --fresh tries again." if is_old else ""
+            code: LeftCode = "test-failed" if tested.was_built else "check-failed"
+            left[going[index]] = Left(code, f"{tested.failure}{earlier}")
+        if unbuilt:
+            self._require_that_base_builds()
+        return Delivered(None, stack.left)
+
+    def _pick(self, group: str, shas: Sequence[CommitId]) -> Results:
+        request = self._request.pick_of(list(shas), self._target.name, self._source.name)
+        [results] = pick_each(self._workspace, request, group)
+        return results
+
+    def _known(self, tree: TreeId) -> Tested | None:
+        return self._tested.get(tree) or (None if self._request.fresh else self._memo.get(tree))
+
+    def _bisect(self, stack: Stack) -> tuple[int, Tested]:
+        """Find a commit with which the stack fails, while those before it pass."""
+        trees = list(stack.trees.values())
+        known = list(map(self._known, trees))
+        bad, failed = next((n, each) for n, each in enumerate(known) if each and each.failure)
+        good = max((n for n, each in enumerate(known[:bad]) if each), default=-1)
+        if bad - good == 1:
+            return bad, failed
+        title = f"Looking for the commit at fault among {bad - good}"
+        with self._workspace.progress.step(title) as update:
+            started, done = time.monotonic(), 0
+            while bad - good > 1:
+                steps = math.ceil(math.log2(bad - good))
+                update(f"{count(steps, 'step')} to go{time_left(started, done, done + steps)}")
+                middle = (good + bad) // 2
+                tested = self._test(list(stack.trees)[: middle + 1], trees[middle])
+                self._tested[trees[middle]], done = tested, done + 1
+                if tested.failure:
+                    bad, failed = middle, tested
+                else:
+                    good = middle
+        return bad, failed
+
+    def _test(self, shas: Sequence[CommitId], tree: TreeId) -> Tested:
+        repo, base = self._workspace.repo, self._target.tip
+        candidate = Candidate(
+            branch=self._target.name,
+            base=base,
+            head=CommitId(scratch_commit(repo, tree, base)),
+            tree=tree,
+            source_branch=self._source.name if self._source.is_branch else None,
+            commits=[PickedCommit(sha, "picked", repo.commit(sha).subject) for sha in shas],
+        )
+        results = evaluate(self._workspace, candidate, self._testing, dry_run=not self._testing)
+        if results.error:
+            raise _Stopped(Results(branch=self._target.name, base=base, error=results.error))
+        return _tested(results)
+
+    def _require_that_base_builds(self) -> None:
+        run = self._run_of_base
+        if any(build.result == "failed" for build in run.builds):
+            name = self._target.name
+            text = f"{name} does not build here even without these commits. Fix that first."
+            error = Error(text, BackportError.exit_code)
+            raise _Stopped(Results(branch=name, base=self._target.tip, runs=[run], error=error))
+
+    @cached_property
+    def _run_of_base(self) -> Run:
+        from backport.pipeline.build_and_test import build_and_test
+
+        assert self._testing
+        base, tree = self._target.tip, self._stacker.start
+        bare = Results(branch=self._target.name, base=base, head=base, tree=tree, needs="build")
+        return build_and_test(self._workspace, bare, [], self._testing)
+
+
+def _tested(results: Results) -> Tested:
+    verdict = decide(results)
+    if verdict.status != "failed":
+        return Tested()
+    does_not_build = any(reason.code == "build-failed" for reason in verdict.reasons)
+    return Tested(" ".join(r.text for r in verdict.reasons), does_not_build, bool(results.runs))

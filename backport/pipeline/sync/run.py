@@ -1,0 +1,128 @@
+"""The flow of `sync`: choose, stack, split into groups, pick each, and report."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from backport.limits import refuse_long_series
+from backport.locks import write_atomically
+from backport.model import CommitId
+from backport.phrases import count
+from backport.pipeline.outcome import prepare_report_dir
+from backport.pipeline.pick import require_publishable
+from backport.pipeline.sync.branches import SyncBranches, group_name
+from backport.pipeline.sync.choosing import Chooser
+from backport.pipeline.sync.delivery import Delivery
+from backport.pipeline.sync.groups import Groups, split
+from backport.pipeline.sync.request import SyncRequest
+from backport.pipeline.sync.rows import RowWriter
+from backport.pipeline.sync.stack import Left, Stacker, time_left
+from backport.pipeline.sync.trials import CommitTrials
+from backport.pipeline.workspace import Workspace
+from backport.plan.order import HistoryOrder
+from backport.plan.survey import Survey, SurveyRow
+from backport.report.sync import SyncReport
+from backport.report.view import to_target
+from backport.results import Results
+from backport.secrets import redact
+
+
+def sync(workspace: Workspace, request: SyncRequest) -> SyncReport:
+    """Backport all that can go, whatever happens to the rest, and write the report."""
+    request.check()
+    prepare_report_dir(request.report_dir, request.leave_out_failed)
+    name = next(iter(request.branches), None)
+    if request.dry_run:
+        report = _sync(workspace, request, name)
+    else:
+        # A second run has to see the pull requests of the first, and not open its own.
+        with workspace.lock("sync"):
+            report = _sync(workspace, request, name)
+    if request.report_dir:
+        _write_folder(workspace, report, Path(request.report_dir))
+    return report
+
+
+def _sync(workspace: Workspace, request: SyncRequest, name: str | None) -> SyncReport:
+    repo, progress = workspace.repo, workspace.progress
+    target, source = workspace.target(name), workspace.source(request.source)
+    config = request.apply_to(workspace.config.for_branch(target.name))
+    if publishes := request.push and not request.dry_run:
+        require_publishable(workspace, target, config)
+    order = HistoryOrder(repo, [source.tip], target.tip)
+    branches = SyncBranches(workspace, target, config, request.group, publishes)
+    chooser = Chooser(workspace, request, config, source, target, order)
+    found, left, added = _choose(chooser, branches)
+    rows = _missing_rows(found)
+
+    trials = CommitTrials(repo, source.tip, target.tip, config.resolve, request.fresh)
+    never_had = {row.sha: row.not_applicable for row in rows.values() if row.not_applicable}
+    stacker = Stacker(trials, order, never_had)
+    with progress.step(f"Trying {count(len(rows) - len(left), 'commit')}") as update:
+        stack = stacker.stack(list(rows), left, update)
+    with progress.step("Grouping the commits") as update:
+        groups = split(
+            stacker, {s: group_name(rows[s], request.group) for s in stack.trees}, update
+        )
+    groups = {branches.free_name(group): shas for group, shas in groups.items()}
+
+    delivery = Delivery(workspace, request, config, source, target, stacker)
+    backports, all_left = _deliver_each(workspace, delivery, groups, stack.left)
+    writer = RowWriter(request, source, target, all_left, added, order)
+    going = {sha: backports.get(group) for group, shas in groups.items() for sha in shas}
+    used = {branches.branch_of(group) for group in backports}
+    unused = [pull for branch, (pull, _) in branches.own.items() if branch not in used]
+    notes = [f"No commit is left for {pull.url}. It was not changed; close it." for pull in unused]
+    return SyncReport(
+        branch=target.name,
+        source_branch=source.name,
+        commits=[writer.row(row, going.get(sha)) for sha, row in rows.items()],
+        targets=[to_target(each) for each in backports.values() if each.has_commits or each.error],
+        filtered_out=found.filtered_out,
+        notes=[*found.notes, *branches.notes, *notes],
+    )
+
+
+def _choose(
+    chooser: Chooser, branches: SyncBranches
+) -> tuple[Survey, dict[CommitId, Left], dict[str, str]]:
+    """Return the commits, those of them that are not tried, and why some were added."""
+
+    def not_tried(found: Survey) -> dict[CommitId, Left]:
+        rows = list(_missing_rows(found).values())
+        return chooser.not_tried(rows, branches.others_by_commit(rows))
+
+    found = chooser.survey([sha for _, shas in branches.own.values() for sha in shas])
+    left = not_tried(found)
+    to_try = [sha for sha in _missing_rows(found) if sha not in left]
+    refuse_long_series(len(to_try))
+    added = {sha: why for sha, why in chooser.related(to_try).items() if sha not in to_try}
+    found = chooser.with_commits(found, added)
+    return found, not_tried(found) if added else left, added
+
+
+def _missing_rows(found: Survey) -> dict[CommitId, SurveyRow]:
+    return {CommitId(row.sha): row for row in found.commits if row.state != "present"}
+
+
+def _deliver_each(
+    workspace: Workspace, delivery: Delivery, groups: Groups, left: Mapping[CommitId, Left]
+) -> tuple[dict[str, Results], Mapping[CommitId, Left]]:
+    backports, started = {}, time.monotonic()
+    for done, (group, shas) in enumerate(groups.items()):
+        pace = time_left(started, done, len(groups))
+        commits = count(len(shas), "commit")
+        workspace.progress.note(f"Backport {done + 1} of {len(groups)}, with {commits}{pace}")
+        delivered = delivery.deliver(group, shas, left)
+        left = delivered.left
+        if delivered.results:
+            backports[group] = delivered.results
+    return backports, left
+
+
+def _write_folder(workspace: Workspace, report: SyncReport, path: Path) -> None:
+    """Write an ordinary report folder, whose report.md starts with the table."""
+    from backport.report import folder, sync_table
+
+    folder.write(workspace.repo, report, path)
+    write_atomically(path / "report.md", redact(sync_table.as_markdown(report)).encode())

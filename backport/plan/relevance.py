@@ -1,0 +1,216 @@
+"""Says how much a missing fix matters to the target, by the code that it changes."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from backport.apply.places.code import without_comments
+from backport.diff.lines import with_words
+from backport.git.diff import DiffHunk, FileDiff, changed_files
+from backport.git.history import Logged, changes, log
+from backport.limits import LARGEST_PARSED
+from backport.phrases import short, some
+from backport.plan import messages
+from backport.plan.presence import Ports
+from backport.source.file_types import CODE_SUFFIXES, PYTHON_SUFFIXES
+from backport.source.ops.paths import facts_of
+
+Priority = Literal["fixes-backport", "fixes-branch", "other"]
+"""From the most urgent to the least."""
+
+_PYTHON_HEAD = re.compile(rb"(?:async\s+)?(?:def|class)\s+(\w+)")
+_NATIVE_HEAD = re.compile(rb"(\w+)\s*\([^;]*$|^(?:class|struct)\s+(\w+)")
+# A shorter line, such as `return None`, is in any file by chance.
+_DISTINCT_LENGTH = 25
+
+
+class Relevance(Struct, frozen=True):
+    priority: Priority = "other"
+    why: str = ""
+    not_applicable: str | None = None
+
+
+class FixRanker:
+    """It reads lines and names, not blame, because it has to rank hundreds of fixes at once."""
+
+    def __init__(self, ports: Ports, history: Sequence[Logged]) -> None:
+        self._ports, self._repo, self._content = ports, ports.repo, ports.content
+        self._history = history
+        self._lines = cache(self._read_lines)
+        self._left_behind = cache(self._read_left_behind)
+
+    def rank(self, fixes: Sequence[Logged]) -> dict[str, Relevance]:
+        found: dict[str, Relevance] = {}
+        backported: dict[str, tuple[str, set[bytes]]] = {}
+        for sha, files in changes(self._repo, [fix.sha for fix in fixes]):
+            code = [file for file in files if facts_of(file.path).kind not in ("docs", "test")]
+            found[sha] = self._by_code(code)
+            if lines := next(self._backported_lines(code), None):
+                backported[sha] = lines
+        for fix, why in (self._by_ports(fixes, backported) | self._by_messages(fixes)).items():
+            found[fix] = Relevance("fixes-backport", why)
+        return found
+
+    def _by_code(self, files: Sequence[FileDiff]) -> Relevance:
+        changed = sorted((file for file in files if file.old), key=_is_run_by_users, reverse=True)
+        absent = []
+        for file in changed:
+            if not (lacks := self._what_it_lacks(file)):
+                return Relevance("fixes-branch" if _is_run_by_users(file) else "other")
+            absent += lacks
+        if not absent:
+            return Relevance()
+        has_removed = any(self._content.has_removed(file.path) for file in changed)
+        verb = "does not have" if has_removed else "never had"
+        return Relevance(not_applicable=f"the target {verb} {some(absent, most=2)}")
+
+    def _what_it_lacks(self, file: FileDiff) -> list[str]:
+        """Name the file or the definitions that it changes, unless the target may have one."""
+        assert file.old
+        entry = self._content.entry(file.path)
+        if entry == file.old or (entry and not (file.hunks and file.path.endswith(CODE_SUFFIXES))):
+            return []
+        if self._content.has_removed(file.path):
+            return [file.path]
+        if entry and any(self._has_most(file.path, _removed(hunk)) for hunk in file.hunks):
+            return []
+        old = self._repo.content(file.old).split(b"\n")
+        elsewhere = self._left_behind(posixpath.splitext(file.path)[1])
+        absent = []
+        for hunk in file.hunks:
+            distinct = [line for line in _removed(hunk) if len(line) >= _DISTINCT_LENGTH]
+            if distinct and 2 * sum(line in elsewhere for line in distinct) >= len(distinct):
+                return []
+            names = _definitions_around(file.path, old, hunk)
+            text = elsewhere + self._repo.content(entry) if entry else elsewhere
+            new = [name for name in names if not _has_word(text, name)]
+            if new:
+                absent.append(f"`{new[0].decode()}`" if entry else file.path)
+            elif entry or names:
+                return []
+        return absent or [file.path]
+
+    def _has_most(self, path: str, lines: Sequence[bytes]) -> bool:
+        distinct = [line for line in lines if len(line) >= _DISTINCT_LENGTH]
+        return bool(distinct) and 2 * len(self._lines(path).intersection(distinct)) >= len(distinct)
+
+    def _read_lines(self, path: str) -> frozenset[bytes]:
+        content = self._repo.content(self._content.entry(path))
+        return frozenset(map(bytes.strip, content.split(b"\n")))
+
+    def _read_left_behind(self, suffix: str) -> bytes:
+        """Join the target's files that the source has changed, since code may have left them."""
+        ids = [
+            file.old.id
+            for file in self._source_changes
+            if file.old and file.old.is_file and posixpath.splitext(file.path)[1] == suffix
+            if facts_of(file.path).kind not in ("docs", "test")
+        ]
+        return b"\n".join(blob for blob in self._repo.blobs(ids) if len(blob) <= LARGEST_PARSED)
+
+    @cached_property
+    def _source_changes(self) -> list[FileDiff]:
+        return changed_files(self._repo, self._ports.target, self._ports.source)
+
+    def _backported_lines(self, files: Sequence[FileDiff]) -> Iterator[tuple[str, set[bytes]]]:
+        """Yield the lines that it fixes, and that both branches gained after the fork."""
+        for file in files:
+            gained = self._content.new_lines(file.path)
+            for hunk in file.hunks if gained and file.old else ():
+                lines = set(_removed(hunk) if hunk.removed else self._neighbours(file, hunk))
+                if lines and 2 * len(lines & gained) > len(lines):
+                    yield self._content.path_of(file.path), lines & gained
+
+    def _neighbours(self, file: FileDiff, hunk: DiffHunk) -> list[bytes]:
+        old = self._repo.content(file.old).split(b"\n")
+        return with_words(old[max(hunk.old_start - 2, 0) : hunk.old_start])
+
+    def _by_ports(
+        self, fixes: Sequence[Logged], backported: Mapping[str, tuple[str, set[bytes]]]
+    ) -> dict[str, str]:
+        """Name the target's commit that brought the lines of each fix."""
+        if not backported:
+            return {}
+        paths = sorted({path for path, _ in backported.values()})
+        own = log(
+            self._repo, "--no-merges", self._ports.target, f"^{self._ports.source}", paths=paths
+        )
+        added: dict[str, list[tuple[str, set[bytes]]]] = defaultdict(list)
+        for sha, files in changes(self._repo, [commit.sha for commit in own], paths):
+            for file in files:
+                added[file.path].append((sha, set(with_words(file.added_lines))))
+        reasons: dict[str, str] = {}
+        for fix in (fix for fix in fixes if fix.sha in backported):
+            path, lines = backported[fix.sha]
+            port = next((short(sha) for sha, new in added[path][::-1] if new & lines), "a merge")
+            reasons[fix.sha] = f"{_verb(fix)} lines that {port} backported to {path}"
+        return reasons
+
+    def _by_messages(self, fixes: Sequence[Logged]) -> dict[str, str]:
+        """Find the fixes whose messages name an earlier commit that was backported."""
+        numbers = messages.pull_requests(self._history)
+        position = {commit.sha: index for index, commit in enumerate(self._history)}
+        index: dict[object, list[Logged]] = defaultdict(list)
+        for commit in self._history:
+            for key in (commit.sha[:7], numbers.get(commit.sha)) if not commit.is_merge else ():
+                index[key].append(commit)
+        named: list[tuple[Logged, Logged]] = []
+        for fix in fixes:
+            if messages.is_revert(fix):
+                others = [c for c in self._history if not c.is_merge and messages.reverts(fix, c)]
+            else:
+                ids = re.findall(r"\b([0-9a-f]{7})[0-9a-f]*\b", fix.message)
+                keys = [*ids, *sorted(messages.numbers(fix.message) - {numbers.get(fix.sha)})]
+                others = [commit for key in keys for commit in index.get(key, ())]
+            named += [(fix, other) for other in others if position[other.sha] < position[fix.sha]]
+        states = self._ports.judge(list({other.sha: other for _, other in named}.values()), numbers)
+        return {
+            fix.sha: f"{'reverts' if messages.is_revert(fix) else 'names'} {short(other.sha)}, "
+            "which was backported"
+            for fix, other in named
+            if states[other.sha].was_ported
+        }
+
+
+def _is_run_by_users(file: FileDiff) -> bool:
+    return facts_of(file.path).kind in ("source", "header", "python")
+
+
+def _verb(fix: Logged) -> str:
+    return "reverts" if messages.is_revert(fix) else "fixes"
+
+
+def _removed(hunk: DiffHunk) -> list[bytes]:
+    return with_words(without_comments(hunk.removed))
+
+
+def _has_word(text: bytes, word: bytes) -> bool:
+    # A pattern that starts with plain text is searched many times as fast as one with `\b`.
+    return bool(re.search(rb"%s\b(?<!\w%s)" % (word, word), text))
+
+
+def _definitions_around(path: str, old: Sequence[bytes], hunk: DiffHunk) -> list[bytes]:
+    """Name the classes and functions that a hunk is in, outermost first."""
+    if not path.endswith(PYTHON_SUFFIXES):
+        is_inside = all(line[:1].isspace() for line in (*hunk.removed, *hunk.added))
+        head = _NATIVE_HEAD.search(hunk.heading) if is_inside else None
+        return [head[1] or head[2]] if head and path.endswith(CODE_SUFFIXES) else []
+    first = next((line for line in (*hunk.removed, *hunk.added) if line.strip()), b"")
+    depth, names = _indent(first), []
+    for line in reversed(old[: hunk.old_start - 1]):
+        if not depth:
+            break
+        if line.strip()[:1].isalpha() and _indent(line) < depth:
+            depth = _indent(line)
+            if head := _PYTHON_HEAD.match(line.lstrip()):
+                names.append(head[1])
+    return names[::-1]
+
+
+def _indent(line: bytes) -> int:
+    return len(line) - len(line.lstrip())

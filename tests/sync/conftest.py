@@ -1,0 +1,4 @@
+from tests.forge.fixtures import github, waits
+from tests.pick.conftest import me
+
+__all__ = ["github", "me", "waits"]

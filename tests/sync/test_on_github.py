@@ -1,0 +1,74 @@
+import pytest
+
+from tests.forge import github_state
+from tests.sync.helpers import as_maintainer, groups, outcomes, row, sync
+
+
+@pytest.fixture
+def me(project, github):
+    return as_maintainer(project)
+
+
+def test_a_rerun_updates_its_pull_request_and_the_title(me, github):
+    me.commit("Fix the overflow", {"ops/nms.py": "A = 1\n"})
+    me.commit("Fix the sign", {"ops/pool.py": "B = 1\n"})
+    sync(me, "--no-build")
+    [pull] = github.pulls.values()
+    assert pull.title == "[2.x] 2 fixes in nms, pool" and pull.draft
+    new = me.commit("Add a loader", {"lib/loader.py": "C = 1\n"})
+    report = sync(me, "--no-build")
+    assert list(github.pulls.values()) == [pull] and new[:9] in pull.body
+    assert pull.title == "[2.x] 2 fixes and 1 other change in nms, pool, loader"
+    assert row(report, new)["pull_request"].endswith("/pull/1")
+
+
+def test_commits_in_other_open_pull_requests_are_skipped(me, github):
+    picked, by_hand, closed, by_stranger = (
+        me.commit(f"Add {name}", {f"{name}.txt": "new\n"}) for name in "abcd"
+    )
+    me.pick(picked)
+    me.pick(closed)
+    github.pulls[2].state = "closed"
+    me.git("push", "-q", "origin", "2.x:refs/heads/mine")
+    trailer = "Port\n\n(cherry picked from commit {})"
+    github.add_pull("Mine", "2.x", "mine", commits=[trailer.format(by_hand[:10])])
+    theirs = {"repository": "stranger/ops", "commits": [trailer.format(by_stranger)]}
+    github.add_pull("Theirs", "2.x", "theirs", **theirs)
+    report = sync(me, "--no-build")
+    assert groups(report) == [[closed, by_stranger]]
+    assert [row(report, sha)["pull_request"][-2:] for sha in (picked, by_hand)] == ["/1", "/3"]
+
+
+def test_a_label_chooses_squashed_and_rebased_pull_requests(me, github, monkeypatch):
+    def list_issues(state, call):
+        pulls = [pull for pull in state.pulls.values() if call.query["labels"] in pull.labels]
+        return 200, [
+            {
+                "number": pull.number,
+                "labels": [{"name": name} for name in pull.labels],
+                "pull_request": {"merged_at": pull.merge_commit and "2024-01-01T00:00:00Z"},
+            }
+            for pull in pulls
+        ]
+
+    route = ("GET", "/repos/{owner}/{repo}/issues")
+    monkeypatch.setitem(github_state.ROUTES, route, (list_issues, "pull-requests"))
+    subjects = ("Squashed (#1)", "Unlabelled (#2)", "First half", "Second half")
+    shas = [me.commit(text, {f"{n}.txt": "new\n"}) for n, text in enumerate(subjects)]
+    for tip, labels, commits in (
+        (shas[0], ["stable"], ["Work"]),
+        (shas[1], [], ["Work"]),
+        (shas[3], ["stable"], list(subjects[2:])),
+        (None, ["stable"], ["Never merged"]),
+    ):
+        fields = {"state": "closed", "merge_commit": tip, "labels": labels, "commits": commits}
+        github.add_pull("A change", "master", "topic", **fields)
+    assert list(outcomes(sync(me, "--dry-run", "--pr-label=stable"))) == [shas[0], *shas[2:]]
+
+
+def test_a_dry_run_needs_no_token(me, github, monkeypatch):
+    sha = me.commit("Add a", {"a.txt": "new\n"})
+    monkeypatch.delenv("GITHUB_TOKEN")
+    report = sync(me, "--dry-run")
+    assert outcomes(report) == {sha: "picked"} and "no token" in report["notes"][0]
+    assert me.run("sync", "--no-build").code == 4 and not github.calls
