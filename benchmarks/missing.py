@@ -33,7 +33,8 @@ def compare(clone: Path, source: str, target: str, runs: int) -> tuple[Cost, Cos
 
     def ours() -> Cost:
         command = [program("backport"), "missing", "--from", source, "-b", target, "--json"]
-        cost, out = run(command, clone)
+        with tempfile.TemporaryDirectory() as empty:
+            cost, out = run(["env", f"BACKPORT_CACHE_DIR={empty}", *command], clone)
         states[:] = [row["state"] for row in json.loads(out)["commits"]]
         return cost
 

@@ -54,9 +54,9 @@ def open_pulls_into(forge: HostedForge, branch: str) -> list[OpenPull]:
         raise ForgeError(f"There is no token for {api.name}, so its pull requests were not read.")
 
     def describe(pull: PullRequest) -> OpenPull | None:
-        if pull.is_from_fork and not api.is_trusted(pull.user):
-            return None
         report = forge.own_report(pull)
+        if pull.is_from_fork and not (report or (pull.user and forge.can_write(pull.user.login))):
+            return None
         commits = report.commits if report and report.head == pull.head.sha else []
         sources: list[str] = [c.source for c in commits if c.outcome in ("picked", "adapted")]
         messages = [] if commits else [pull.title, *api.commit_messages(pull.number)]

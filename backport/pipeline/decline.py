@@ -9,11 +9,10 @@ from msgspec import Struct
 from backport.errors import UsageError
 from backport.git.history import log
 from backport.limits import refuse_long_series
-from backport.model import SCHEMA, CommitId
+from backport.model import SCHEMA, CommitId, PickedCommit
 from backport.phrases import short
 from backport.pipeline.workspace import Branch, Workspace
 from backport.plan.declined import FILE_NAME, Declined, edit_declined, read_declined
-from backport.results import Candidate
 from backport.runs import unique
 
 
@@ -109,11 +108,11 @@ def decline_command(sha: str, branch: str, reason: str | None) -> str:
     return shlex.join(["backport", "decline", sha[:12], f"--branch={branch}", *how])
 
 
-def decline_notes(backport: Candidate) -> list[str]:
+def decline_notes(commits: Sequence[PickedCommit], branch: str) -> list[str]:
     """Say how to decline each commit of which nothing is in the backport."""
     return [
         f"To stop {short(commit.source)} from being offered again: "
-        + decline_command(commit.source, backport.branch, "Left out on purpose")
-        for commit in backport.commits
+        + decline_command(commit.source, branch, "Left out on purpose")
+        for commit in commits
         if commit.outcome == "dropped"
     ]

@@ -67,7 +67,7 @@ def as_markdown(report: SyncReport) -> str:
 
 
 def _destination(target: Target) -> str:
-    return target.pull_request or target.head_branch or f"{target.branch} ({target.group})"
+    return target.pull_request or target.head_branch or f"{target.group}, into {target.branch}"
 
 
 def _link(target: Target) -> str:

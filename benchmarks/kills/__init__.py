@@ -1,1 +1,1 @@
-"""Stops `backport pick` in many ways, and checks that nothing is harmed and a rerun works."""
+"""Stops `pick` and `sync` in many ways, and checks that nothing is harmed and a rerun works."""

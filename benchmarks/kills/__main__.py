@@ -1,6 +1,6 @@
-"""Kills `backport pick` at every stage boundary and at random, fills its disk, and races it.
+"""Kills `pick` and `sync` at every stage boundary and at random, fills their disk, and races them.
 
-    python -m benchmarks.kills [--runs N] [--seed N] [--no-build]
+    python -m benchmarks.kills [--runs N] [--seed N] [--no-build] [--only SCENARIO]...
 
 After each fault the user's checkout and refs must be intact, no process may be left, and the same
 command must succeed. Exits with 1 otherwise. The disk that fills is a tmpfs in a mount namespace of
@@ -25,7 +25,7 @@ PRIVATE_MOUNTS = ("unshare", "--map-root-user", "--mount")
 _DISK_SIZE = "128m"
 
 
-def scenarios(site: Site, build: bool) -> list[Scenario]:
+def scenarios(site: Site, build: bool, only: list[str]) -> list[Scenario]:
     site.save("fresh")
     pick = ("pick", "--report-dir", str(site.reports))
     pause = (*pick, site.conflicting, "--no-build")
@@ -33,15 +33,25 @@ def scenarios(site: Site, build: bool) -> list[Scenario]:
     paused.end()
     Path(paused.target["conflict"]["worktree"], "notes.txt").write_text("resolved\n")
     site.save("resolved")
-    found = [
-        Scenario.observe(site, "unbuilt", "fresh", 0, *pick, site.clean, "--no-build"),
-        Scenario.observe(site, "pausing", "fresh", 3, *pause),
-        Scenario.observe(site, "continuing", "resolved", 0, "pick", "--continue"),
+    sync, python = ("sync", *pick[1:]), ("--python", sys.executable)
+    built = {
+        "bisecting": ("fresh", 0, (*sync, *python)),
+        "verified": ("fresh", 0, (*pick, site.clean, *python)),
+    }
+    unbuilt = {
+        "syncing": ("fresh", 0, (*sync, "--no-build")),
+        "unbuilt": ("fresh", 0, (*pick, site.clean, "--no-build")),
+        "pausing": ("fresh", 3, pause),
+        "continuing": ("resolved", 0, ("pick", "--continue")),
+    }
+    known = {**built, **unbuilt} if build else unbuilt
+    if unknown := set(only).difference(known):
+        sys.exit(f"There is no scenario {min(unknown)}. Choose from: {', '.join(known)}.")
+    return [
+        Scenario.observe(site, name, start, code, *args)
+        for name, (start, code, args) in known.items()
+        if name in only or not only
     ]
-    if build:
-        verify = (*pick, site.clean, "--python", sys.executable)
-        found.insert(0, Scenario.observe(site, "verified", "fresh", 0, *verify))
-    return found
 
 
 def trials(chosen: list[Scenario], draw: random.Random) -> Iterator[Trial]:
@@ -65,11 +75,11 @@ def small_disk(folder: Path) -> Path:
     return disk
 
 
-def measure(folder: Path, runs: int, seed: int, build: bool) -> int:
+def measure(folder: Path, runs: int, seed: int, build: bool, only: list[str]) -> int:
     site = Site(folder, small_disk(folder))
     counts: Counter[str] = Counter()
     late = failures = 0
-    for trial in trials(scenarios(site, build), random.Random(seed)):
+    for trial in trials(scenarios(site, build, only), random.Random(seed)):
         stopped, broken = trial.run(site)
         print("FAIL" if broken else "ok  " if stopped else "late", trial, *broken, flush=True)
         failures += bool(broken)
@@ -87,10 +97,11 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=200, help="how many to stop")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-build", action="store_true", help="leave out build and parity")
+    parser.add_argument("--only", action="append", default=[], metavar="SCENARIO")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.inside:
-        return measure(args.inside, args.runs, args.seed, not args.no_build)
+        return measure(args.inside, args.runs, args.seed, not args.no_build, args.only)
     compile_sources()
     with tempfile.TemporaryDirectory() as folder:
         again = [sys.executable, "-m", __package__, *sys.argv[1:], "--inside", folder]

@@ -58,6 +58,9 @@ class Site:
         self._git("switch", "-q", "main")
         self.clean = self._commit("Scale by three", {"csrc/scale.c": _KERNEL.replace("2", "3")})
         self.conflicting = self._commit("Word it anew", {"notes.txt": "as main has it\n"})
+        # Only the compiler finds this fault, so `sync` has to bisect.
+        unbuildable = _KERNEL.replace("2", "3") + "int size = sizeof(struct unknown);\n"
+        self._commit("Add a size", {"csrc/scale.c": unbuildable})
         self._git("push", "-q", "origin", "main", "2.x")
         self._leave_work_lying_about()
 

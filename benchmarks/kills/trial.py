@@ -73,7 +73,9 @@ class Run:
     @property
     def result(self) -> object:
         rows = [(row["op"], row["device"], row["result"]) for row in self.target.get("ops", ())]
-        return self.process.returncode, *map(self.target.get, ("status", "tree", "stages")), rows
+        synced = [row["outcome"] for row in json.loads(self.output or "{}").get("commits", ())]
+        fields = map(self.target.get, ("status", "tree", "stages"))
+        return self.process.returncode, *fields, rows, synced
 
     def __str__(self) -> str:
         said = "".join(line for line in self.said if not line.startswith("+ "))[-600:]

@@ -1,5 +1,6 @@
 """Splits the commits among pull requests. Those that need each other stay together."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
@@ -7,21 +8,27 @@ from backport.compare.run import find_differences
 from backport.errors import GitError
 from backport.git.diff import changed_files
 from backport.model import CommitId
-from backport.pipeline.sync.stack import Stacker
+from backport.pipeline.sync.stack import Stacker, time_left
 from backport.plan.differences import picked
 from backport.plan.selection import pick_of
-from backport.progress import Update
+from backport.progress import Progress, Update
 
 Groups = dict[str, list[CommitId]]
 
 
-def split(stacker: Stacker, names: Mapping[CommitId, str], update: Update) -> Groups:
+def split(stacker: Stacker, names: Mapping[CommitId, str], progress: Progress) -> Groups:
     """`names` has each commit in order, with the group that it would like to be in.
 
     Groups that are joined take the name of the oldest, so a pull request keeps its branch.
     """
     if len(set(names.values())) < 2:
         return {name: list(names) for name in set(names.values())}
+    with progress.step("Finding the commits that need each other") as update:
+        return _split(stacker, names, update)
+
+
+def _split(stacker: Stacker, names: Mapping[CommitId, str], update: Update) -> Groups:
+    started = time.monotonic()
     group_of: dict[CommitId, str] = {}
     renamed: dict[str, str] = {}
 
@@ -45,7 +52,7 @@ def split(stacker: Stacker, names: Mapping[CommitId, str], update: Update) -> Gr
         name = group_of[together[0]] if together else wish
         group_of |= dict.fromkeys([*together, sha], name)
         renamed |= dict.fromkeys(joined - {name}, name)
-        update(f"{len(group_of)} of {len(names)}")
+        update(f"{len(group_of)} of {len(names)}{time_left(started, len(group_of), len(names))}")
     return {name: members({name}) for name in dict.fromkeys(group_of.values())}
 
 

@@ -60,11 +60,8 @@ def _sync(workspace: Workspace, request: SyncRequest, name: str | None) -> SyncR
     stacker = Stacker(trials, order, never_had)
     with progress.step(f"Trying {count(len(rows) - len(left), 'commit')}") as update:
         stack = stacker.stack(list(rows), left, update)
-    with progress.step("Grouping the commits") as update:
-        groups = split(
-            stacker, {s: group_name(rows[s], request.group) for s in stack.trees}, update
-        )
-    groups = {branches.free_name(group): shas for group, shas in groups.items()}
+    wishes = {sha: group_name(rows[sha], request.group) for sha in stack.trees}
+    groups = {branches.free_name(g): shas for g, shas in split(stacker, wishes, progress).items()}
 
     delivery = Delivery(workspace, request, config, source, target, stacker)
     backports, all_left = _deliver_each(workspace, delivery, groups, stack.left)
