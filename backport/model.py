@@ -1,8 +1,8 @@
 """The values that the stages produce. Their fields are those of `report.json`."""
 
-from typing import Literal, NewType
+from typing import Annotated, Literal, NewType
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 SCHEMA = 1
 UNBUILT = "not-built"
@@ -12,6 +12,8 @@ UNCHECKED = "unchecked"
 
 CommitId = NewType("CommitId", str)
 TreeId = NewType("TreeId", str)
+SyncGroup = Annotated[str, Meta(pattern=r"^sync[\w.-]{0,80}\Z")]
+"""Which pull request of `sync` a backport is. It becomes part of the name of its branch."""
 
 Status = Literal["ready", "needs-review", "already-present", "conflict", "failed"]
 Stage = Literal["plan", "apply", "check", "build", "parity", "publish"]

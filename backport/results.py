@@ -18,6 +18,7 @@ from backport.model import (
     PickedCommit,
     RelatedCommit,
     Stage,
+    SyncGroup,
     TestResult,
     TreeId,
 )
@@ -110,6 +111,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
     gaps: list[Gap] = []
     notes: list[str] = []
     """Remarks that have no effect on the verdict."""
+    group: SyncGroup | None = None
 
     @property
     def has_commits(self) -> bool:

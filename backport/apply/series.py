@@ -1,6 +1,6 @@
 """Applies picks in order, on trees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 from backport.apply.attempt import Attempt
@@ -21,13 +21,17 @@ def apply_series(
     base: str,
     resolve: Resolve,
     resolved: Mapping[CommitId, TreeId | Reworks] = {},
+    *,
+    start: TreeId | None = None,
+    earlier: Collection[CommitId] = (),
 ) -> Series:
     """Apply picks to the commit `base`, up to the first that needs a person.
 
     `resolved` maps a source commit to its reworks, or to the tree that a person made of it.
+    `start` is the tree that the `earlier` picks made, if these go on top of them.
     """
-    series = Series([], None, repo.tree(base).id)
-    picked = {pick.commit.sha for pick in picks}
+    series = Series([], None, start or repo.tree(base).id)
+    picked = {*earlier, *(pick.commit.sha for pick in picks)}
     for pick in picks:
         parent, source = pick.parent_tree(repo), pick.commit.tree
         attempt = Attempt(

@@ -4,17 +4,19 @@ import difflib
 import posixpath
 import textwrap
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 
-from backport.compare.causes import CauseSearch
+from backport.compare.causes import MOST_COMMITS, CauseSearch
 from backport.compare.flags import FlagDifference
 from backport.compare.walk import Pair
 from backport.git import Entry, Repo
 from backport.git.diff import FileDiff
 from backport.model import CommitId, Difference
+from backport.source import python
 from backport.source.build_flags import flags_in
 from backport.source.definitions.definition import Located
-from backport.source.definitions.graph import definitions_named, is_readable
+from backport.source.definitions.graph import definitions_named, is_python, is_readable
+from backport.source.definitions.python import PythonFile, python_file
 
 FLAGS = "compiler flags"
 _LONGEST_DIFF = 40
@@ -79,12 +81,20 @@ def of_whole_file(file: FileDiff, user: str, history: CauseSearch) -> Difference
 
 def _tokens(repo: Repo, names: set[str], path: str, entry: Entry | None) -> Iterator[str]:
     content = repo.content(entry)
-    if not is_readable(path, content) or posixpath.basename(path) in names:
+    file = _python_version(content) if is_python(path) else None
+    is_read = not file.unparsed if file else is_readable(path, content)
+    if not is_read or posixpath.basename(path) in names:
         yield from content.decode(errors="replace").split()
         return
-    found = (each for name in names for each in definitions_named(path, content, name))
-    for tokens in sorted(each.tokens for each in found):
+    named = file.named if file else partial(definitions_named, path, content)
+    for tokens in sorted(each.tokens for name in names for each in named(name)):
         yield from tokens
+
+
+# Each difference reads the same versions of a file again, more than the parser's cache holds.
+@lru_cache(maxsize=2 * MOST_COMMITS)
+def _python_version(content: bytes) -> PythonFile:
+    return python_file(python.parse(content))
 
 
 def _text(found: Iterable[Located]) -> str:

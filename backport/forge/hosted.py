@@ -13,6 +13,7 @@ from backport.forge import body, naming
 from backport.forge.api import STATUS_CONTEXT, Api, Comment, PullRequest, User
 from backport.forge.base import Closed, Forge, Published, Submitted
 from backport.forge.retry import NotYet, Refused, with_retries
+from backport.forge.titles import retitled
 from backport.model import MergedPullRequest
 from backport.phrases import short
 from backport.report import wording
@@ -142,7 +143,8 @@ class HostedForge(Forge):
                         f"#{pull.number} is at {short(pull.head.sha)}, not at our push.",
                         "If someone has pushed since, verify that head.",
                     )
-                return pull
+                # A group may hold other commits than when it was opened.
+                return retitled(self.api, pull, title) if results.group else pull
             head = str(results.head_branch)
             head = f"{self._fork.partition('/')[0]}:{head}" if self._fork else head
             draft = config.draft or not decide(results).mergeable

@@ -5,8 +5,9 @@ import re
 
 from backport.config.branches import looks_like_release
 from backport.config.pr import PLACEHOLDER, PullRequestConfig
+from backport.forge.titles import summary
 from backport.model import CommitId
-from backport.phrases import count, short
+from backport.phrases import short
 from backport.report.escape import closing_nothing
 from backport.report.wording import one_line
 from backport.results import Candidate
@@ -46,6 +47,8 @@ def _requested_commits(backport: Candidate) -> list[CommitId]:
 
 
 def _identifier(backport: Candidate) -> str:
+    if backport.group:
+        return backport.group
     if backport.source_pr:
         return f"pr-{backport.source_pr}"
     sources = _requested_commits(backport) or [backport.head or CommitId("")]
@@ -64,7 +67,7 @@ def _subject(backport: Candidate, config: PullRequestConfig) -> str:
         if commit.source in sources
     ]
     if len(subjects) > 1:
-        return f"{subjects[0]} and {count(len(subjects) - 1, 'more commit')}"
+        return summary(backport)
     return subjects[0] if subjects else "Backport"
 
 

@@ -9,6 +9,7 @@ from backport.apply import Series, apply_series
 from backport.apply.rework import Resolutions, Reworks, made_by
 from backport.config import Config
 from backport.model import CommitId, PickedCommit, Resolve
+from backport.pipeline.decline import decline_notes
 from backport.pipeline.messages import commit_series
 from backport.pipeline.paused import PausedPick
 from backport.pipeline.record import Record
@@ -134,6 +135,7 @@ class PickJob(Struct, frozen=True):
 
             gaps = review(self.workspace.repo, base, series.steps)
             said = [f"The resolver's notes:\n{each.notes}" for each in reworks if each.notes]
+        hints = decline_notes(commits, self.target.branch)
         return replace(
             self.planned(plan),
             base=base,
@@ -144,7 +146,7 @@ class PickJob(Struct, frozen=True):
             extra_changes=series.extra_changes,
             conflict=conflict,
             gaps=[*gaps, *plan.gaps],
-            notes=unique([*self.target.notes, *plan.notes, *series.notes, *said]),
+            notes=unique([*self.target.notes, *plan.notes, *series.notes, *said, *hints]),
         )
 
     def planned(self, plan: Plan) -> Candidate:

@@ -13,6 +13,7 @@ from backport.pipeline.outcome import EXPECTED_ERRORS, prepare_report_dir, stopp
 from backport.pipeline.request import PickRequest
 from backport.pipeline.run_backport import run_backport
 from backport.pipeline.workspace import Branch, Workspace
+from backport.plan.declined import DeclinedCommits
 from backport.plan.planner import make_plan
 from backport.plan.selection import Selection
 from backport.plan.trials import Trials
@@ -26,7 +27,9 @@ def pick(workspace: Workspace, request: PickRequest) -> Report:
     return write_report(workspace.repo, pick_each(workspace, request), request.report_dir)
 
 
-def pick_each(workspace: Workspace, request: PickRequest) -> list[Results]:
+def pick_each(
+    workspace: Workspace, request: PickRequest, group: str | None = None
+) -> list[Results]:
     if not (request.revisions or request.pr or request.ops or request.devices):
         raise UsageError(
             "No commit was named.",
@@ -36,7 +39,7 @@ def pick_each(workspace: Workspace, request: PickRequest) -> list[Results]:
     selection = _selection(workspace, request)
     newest = selection.revisions[-1].rpartition("..")[2] if selection.revisions else None
     source = workspace.source(request.source, containing=newest)
-    return [_pick_onto(workspace, request, selection, source, name) for name in names]
+    return [_pick_onto(workspace, request, selection, source, name, group) for name in names]
 
 
 def _selection(workspace: Workspace, request: PickRequest) -> Selection:
@@ -59,10 +62,15 @@ def _selection(workspace: Workspace, request: PickRequest) -> Selection:
 
 
 def _pick_onto(
-    workspace: Workspace, request: PickRequest, selection: Selection, source: Branch, name: str
+    workspace: Workspace,
+    request: PickRequest,
+    selection: Selection,
+    source: Branch,
+    name: str,
+    group: str | None,
 ) -> Results:
     source_branch = source.name if source.is_branch else None
-    target = Candidate(branch=name, source_branch=source_branch, source_pr=request.pr)
+    target = Candidate(branch=name, source_branch=source_branch, source_pr=request.pr, group=group)
     try:
         branch = workspace.branch(name)
         # The name becomes part of the backport's branch name, which cannot contain `~` or `^`.
@@ -73,6 +81,9 @@ def _pick_onto(
         if request.push and not request.dry_run:
             require_publishable(workspace, branch, config)
         trials = Trials(workspace.repo, branch.tip, config.resolve)
+        selection = replace(
+            selection, declined=DeclinedCommits.load(workspace.checkout, branch.name)
+        )
         plan = partial(make_plan, trials, selection, source.tip, config)
         return run_backport(PickJob(workspace, request, config, target, trials, plan))
     except EXPECTED_ERRORS as error:

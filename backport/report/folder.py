@@ -60,6 +60,7 @@ def redacted(value: Any) -> Any:
 def _copy_logs(report: Report, folder: Path) -> None:
     for number, target in enumerate(report.targets):
         prefix = re.sub(r"[^\w.-]", "_", target.branch, flags=re.ASCII)[:60] or str(number)
+        prefix += f"-{target.group}" if target.group else ""
         named = [(f"{build.side}-", build.log) for build in target.builds]
         used: set[str] = set()
         for side, log in [*named, *(("", log) for log in target.logs)]:

@@ -55,6 +55,7 @@ class Target(Struct):
     differences: list[model.Difference] = []
     identical: dict[str, bool] = {}
     comparisons: list[model.DeviceComparison] = []
+    group: model.SyncGroup | None = None
 
     @property
     def exit_code(self) -> int:
