@@ -37,5 +37,5 @@ class ParityConfig(Section, frozen=True):
     coverage_floor: Annotated[float, Meta(ge=0, le=100)] | None = None
     cpp_coverage: bool = True
     """Count which changed native lines run. A changed function that never ran has not passed."""
-    budget: NonNegative = 60.0
-    """Seconds on the source for variations beyond the basic ones."""
+    budget: Annotated[int, Meta(ge=0, le=100_000)] = 600
+    """How many variations are tried beyond the basic ones."""

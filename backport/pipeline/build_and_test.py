@@ -95,13 +95,15 @@ def _cached_or_new_run(
         source_scope = Scope(repo, commits.changes, source, config, all_tests) if source else None
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             sides = (commits, scope, source_scope)
-            session = Session(builder, runner, config, *sides, Path(scratch), testing.fresh)
+            session = Session(
+                builder, runner, config, *sides, Path(scratch), testing.fresh, all_tests
+            )
             # A tool may read comments, so a change to them is tested as far as it can be.
             run = session.run(compare=needs == "parity" or bool(scope.only_comments))
         if needs == "build":
             run = replace(run, gaps=[gap for gap in run.gaps if gap.code != "parity-not-run"])
         listed = {build.log for build in run.builds}
-        run = replace(run, logs=sorted(set(map(str, logs.glob("*.log"))).difference(listed)))
+        run = replace(run, logs=sorted(set(map(str, logs.iterdir())).difference(listed)))
         if session.is_repeatable:
             checksummed.write(file, run, logs)
         cache.trim(limit)
@@ -126,6 +128,7 @@ def _commits(repo: Repo, backport: Results, picks: Sequence[Pick]) -> Commits:
         source_parent=oldest.parent if oldest else None,
         source=newest.commit.sha if newest else None,
         changes=[(pick.parent_tree(repo), pick.commit.sha) for pick in applied],
+        differences=backport.differences,
     )
 
 
