@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from backport import cache, process
-from backport.build import checksummed, leftovers, shims
+from backport.build import ascend, checksummed, cpu_only, leftovers, on_first_use, shims
 from backport.build.diagnostics import first_error
 from backport.build.disk import require_space
 from backport.build.interpreter import Interpreter
@@ -23,6 +23,7 @@ from backport.config.verify import BuildConfig
 from backport.errors import BackportError, GitError
 from backport.git import Repo, Tree
 from backport.git.diff import changed_files
+from backport.git.submodules import fill_submodules, submodules_of
 from backport.git.worktree import Worktree
 from backport.locks import digest, file_name
 from backport.model import Build, CommitId, Side
@@ -54,6 +55,10 @@ class Built:
     def ok(self) -> bool:
         return self.record.result != "failed"
 
+    def remove_locks(self) -> None:
+        """Call this after a kill, which may have stopped a JIT build."""
+        on_first_use.remove_locks(self.path, self.tree)
+
 
 class _Stamp(msgspec.Struct):
     """What a worktree holds. There is none while a build runs: a kill can leave half an object."""
@@ -84,13 +89,17 @@ class Builder:
             worktree = Worktree(self.repo, slot / "tree")
             roots = import_roots(tree)
             env = self._environment(slot, roots)
+            env |= on_first_use.triton_environment(tree, self.interpreter)
             record = Build(side, commit, "built", "up to date")
             built = Built(record, tree, worktree.path, self.interpreter.path, env, roots)
             record, stamp = self._build(built, worktree)
             if stamp:
                 checksummed.write(slot / _STAMP, stamp)
-            yield dataclasses.replace(built, record=record)
+            own = ascend.own_operators(worktree.path, stamp.products if stamp else {}, env)
+            record = replace(record, npu_operators=own.names)
+            yield dataclasses.replace(built, record=record, env=env | own.env)
             if stamp:
+                built.remove_locks()
                 # Keep what was compiled on first use, but trust no library that a test changed.
                 libraries = {p: known for p, known in stamp.products.items() if is_library(p)}
                 stamp.products = leftovers.products(worktree) | libraries
@@ -101,7 +110,8 @@ class Builder:
         started = time.monotonic()
         tree, record, finished = built.tree, built.record, True
         recipe = detect(tree, built.python, self.config.command)
-        settings = digest(self.interpreter.fingerprint, recipe)
+        submodules = submodules_of(self.repo, record.commit)
+        settings = digest(self.interpreter.fingerprint, recipe, submodules)
         stamp_file = worktree.path.with_name(_STAMP)
         stamp = checksummed.read(stamp_file, _Stamp)
         stamp_file.unlink(missing_ok=True)
@@ -109,13 +119,16 @@ class Builder:
             stamp = None
             worktree.remove()
         check_out(worktree, record.commit)
+        built.remove_locks()
         found = leftovers.products(worktree)
         if stamp != _Stamp(tree.id, settings, found, self.measured):
             kept = self._reusable(stamp, tree, settings, found) if stamp else set()
-            leftovers.remove(worktree.path, found.keys() - kept)
-            shims.forget_notes(worktree.path, self.measured)
+            self._start_from(kept, worktree, found)
             if recipe:
                 record, finished = self._run(recipe, built)
+                if for_cpu := self._for_cpu(recipe, built, record):
+                    self._start_from(kept, worktree, leftovers.products(worktree))
+                    record, finished = self._run(*for_cpu)
             found = leftovers.products(worktree)
         if not recipe:
             record = replace(record, result="not-needed", detail="the project has no build step")
@@ -127,6 +140,21 @@ class Builder:
             tree.id, None if record.result == "failed" else settings, found, self.measured
         )
         return record, stamp if finished else None
+
+    def _start_from(self, kept: set[str], worktree: Worktree, found: dict[str, str]) -> None:
+        leftovers.remove(worktree.path, found.keys() - kept)
+        shims.forget_notes(worktree.path, self.measured)
+
+    def _for_cpu(self, recipe: Recipe, built: Built, record: Build) -> tuple[Recipe, Built] | None:
+        """Return how to build again, if the build wanted a CUDA toolkit that torch cannot use."""
+        if record.result != "failed" or not record.log:
+            return None
+        output = Path(record.log).read_text(errors="replace")
+        if not (why := cpu_only.why_not_cuda(self.interpreter, output, record.detail)):
+            return None
+        env = cpu_only.without_cuda(built.env, built.tree, built.path.with_name("without-cuda"))
+        name = f"{recipe.name}, for the CPU only: {why}"
+        return dataclasses.replace(recipe, name=name), dataclasses.replace(built, env=env)
 
     def _reusable(
         self, stamp: _Stamp, tree: Tree, settings: str, found: dict[str, str]
@@ -161,6 +189,7 @@ class Builder:
             return Build(side, commit, "built", recipe.name, log=str(log)), True
         output = log.read_text(errors="replace").replace(f"{built.path}/", "")
         require_space(built.path, output)
+        log.write_text(output)  # Without the worktree's path, errors name the project's files.
         cause = f"the build {ended}" if ended.limit else first_error(output)
         self._require_tools(cause)
         finished = ended.code > 0 and not ended.limit
@@ -198,7 +227,7 @@ def check_out(worktree: Worktree, commit: CommitId) -> None:
     except GitError:
         worktree.remove()
     worktree.check_out(commit)
-    worktree.fill_submodules(commit)
+    fill_submodules(worktree.repo, worktree.path, commit)
 
 
 def _lacks_extension(tree: Tree, products: dict[str, str]) -> bool:

@@ -1,19 +1,22 @@
-"""Compiles CUDA and NPU sources where their device is absent, and checks what they link to."""
+"""Compiles single sources without the project's build, as where their device is absent."""
 
 import os
 import re
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from backport import cache, process
+from backport.build import own_flags
 from backport.build.builder import Builder, check_out
-from backport.build.diagnostics import compiler_errors, first_error
+from backport.build.diagnostics import CompileError, compiler_errors, first_error
 from backport.build.disk import require_space
 from backport.build.interpreter import Interpreter
 from backport.build.symbols import Linker
 from backport.git import Tree
+from backport.git.objects import SUBMODULE_MODE
 from backport.git.worktree import Worktree
 from backport.locks import file_name
 from backport.model import CommitId
@@ -27,7 +30,6 @@ _BUILD_FILES = (".py", "CMakeLists.txt", "Makefile", ".toml", "meson.build", *su
 # What torch's own extension builder passes to nvcc.
 _NVCC_FLAGS = (
     "--expt-relaxed-constexpr",
-    "--extended-lambda",
     "-D__CUDA_NO_HALF_OPERATORS__",
     "-D__CUDA_NO_HALF_CONVERSIONS__",
     "-D__CUDA_NO_HALF2_OPERATORS__",
@@ -66,10 +68,12 @@ class Toolchain:
     """Gives None if the toolchain is not installed."""
     macro_words: str
     """A pattern for the last word of macros that turn on the device's code, as in WITH_CUDA."""
-    libraries: Callable[[Interpreter], list[Path]] = lambda _: []
+    libraries: Callable[[Interpreter], list[Path]] | None = lambda _: []
+    """What defines its symbols, beside torch. None if that cannot be known."""
 
 
 TOOLCHAINS = {
+    "cpu": Toolchain("a C++ compiler", lambda _: ["c++", "-fopenmp"], "CPU", None),
     "cuda": Toolchain("nvcc", _cuda_command, "CUDA"),
     "npu": Toolchain(
         "torch_npu",
@@ -80,22 +84,15 @@ TOOLCHAINS = {
 }
 
 
-@dataclass(frozen=True)
-class CompileError:
-    """Two errors are equal when only their line numbers differ."""
-
-    without_line: str
-    text: str = field(compare=False)
-
-
 class DeviceCompiler:
     def __init__(self, builder: Builder, device: str) -> None:
-        self._builder, self._device = builder, device
+        self.repo, self._builder, self._device = builder.repo, builder, device
+        self._configured = builder.config.device_flags.get(device, [])
         self._python = python = builder.interpreter
         self._toolchain = TOOLCHAINS[device]
         self._compiler = self._toolchain.command(python) or []
         needs = {
-            "torch": python.torch_dir,
+            "torch": python.torch_dir or device == "cpu",
             "a C++ compiler": python.program("c++"),
             "nm": python.program("nm"),
             self._toolchain.name: self._compiler,
@@ -108,6 +105,9 @@ class DeviceCompiler:
         tree = builder.repo.tree(commit)
         name = file_name("compile-only", builder.repo.git_dir)
         title = f"Compiling for {self._device} without the device"
+        if self._device in self._python.devices:
+            title = f"Compiling for {self._device} without the project's build"
+        stop = threading.Event()
         with (
             cache.entry("builds", name, "the compile check", builder.progress) as slot,
             builder.progress.step(title) as update,
@@ -115,15 +115,15 @@ class DeviceCompiler:
         ):
             worktree = Worktree(builder.repo, slot / "tree")
             check_out(worktree, commit)
-            linker = Linker(tree, self._python, self._toolchain.libraries(self._python))
+            libraries = self._toolchain.libraries
+            linker = libraries and Linker(tree, self._python, libraries(self._python))
             objects = {path: slot / f"{number}.o" for number, path in enumerate(paths)}
-            jobs = {}
-            for path, target in objects.items():
-                command = [*self._command(tree, path), "-o", str(target)]
-                log = target.with_suffix(".log")
-                jobs[path] = pool.submit(self._compile, command, worktree.path, log)
-            results = {}
+            jobs, results = {}, {}
             try:
+                for path, target in objects.items():
+                    command = [*self._command(tree, path), "-o", str(target)]
+                    log = target.with_suffix(".log")
+                    jobs[path] = pool.submit(self._compile, command, worktree.path, log, stop)
                 for path, job in jobs.items():
                     update(path)
                     errors, output = job.result()
@@ -131,40 +131,57 @@ class DeviceCompiler:
                         file.write(f"# {path} at {commit}\n{output}")
                     results[path] = errors or [
                         CompileError(symbol, f"{path}: undefined symbol {symbol}")
-                        for symbol in linker.undefined(objects[path])
+                        for symbol in (linker.undefined(objects[path]) if linker else ())
                     ]
                     objects[path].unlink(missing_ok=True)
             finally:
+                stop.set()  # Ctrl-C reaches only this thread.
                 pool.shutdown(cancel_futures=True)
         return results
 
-    def _compile(self, command: list[str], cwd: Path, log: Path) -> tuple[list[CompileError], str]:
+    def architectures(self, tree: Tree, path: str) -> list[str]:
+        """List the GPU architectures that we choose for a file, unless the config does."""
+        if self._device != "cuda" or re.search(r"-arch|-gencode", " ".join(self._configured)):
+            return []
+        return own_flags.architectures(tree, path, self._python)
+
+    def _compile(
+        self, command: list[str], cwd: Path, log: Path, stop: threading.Event
+    ) -> tuple[list[CompileError], str]:
+        def watch(_: bytes) -> None:
+            if stop.is_set():
+                raise InterruptedError
+
         log.unlink(missing_ok=True)
         env = self._python.env | {"LC_ALL": "C", "CCACHE_NODIRECT": "1"}
-        ended = process.run(command, cwd=cwd, env=env, log=log, timeout=_SECONDS_PER_FILE)
+        limit = _SECONDS_PER_FILE
+        ended = process.run(command, cwd=cwd, env=env, log=log, timeout=limit, watch=watch)
         output = log.read_text(errors="replace")
         log.unlink()
         require_space(log.parent, "" if ended.ok else output)
         lines = [] if ended.ok else compiler_errors(output) or [f"{ended}: {first_error(output)}"]
-        return [CompileError(re.sub(r":\d+|\(\d+\)", "", line), line) for line in lines], output
+        return [CompileError.of(line.removeprefix("./")) for line in lines], output
 
     def _command(self, tree: Tree, path: str) -> list[str]:
         python = self._python
         torch = f"{python.torch_dir}/include"
         system = [torch, f"{torch}/torch/csrc/api/include", python.include_dir]
         release = tuple(map(int, re.findall(r"\d+", python.torch or "")[:2]))
+        standard = max(20 if release >= (2, 12) else 17, own_flags.standard_of(tree, path))
+        is_c = path.endswith(".c") and self._device != "cuda"
         flags = [
-            f"-std=c++{20 if release >= (2, 12) else 17}",
+            "-xc" if is_c else f"-std=c++{standard}",
             f"-D_GLIBCXX_USE_CXX11_ABI={int(python.cxx11_abi)}",
             "-DTORCH_API_INCLUDE_EXTENSION_H",
             "-DTORCH_EXTENSION_NAME=extension",
             *(f"-D{macro}" for macro in _device_macros(tree, path, self._toolchain.macro_words)),
             *(f"-I{folder}" for folder in _include_folders(tree, path)),
+            *own_flags.flags_for(tree, path, self._device),
+            *(f"-gencode=arch=compute_{n},code=sm_{n}" for n in self.architectures(tree, path)),
         ]
         flags += [word for folder in system for word in ("-isystem", folder)]
-        configured = self._builder.config.device_flags.get(self._device, [])
         launcher = ["ccache"] if python.program("ccache") else []
-        return [*launcher, *self._compiler, *flags, *configured, "-c", f"./{path}"]
+        return [*launcher, *self._compiler, *flags, *self._configured, "-c", f"./{path}"]
 
 
 def _device_macros(tree: Tree, path: str, words: str) -> list[str]:
@@ -177,8 +194,10 @@ def _device_macros(tree: Tree, path: str, words: str) -> list[str]:
 
 
 def _include_folders(tree: Tree, path: str) -> list[str]:
-    """List the folders of the headers that a file includes, nearest first, then their parents."""
+    """List the folders of a file's headers, nearest first, then their parents, then submodules."""
     headers = sorted(included_files(tree, path), key=lambda h: -len(os.path.commonpath([h, path])))
     parents = [PurePosixPath(header).parents for header in (*headers, path)]
     above = (folder for chain in parents for folder in chain)
-    return list(dict.fromkeys(map(str, (*(chain[0] for chain in parents), *above))))
+    submodules = (name for name, entry in tree.files.items() if entry.mode == SUBMODULE_MODE)
+    vendored = (f"{name}{inner}" for name in submodules for inner in ("/include", ""))
+    return list(dict.fromkeys(map(str, (*(chain[0] for chain in parents), *above, *vendored))))

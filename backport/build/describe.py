@@ -33,6 +33,7 @@ def _torch() -> dict[str, Any]:
             devices["rocm" if is_rocm else name] = backend.get_device_name(0)
     return {
         "torch": str(torch.__version__),
+        "torch_cuda": torch.version.cuda,
         "torch_dir": torch.__path__[0],
         "cxx11_abi": bool(torch.compiled_with_cxx11_abi()),
         "devices": devices,

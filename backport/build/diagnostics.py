@@ -1,6 +1,7 @@
 """Finds the cause of a failure in a build's output."""
 
 import re
+from dataclasses import dataclass, field
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _COMPILER_ERROR = re.compile(
@@ -13,7 +14,21 @@ _OTHER_ERROR = re.compile(
     r"^(?:\w*(?:Error|Exception|NotFound)\b.*|.*\b(?:error|Error|fatal)\b.*|.*not found)$",
     re.MULTILINE,
 )
+# Line numbers, offsets, temporary files, and the way from a build folder to the sources.
+_INCIDENTAL = re.compile(r":\d+|\(\d+\)|\+?0x[0-9a-f]+|/tmp[^\s:'\"]*|(?<![\w.])\.\.?/")
 _LONGEST = 400
+
+
+@dataclass(frozen=True)
+class CompileError:
+    """Two errors are equal when they differ only in line numbers, or in the kind of quotes."""
+
+    essence: str
+    text: str = field(compare=False)
+
+    @classmethod
+    def of(cls, line: str) -> "CompileError":
+        return cls(re.sub("[\u2018\u2019]", "'", _INCIDENTAL.sub("", line))[: _LONGEST // 2], line)
 
 
 def compiler_errors(output: str) -> list[str]:

@@ -13,6 +13,7 @@ import msgspec
 
 from backport import process
 from backport.build.disk import require_space
+from backport.check.requirements import normalized
 from backport.errors import BackportError, UsageError
 from backport.git.repo import CHECKOUT_VARIABLES
 from backport.secrets import environment_without_tokens
@@ -21,8 +22,13 @@ from backport.source.devices import DEVICES
 # These change from shell to shell and from job to job, and never change a build.
 _VOLATILE = re.compile(
     r"_|PWD|OLDPWD|SHLVL|PS\d|COLUMNS|LINES|(COLOR)?TERM\w*|(NO|FORCE)_COLOR|TMUX\w*|STY|WINDOWID"
-    r"|DISPLAY|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|HOSTNAME|PYTEST_CURRENT_TEST|MAKE\w+"
-    r"|MFLAGS|(SSH|XDG|DBUS|GITHUB|GITEA|RUNNER|ACTIONS|INPUT|VSCODE|ITERM|GIT)_\w+"
+    r"|DISPLAY|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|HOSTNAME|PYTEST_CURRENT_TEST|MFLAGS"
+    r"|MAKE(LEVEL|_RESTARTS|_TERM\w+)"
+    r"|(SSH|XDG|DBUS|GITHUB|GITEA|RUNNER|ACTIONS|INPUT|VSCODE|ITERM|GIT)_\w+"
+)
+# MAKEFLAGS may hold compiler flags. These parts of it only set the number of jobs and the output.
+_VOLATILE_MAKE_FLAGS = re.compile(
+    r"(?:^[ksw]+|(?<!\S)(?:-[jl] ?[\d.]*|--(?:jobs|load-average|(?:no-)?print-dir)\S*))(?!\S)"
 )
 _SECONDS_TO_DESCRIBE = 300
 
@@ -36,6 +42,8 @@ class Interpreter(msgspec.Struct, frozen=True, kw_only=True):
     torch: str | None = None
     torch_error: str | None = None
     torch_dir: str | None = None
+    torch_cuda: str | None = None
+    """The version of CUDA that torch was built with."""
     installed_torch_npu: str | None = None
     cxx11_abi: bool = True
     devices: dict[str, str] = msgspec.field(default_factory=lambda: {"cpu": ""})
@@ -46,6 +54,12 @@ class Interpreter(msgspec.Struct, frozen=True, kw_only=True):
 
     def program(self, name: str) -> str | None:
         return shutil.which(name, path=self.env["PATH"])
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The version of each installed package, by its normalised name."""
+        pairs = (package.partition("==") for package in self.packages)
+        return {normalized(name): version for name, _, version in pairs}
 
     @property
     def nvcc(self) -> str | None:
@@ -74,7 +88,9 @@ class Interpreter(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def fingerprint(self) -> tuple[object, ...]:
         """All that may change a result. A variable counts unless it is known not to."""
-        variables = sorted(item for item in self.env.items() if not _VOLATILE.fullmatch(item[0]))
+        make_flags = _VOLATILE_MAKE_FLAGS.sub("", self.env.get("MAKEFLAGS", "")).strip()
+        env = self.env | {"MAKEFLAGS": make_flags}
+        variables = sorted(item for item in env.items() if not _VOLATILE.fullmatch(item[0]))
         tools = (self.torch_error, self.torch_npu, self.has_pytest, self.program("nm"))
         return self.toolchain, self.packages, self.devices, tools, variables
 
@@ -93,6 +109,15 @@ def find_interpreter(
     # Our own folder comes last, for the ninja that the `ops` extra installs there.
     folders = [os.path.dirname(path), env.get("PATH", os.defpath), os.path.dirname(sys.executable)]
     env |= {"PATH": os.pathsep.join(folders), "PYTHON": path, **extra_env}
+    found = _describe(path, env)
+    if found.torch_error and found.installed_torch_npu:
+        # Where CANN is absent, `import torch` fails while it loads torch_npu by itself.
+        without_npu = _describe(path, env | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})
+        found = without_npu if without_npu.torch else found
+    return msgspec.structs.replace(found, compilers=_compilers(found))
+
+
+def _describe(path: str, env: dict[str, str]) -> Interpreter:
     with tempfile.TemporaryDirectory() as scratch:
         answer, log = Path(scratch, "answer.json"), Path(scratch, "log")
         command = [path, str(Path(__file__).with_name("describe.py")), str(answer)]
@@ -106,8 +131,7 @@ def find_interpreter(
                 "Give --python the interpreter, 3.8 or newer, that builds the project.",
             )
         found = msgspec.json.decode(answer.read_bytes(), type=Interpreter)
-    found = msgspec.structs.replace(found, path=path, env=env)
-    return msgspec.structs.replace(found, compilers=_compilers(found))
+    return msgspec.structs.replace(found, path=path, env=env)
 
 
 def _locate(wanted: str | None, checkout: Path | None) -> str:

@@ -35,6 +35,9 @@ class Recipe:
     name: str
     command: tuple[str, ...]
     makes_wheel: bool = False
+    modules: tuple[str, ...] = ()
+    """What it imports from the interpreter's packages, beside the imports of setup.py."""
+    runs_setup_py: bool = False
 
 
 def detect(tree: Tree, python: str, configured: str | None) -> Recipe | None:
@@ -42,19 +45,23 @@ def detect(tree: Tree, python: str, configured: str | None) -> Recipe | None:
     if configured is not None:
         return Recipe(configured, ("sh", "-c", configured)) if configured else None
     setup = tree.read("setup.py") or b""
-    setup_py = Recipe("setup.py build_ext", (python, "setup.py", "build_ext", "--inplace"))
+    in_place = (python, "setup.py", "build_ext", "--inplace")
+    setup_py = Recipe("setup.py build_ext", in_place, runs_setup_py=True)
     if re.search(rb"ext_modules|Extension\b", setup):
         return setup_py
     if not any(map(is_unit, tree.files)):
         return None
-    pyproject = _pyproject(tree)
+    pyproject = pyproject_of(tree)
     system = pyproject.get("build-system", {})
     backend = system.get("build-backend", "setuptools.build_meta")
     declared = "ext-modules" in pyproject.get("tool", {}).get("setuptools", {})
     family = re.split(r"[.:]", backend)[0]
     settings = '{"build-dir": "build/backport"}' if family in _BUILD_DIR_BACKENDS else "{}"
     arguments = (backend, _WHEEL_FOLDER, settings, *system.get("backend-path", []))
-    wheel = Recipe(backend, (python, "-c", _BUILD_WHEEL, *arguments), makes_wheel=True)
+    modules = () if "backend-path" in system else (backend.partition(":")[0],)
+    wheel = Recipe(
+        backend, (python, "-c", _BUILD_WHEEL, *arguments), makes_wheel=True, modules=modules
+    )
     if declared or family in (*_BUILD_DIR_BACKENDS, "maturin"):
         return wheel
     makefile = tree.read("GNUmakefile") or tree.read("Makefile") or tree.read("makefile") or b""
@@ -66,7 +73,7 @@ def detect(tree: Tree, python: str, configured: str | None) -> Recipe | None:
     return setup_py if setup else None
 
 
-def _pyproject(tree: Tree) -> dict[str, Any]:
+def pyproject_of(tree: Tree) -> dict[str, Any]:
     # The checks report a broken file.
     with suppress(msgspec.DecodeError, UnicodeDecodeError):
         text = (tree.read("pyproject.toml") or b"").decode("utf-8-sig")

@@ -1,8 +1,9 @@
 """`[build]` and `[parity]`: how a backport is built and tested."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from backport.config.section import Section
 
@@ -16,6 +17,8 @@ class BuildConfig(Section, frozen=True):
     timeout: Seconds = 4 * 3600.0
     device_flags: dict[str, list[str]] = {}
     """More compiler flags for a device's sources, where the device is absent."""
+    check_requirements: bool = True
+    """Stop before the build if the interpreter lacks a package that it or all the tests need."""
 
 
 class Tolerance(Section, frozen=True):
@@ -26,6 +29,10 @@ class Tolerance(Section, frozen=True):
 class ParityConfig(Section, frozen=True):
     tests: list[str] = []
     """Glob patterns of test files that always run."""
+    only_tests: list[str] = []
+    """Glob patterns of files, folders or `file::test`. No other tests run."""
+    exclude_tests: list[str] = []
+    """Patterns like those of `only_tests`, for tests that never run."""
     timeout: Seconds = 600.0
     """For one test or one call."""
     tolerance: dict[str, Tolerance] = {}
@@ -39,3 +46,11 @@ class ParityConfig(Section, frozen=True):
     """Count which changed native lines run. A changed function that never ran has not passed."""
     budget: NonNegative = 60.0
     """Seconds on the source for variations beyond the basic ones."""
+
+    def with_tests(self, only: Sequence[str], excluded: Sequence[str]) -> "ParityConfig":
+        """Apply `--test`, which replaces `only-tests`, and `--exclude-test`, which adds."""
+        return structs.replace(
+            self,
+            only_tests=list(only or self.only_tests),
+            exclude_tests=list(dict.fromkeys([*self.exclude_tests, *excluded])),
+        )

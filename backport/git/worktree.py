@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from backport.errors import GitError
-from backport.git.objects import SUBMODULE_MODE
 from backport.git.repo import WITHOUT_HOOKS, Repo
 from backport.locks import write_atomically
 
@@ -92,13 +91,6 @@ class Worktree:
         self.run("update-ref", "--no-deref", "HEAD", commit)
         self.run("update-index", "-q", "--unmerged", "--ignore-missing", "--refresh")
         self.run("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
-
-    def fill_submodules(self, commit: str) -> None:
-        tree = self.repo.tree(commit)
-        if ".gitmodules" in tree and any(e.mode == SUBMODULE_MODE for e in tree.files.values()):
-            # `--init` would write to the user's config, which worktrees share.
-            update = ("submodule", "update", "--quiet", "--recursive", "--force", "--checkout")
-            self.repo.run(*WITHOUT_HOOKS, "-c", "submodule.active=.", "-C", str(self.path), *update)
 
     def remove(self) -> None:
         """Remove the worktree, in any state. `git worktree prune` would also drop the user's."""

@@ -1,6 +1,6 @@
 """What a change affects on one side: its ops, the tests to run and the code to watch."""
 
-import fnmatch
+import posixpath
 import re
 from collections.abc import Collection
 from functools import cache, cached_property
@@ -9,8 +9,10 @@ from backport.build.recipe import import_roots
 from backport.config import Config
 from backport.git import Repo
 from backport.git.diff import diff
+from backport.parity.reach import Reach
+from backport.parity.selection import Selection
 from backport.source.definitions.changed import changes_only_comments
-from backport.source.file_types import CODE_SUFFIXES
+from backport.source.file_types import CODE_SUFFIXES, is_unit
 from backport.source.graph import python_dependencies
 from backport.source.ops.changes import Touched, touched
 from backport.source.ops.paths import facts_of
@@ -19,7 +21,6 @@ from backport.source.ops.users import Users
 from backport.source.readers import is_documentation, needs_of_document, readers_of
 from backport.source.search import matches_in
 
-_TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
 _NAMESPACE = r"(torch\.ops\.|TORCH_LIBRARY[A-Z_]*\( *|Library\( *[\"'])WORD|[\"']WORD::"
 _NAMED_NAMESPACE = r"(NAMESPACE|namespace|_ns|_NS) *= *[\"']WORD"
 _TORCH_NAMESPACES = {
@@ -47,6 +48,7 @@ class Scope:
         self._changes, self._config, self._all_tests = changes, config, all_tests
         self.tree = repo.tree(commit)
         self.layout = Layout(self.tree, config.layout)
+        self.selection = Selection(self.tree, config.parity)
         self._files = [file for old, new in changes for file in diff(repo, old, new)]
         self.changed = list(dict.fromkeys(file.path for file in self._files))
         self._dependencies = cache(lambda path: python_dependencies(self.tree, path))
@@ -139,12 +141,22 @@ class Scope:
     def _affected(self) -> list[str]:
         of_ops = (path for op in self.touched.ops for path in self.layout.files(op))
         wrappers = {path for path in of_ops if self.layout.role(path).kind == "wrapper"}
-        paths = (*self.code, *self._data_readers)
+        paths = (*self.code, *self._data_readers, *self._native_importers)
         changed = {path for path in paths if self.layout.role(path).kind not in ("build", "test")}
         if self._changes_more_than_python and not self.touched.ops:
             # The op map cannot say which op this affects, so it may be any.
             wrappers |= {p for p in self.tree.files if self.layout.role(p).kind == "wrapper"}
         return sorted(p for p in wrappers | changed if p.endswith(".py") and p in self.tree)
+
+    @cached_property
+    def _native_importers(self) -> list[str]:
+        """The modules that import an extension which is named after a changed source file."""
+        units = set(filter(is_unit, self.native))
+        folders = {posixpath.dirname(path) for path in units}
+        beside = (posixpath.join(f, name) for f in sorted(folders) for name in self.tree.listdir(f))
+        return [
+            path for path in beside if path.endswith(".py") and self._dependencies(path) & units
+        ]
 
     @cached_property
     def _data_readers(self) -> set[str]:
@@ -160,37 +172,40 @@ class Scope:
 
     @cached_property
     def tests(self) -> list[str]:
-        every = [path for path in self.tree.files if _TEST_FILE.fullmatch(path)]
-        globs = self._config.parity.tests
-        chosen = {p for p in self.tree.files if any(fnmatch.fnmatch(p, g) for g in globs)}
+        """The test files to run."""
+        allowed = list(filter(self.selection.allows, self._affected_tests))
+        if allowed or not self.selection.is_narrowed:
+            return allowed
+        # The user knows of a test that we did not find.
+        return sorted(filter(self.selection.allows, self.selection.candidates()))
+
+    @cached_property
+    def selected(self) -> list[str]:
+        """Glob patterns of pytest's node ids. If there are any, a test must match one to run."""
+        return self.selection.selected(self.tests)
+
+    @cached_property
+    def deselected(self) -> list[str]:
+        """Glob patterns of pytest's node ids, for the tests that must not run."""
+        return self.selection.deselected(self.tests)
+
+    @cached_property
+    def _affected_tests(self) -> list[str]:
+        every, chosen = self.selection.candidates(), self.selection.always()
         if self._all_tests or any(map(self._has_no_known_reader, self.data_files)):
             return sorted({*every, *chosen})
         mapped = {path for op in self.touched.ops for path in self.layout.files(op)}
         affected = {*self.changed, *self._affected, *self._data_readers}
         conftests = (path for path in self.changed if path.endswith("conftest.py"))
         fixtures = tuple(path.removesuffix("conftest.py") for path in conftests)
+        reach = Reach(self.tree)
         for test in every:
-            if test in mapped or test.startswith(fixtures) or self._imports_any(test, affected):
+            if test in mapped or test.startswith(fixtures) or reach.meets(test, affected):
                 chosen.add(test)
         return sorted(chosen or (every if self._changes_more_than_python else ()))
 
     def _has_no_known_reader(self, path: str) -> bool:
         return all(map(self._is_build_rule, self._readers[path]))
-
-    def _imports_any(self, test: str, paths: set[str]) -> bool:
-        seen, pending = {test}, [test]
-        while pending and not seen & paths:
-            path = pending.pop()
-            new = self._dependencies(path) - seen
-            seen |= new
-            # A package's __init__ imports everything; the graph already follows what is used.
-            pending += [found for found in new if not self._only_reexports(found)]
-        return bool(seen & paths)
-
-    def _only_reexports(self, path: str) -> bool:
-        if not path.endswith("__init__.py"):
-            return False
-        return not re.search(rb"(?m)^(def|class) ", self.tree.read(path) or b"")
 
     @cached_property
     def packages(self) -> list[str]:

@@ -12,16 +12,21 @@ from backport import cache
 from backport.apply import Pick
 from backport.build import Builder, Interpreter, checksummed, find_interpreter
 from backport.git import Repo
+from backport.git.submodules import submodules_of
 from backport.locks import digest
 from backport.model import OpResult
+from backport.parity.broken_build import examine
 from backport.parity.commits import Commits
+from backport.parity.preflight import preflight
 from backport.parity.recording import own_version
+from backport.parity.remarks import with_remarks
+from backport.parity.rows import Observed, OpTable
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.parity.session import Session
 from backport.pipeline.request import Testing
 from backport.pipeline.workspace import Workspace
-from backport.results import Needs, Results, Run
+from backport.results import Gap, Needs, Results, Run
 
 _ONLY_DOCS = "Nothing was built or run: the pick changes only documentation that no code reads."
 
@@ -42,12 +47,18 @@ def build_and_test(
     absent = [device for device in asked if device not in present]
     commits = _commits(workspace.repo, backport, picks)
     run = _cached_or_new_run(workspace, commits, testing, python, present, backport.needs)
-    python_was_given = config.python != workspace.config.for_branch(backport.branch).python
+    stored = workspace.config.for_branch(backport.branch)
     verify = ["backport", "verify", f"{commits.base[:12]}..{commits.head[:12]}"]
     verify += [sha[:12] for _, sha in commits.changes]
     if commits.branch == backport.branch:
         verify += ["-b", backport.branch]
-    again = ["--fresh", "--python", python.path] if python_was_given else ["--fresh"]
+    if config.parity.only_tests != stored.parity.only_tests:
+        verify += [f"--test={each}" for each in config.parity.only_tests]
+    excluded = (
+        each for each in config.parity.exclude_tests if each not in stored.parity.exclude_tests
+    )
+    verify += [f"--exclude-test={each}" for each in excluded]
+    again = ["--fresh", "--python", python.path] if config.python != stored.python else ["--fresh"]
     notes = [f"--on {name} was asked for, but {python.path} sees no {name}." for name in absent]
     rows = [
         replace(r, required=True, any_device=False) if r.device in absent else r for r in run.ops
@@ -81,6 +92,7 @@ def _cached_or_new_run(
         commits.changes,
         (config.build, config.parity, config.layout, devices, all_tests),
         python.fingerprint,
+        submodules_of(repo, commits.head),
     )
     with cache.entry("evidence", key, "the same evidence", progress) as folder:
         file, logs = folder / "run.json", folder / "logs"
@@ -93,6 +105,13 @@ def _cached_or_new_run(
         scope = Scope(repo, [(commits.base, commits.head)], commits.head, config, all_tests)
         source = commits.source
         source_scope = Scope(repo, commits.changes, source, config, all_tests) if source else None
+        ready = preflight(builder, commits, scope, source_scope, tests=needs == "parity")
+        if ready.cause:
+            notes = [ready.declared] if ready.declared else []
+            run = _not_run(runner, scope, Observed(cause="packages are missing"), ready.cause)
+            return replace(run, notes=notes)
+        for text in filter(None, (ready.blocked_tests, ready.declared)):
+            progress.note(text)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             sides = (commits, scope, source_scope)
             session = Session(builder, runner, config, *sides, Path(scratch), testing.fresh)
@@ -100,12 +119,31 @@ def _cached_or_new_run(
             run = session.run(compare=needs == "parity" or bool(scope.only_comments))
         if needs == "build":
             run = replace(run, gaps=[gap for gap in run.gaps if gap.code != "parity-not-run"])
+        if run.builds and run.builds[0].result == "failed":
+            run = _with_fault_placed(run, builder, runner, scope, commits)
+        run = with_remarks(run, ready, runner, scope, source_scope, commits)
         listed = {build.log for build in run.builds}
         run = replace(run, logs=sorted(set(map(str, logs.glob("*.log"))).difference(listed)))
         if session.is_repeatable:
             checksummed.write(file, run, logs)
         cache.trim(limit)
         return run
+
+
+def _with_fault_placed(
+    run: Run, builder: Builder, runner: Runner, scope: Scope, commits: Commits
+) -> Run:
+    """Turn a failed build into a reason for review, if it fails without the pick too."""
+    broken = examine(builder, scope, commits, run.builds[0])
+    if not broken.cause:
+        return replace(run, builds=broken.builds)
+    seen = Observed(builds=broken.builds, compiled=broken.compiled, cause="the build failed")
+    return replace(_not_run(runner, scope, seen, broken.cause), notes=run.notes)
+
+
+def _not_run(runner: Runner, scope: Scope, seen: Observed, cause: str) -> Run:
+    gap = Gap("parity-not-run", f"Parity could not run: {cause}.")
+    return Run(builds=seen.builds, ops=OpTable(scope, runner, seen).rows(), gaps=[gap])
 
 
 def _commits(repo: Repo, backport: Results, picks: Sequence[Pick]) -> Commits:

@@ -3,17 +3,31 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from backport import cache
 from backport.build import Interpreter, find_interpreter
+from backport.build.ascend import lack_of_op_command
 from backport.build.disk import require_space
+from backport.build.on_first_use import interprets_triton
+from backport.build.recipe import detect
+from backport.build.requirements import (
+    Lack,
+    Lacking,
+    each_once,
+    find_lacking,
+    install_command,
+    listed,
+)
 from backport.errors import BackportError
 from backport.forge import open_forge
 from backport.forge.local import LocalForge
 from backport.git.commits import CommitWriter
 from backport.git.remote import Remote
+from backport.parity.references import unknown_keys
+from backport.parity.selection import Selection
 from backport.pipeline.workspace import Workspace
 from backport.secrets import redact
 from backport.source.devices import DEVICES
@@ -59,6 +73,7 @@ def examine(workspace: Workspace, python: str | None) -> Iterator[Diagnosis]:
         yield Diagnosis("python", "problem", error.cause, error.next_step)
     else:
         yield from _toolchain(found)
+        yield from _project(workspace, found)
         yield from _devices(found, config.parity.require_devices)
 
 
@@ -131,6 +146,48 @@ def _toolchain(python: Interpreter) -> Iterator[Diagnosis]:
             yield Diagnosis(name, "problem", error or "missing", _REQUIRED_TOOLS[name])
         else:
             yield Diagnosis(name, "optional", "missing", _OPTIONAL_TOOLS[name])
+
+
+def _project(workspace: Workspace, python: Interpreter) -> Iterator[Diagnosis]:
+    """Check what the checked-out commit and the targets need, with all of their tests."""
+    repo, config = workspace.repo, workspace.config
+    commits = [(head, config)] if (head := repo.find("HEAD")) else []
+    with suppress(BackportError):  # `targets` has reported it.
+        commits += [(each.tip, config.for_branch(each.name)) for each in workspace.targets()]
+    trees = [repo.tree(commit) for commit, _ in commits]
+    if not trees:
+        return
+    sides = []
+    for tree, (_, own) in zip(trees, commits, strict=True):
+        selection = Selection(tree, own.parity)
+        tests = sorted(filter(selection.allows, {*selection.candidates(), *selection.always()}))
+        sides.append(
+            find_lacking(tree, python, detect(tree, python.path, own.build.command), tests)
+        )
+    yield from _packages(python, sides)
+    for unknown in unknown_keys(config.parity.references, trees):
+        yield Diagnosis("reference", "problem", str(unknown), "Correct the key, or remove it.")
+    if interprets_triton(trees[0], python):
+        finding = "there is no GPU, so kernels run in Triton's interpreter"
+        yield Diagnosis("triton", "optional", finding, "A change to one still needs a GPU to pass.")
+    if lack := lack_of_op_command(trees[0], python):
+        yield Diagnosis("npu", "optional", lack, "Verify such ops on another chip.")
+
+
+def _packages(python: Interpreter, sides: list[Lacking]) -> Iterator[Diagnosis]:
+    def install(lacks: list[Lack]) -> str:
+        return f"Run `{install_command(python, lacks)}`."
+
+    needed = each_once(lack for side in sides for lack in side.needed)
+    if needed:
+        state: Health = "problem" if any(side.stops_everything for side in sides) else "optional"
+        yield Diagnosis("packages", state, f"missing: {listed(needed)}", install(needed))
+    else:
+        yield Diagnosis("packages", "ok", "the build and the tests have what they import")
+    names = {lack.name for lack in needed}
+    if declared := each_once(e for side in sides for e in side.declared if e.name not in names):
+        finding = f"the project also asks for {listed(declared)}"
+        yield Diagnosis("declared", "optional", finding, install(declared))
 
 
 def _devices(python: Interpreter, required: list[str]) -> Iterator[Diagnosis]:

@@ -20,7 +20,7 @@ _TEST_FOLDERS = {"test", "tests"}
 _KERNEL_FOLDERS = {"csrc", "kernels", "kernel", "ops"}
 _FOREIGN_FOLDERS = {"third_party", "thirdparty", "3rdparty", "vendor", "vendored", "external"}
 _NON_LIBRARY_FOLDERS = {"examples", "benchmarks", "benchmark", "android", "ios", ".github"}
-_NON_LIBRARY_FOLDERS |= {"tutorials"}
+_NON_LIBRARY_FOLDERS |= {"tutorials", "bench"}
 
 
 class PathFacts(Struct, frozen=True, dict=True):

@@ -17,6 +17,7 @@ from backport.source.cpp_registrations import registrations
 from backport.source.files import stem
 from backport.source.ops import python_kernels, symbols
 from backport.source.ops.accelerator import accelerator_of, sole_accelerator
+from backport.source.ops.extensions import builds_for_torch
 from backport.source.ops.names import (
     ACCELERATOR,
     by_key,
@@ -34,7 +35,6 @@ _BINDING_NAME = re.compile(r"bind|regist|^ops$|^vision$")
 _REGISTERS = re.compile(r"\.(def|impl)\(")
 _NOT_SHIPPED = re.compile(r"(?:^|/)(?:(?:scripts|stubs?|benchmarks|examples)/|(?:tune|bench)_)")
 _FEW_MODULES = 3
-_BUILDS_FOR_TORCH = re.compile(r"cpp_extension|find_package\(\s*Torch")
 
 
 class Role(Struct, frozen=True):
@@ -217,8 +217,7 @@ class Layout:
         """Whether C++ anywhere counts, as it does unless the kernels have a folder of their own."""
         if any(f.is_native and f.among_kernels and not f.foreign for f in self._facts.values()):
             return False
-        builds = (path for path, facts in self._facts.items() if facts.kind == "build")
-        return any(_BUILDS_FOR_TORCH.search(self.text(p)) for p in builds if p.count("/") < 2)
+        return builds_for_torch(self.tree)
 
     @cached_property
     def _facts(self) -> dict[str, PathFacts]:

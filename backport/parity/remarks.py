@@ -1,0 +1,46 @@
+"""Adds to a run what its surroundings mean for it: packages, settings, submodules and the NPU."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from backport.build.ascend import lack_of_op_command
+from backport.git.submodules import submodules_of
+from backport.parity.commits import Commits
+from backport.parity.installed_kernels import with_installed_kernels
+from backport.parity.preflight import Preflight
+from backport.parity.references import unknown_keys
+from backport.parity.runner import Runner
+from backport.parity.scope import Scope
+from backport.results import Gap, Run
+
+
+def with_remarks(
+    run: Run, ready: Preflight, runner: Runner, scope: Scope, source: Scope | None, commits: Commits
+) -> Run:
+    notes = [ready.blocked_tests, lack_of_op_command(scope.tree, runner.interpreter)]
+    if run.gaps or any(test.outcome == "failed-before" for test in run.tests):
+        notes.append(ready.declared)
+    gaps = list(_skipped_submodules(scope, commits))
+    if run.tested:
+        notes += scope.selection.notes()
+        trees = [side.tree for side in (scope, source) if side]
+        for unknown in unknown_keys(runner.config.references, trees, scope.watched):
+            # One that is like no function of this change may be meant for another branch.
+            if unknown.meant:
+                gaps.append(Gap("reference-not-used", str(unknown), unknown.key))
+            else:
+                notes.append(str(unknown))
+    return replace(
+        run,
+        ops=[with_installed_kernels(row, run.builds, scope) for row in run.ops],
+        gaps=[*run.gaps, *gaps],
+        notes=[*run.notes, *filter(None, notes)],
+    )
+
+
+def _skipped_submodules(scope: Scope, commits: Commits) -> Iterator[Gap]:
+    for each in submodules_of(scope.tree.repo, commits.head):
+        if each.is_skipped and each.path in scope.changed:
+            text = f"The submodule {each.path} changed, but has `update = none` and was not built."
+            yield Gap("code-not-run", text, each.path)

@@ -1,0 +1,54 @@
+import subprocess
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from backport.build import find_interpreter
+
+
+@pytest.fixture(scope="session")
+def bare_interpreter(tmp_path_factory):
+    """An environment with no packages, which is described without importing torch."""
+    folder = tmp_path_factory.mktemp("bare")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    return find_interpreter(str(folder), None, {})
+
+
+@pytest.fixture
+def python_with(bare_interpreter, tmp_path):
+    """Return an interpreter that has these files of installed packages, and pytest."""
+
+    def make(files=None, env=None, **facts):
+        site = tmp_path / "site"
+        for name, text in {"pytest.py": "", **(files or {})}.items():
+            (site / name).parent.mkdir(parents=True, exist_ok=True)
+            (site / name).write_text(text)
+        env = bare_interpreter.env | {"PYTHONPATH": str(site)} | (env or {})
+        return replace(bare_interpreter, **{"env": env, "has_pytest": True, **facts})
+
+    return make
+
+
+@pytest.fixture
+def evaluate(project):
+    """Build and test a commit of master, as it is when picked onto 2.x. Return verdict and run."""
+    from backport.pipeline.build_and_test import build_and_test
+    from backport.pipeline.request import Testing
+    from backport.pipeline.workspace import Workspace
+    from backport.plan.selection import pick_of
+    from backport.results import Results
+    from backport.verdict import decide
+
+    def run(python, change, by_hand=None):
+        base = project.git("rev-parse", "2.x")
+        source = project.commit("Change", change)
+        head = project.commit("Backport", change | (by_hand or {}), on="2.x")
+        with Workspace.open(project.root) as workspace:
+            repo = workspace.repo
+            results = Results(branch="2.x", base=base, head=head, tree=repo.tree(head).id)
+            picks = [pick_of(repo, source, None)]
+            found = build_and_test(workspace, results, picks, Testing(workspace.config), python)
+        return decide(replace(results, runs=[found])), found
+
+    return run
