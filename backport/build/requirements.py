@@ -2,8 +2,10 @@
 
 import re
 import shlex
+import subprocess
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +13,6 @@ import msgspec
 from packaging.requirements import InvalidRequirement
 from packaging.requirements import Requirement as Parsed
 
-from backport import process
 from backport.build.imports import Imports
 from backport.build.interpreter import Interpreter
 from backport.build.on_first_use import builds_on_first_use, interprets_triton
@@ -19,6 +20,7 @@ from backport.build.pytest_plugins import required_plugins
 from backport.build.recipe import Recipe
 from backport.check.dependencies import installed_name
 from backport.check.requirements import Requirement, normalized, requirements_for
+from backport.command_log import log_command
 from backport.git import Tree
 
 _SECONDS_TO_LOOK = 300
@@ -121,14 +123,22 @@ def _short(module: str) -> str:
 
 def _missing_modules(python: Interpreter, modules: set[str]) -> dict[str, list[str]]:
     """Map modules to the top-level ones that they lack. If the search fails, the run will tell."""
-    with tempfile.TemporaryDirectory() as scratch:
-        answer, log = Path(scratch, "answer.json"), Path(scratch, "log")
-        script = Path(__file__).with_name("find_modules.py")
+    with tempfile.TemporaryDirectory() as scratch, suppress(subprocess.SubprocessError):
+        answer, script = Path(scratch, "answer.json"), Path(__file__).with_name("find_modules.py")
         command = [python.path, str(script), str(answer), *sorted(modules)]
         if modules:
-            process.run(command, cwd=log.parent, env=python.env, log=log, timeout=_SECONDS_TO_LOOK)
-        content = answer.read_bytes() if answer.exists() else b""
-        return msgspec.json.decode(content or b"{}", type=dict[str, list[str]])
+            log_command(command)
+            subprocess.run(
+                command,
+                cwd=scratch,
+                env=python.env,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_SECONDS_TO_LOOK,
+                check=True,
+            )
+            return msgspec.json.decode(answer.read_bytes(), type=dict[str, list[str]])
+    return {}
 
 
 def _lacking_tools(tree: Tree, python: Interpreter, declared: "_Declared") -> Iterator[Lack]:
