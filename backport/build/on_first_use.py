@@ -28,8 +28,9 @@ def interprets_triton(tree: Tree, python: Interpreter) -> bool:
 
 def triton_environment(tree: Tree, python: Interpreter) -> dict[str, str]:
     """Turn Triton's interpreter on where it is needed, unless the user has chosen."""
-    is_wanted = "TRITON_INTERPRET" not in python.env and interprets_triton(tree, python)
-    return {"TRITON_INTERPRET": "1"} if is_wanted else {}
+    # Without numpy, it would make `import triton` fail.
+    is_open = "TRITON_INTERPRET" not in python.env and "numpy" in python.versions
+    return {"TRITON_INTERPRET": "1"} if is_open and interprets_triton(tree, python) else {}
 
 
 @per_tree

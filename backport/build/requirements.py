@@ -65,17 +65,27 @@ class Lacking:
 
 
 def find_lacking(
-    tree: Tree, python: Interpreter, recipe: Recipe | None, tests: Sequence[str]
+    tree: Tree,
+    python: Interpreter,
+    recipe: Recipe | None,
+    tests: Sequence[str],
+    *,
+    kernels: bool = True,
 ) -> Lacking:
-    """Check the build, these test files and the project's declarations. No project code runs."""
+    """Check the build, these test files and the project's declarations. No project code runs.
+
+    With `kernels`, the tests are of no use unless native code can be built on first use.
+    """
     imports, declared = Imports(tree), _Declared(tree, python)
     builds = set(recipe.modules if recipe else ())
     if recipe and recipe.runs_setup_py:
         builds |= imports.external("setup.py")
-    to_test = {"pytest"}
-    if tests and interprets_triton(tree, python):
-        to_test.add("triton.runtime.interpreter")
-    modules = {test: to_test | imports.of_test(test) for test in tests}
+    modules = {test: {"pytest", *imports.of_test(test)} for test in tests}
+    for wanted in modules.values():
+        if any(name.split(".")[0] == "triton" for name in wanted) and interprets_triton(
+            tree, python
+        ):
+            wanted.add("triton.runtime.interpreter")
     missing = _missing_modules(python, builds.union(*modules.values()))
     own = {name for names in missing.values() for name in names if imports.may_be_own(name)}
 
@@ -88,7 +98,7 @@ def find_lacking(
             if name not in own or declared.has(name)
         )
 
-    tools = list(_lacking_tools(tree, python, declared)) if tests else []
+    tools = list(_lacking_tools(tree, python, declared, kernels)) if tests else []
     for_tests = {test: [*lacks(wanted, "the tests"), *tools] for test, wanted in modules.items()}
     return Lacking(
         lacks(builds, "the build"), for_tests, list(declared.unmet(for_tests=bool(tests)))
@@ -141,11 +151,13 @@ def _missing_modules(python: Interpreter, modules: set[str]) -> dict[str, list[s
     return {}
 
 
-def _lacking_tools(tree: Tree, python: Interpreter, declared: "_Declared") -> Iterator[Lack]:
+def _lacking_tools(
+    tree: Tree, python: Interpreter, declared: "_Declared", kernels: bool
+) -> Iterator[Lack]:
     for plugin, path in required_plugins(tree).items():
         if normalized(plugin) not in python.versions:
             yield declared.lack(plugin, f"for pytest's settings in {path}")
-    if not python.program("ninja") and builds_on_first_use(tree):
+    if kernels and not python.program("ninja") and builds_on_first_use(tree):
         yield declared.lack("ninja", "for `cpp_extension.load`")
 
 

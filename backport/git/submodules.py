@@ -101,13 +101,16 @@ def _borrow(repo: Repo, folder: Path, commit: str, git_dir: Path) -> bool:
     object_format = "sha256" if len(commit) > 40 else "sha1"
     repo.run("init", "-q", "--template=", f"--object-format={object_format}", str(folder))
     (folder / ".git/objects/info/alternates").write_bytes(os.fsencode(f"{git_dir}/objects\n"))
+    # An inner submodule's address may be relative to this one's.
+    if url := repo.attempt("config", f"--file={git_dir}/config", "remote.origin.url").out.strip():
+        repo.run("config", f"--file={folder}/.git/config", "remote.origin.url", os.fsdecode(url))
     if (git_dir / "shallow").is_file():
         shutil.copy(git_dir / "shallow", folder / ".git")
     return _restore(repo, folder, commit)
 
 
 def _fetch(repo: Repo, parent: Path, submodule: Submodule) -> None:
-    if (parent / submodule.path / ".git").is_dir():  # It was borrowed, and has no remote.
+    if (parent / submodule.path / ".git").is_dir():  # It was borrowed.
         _empty(parent / submodule.path)
     # `--init` would write to the user's config, which worktrees share.
     git = (*WITHOUT_HOOKS, "-c", "submodule.active=.", "-C", str(parent))

@@ -20,6 +20,7 @@ CASES = {
         code("a", "2"),
         "old",
     ),
+    "a macro of the build": (NO_TOOLKIT + "F = -DGAIN=$(G)\n", {}, code("m", "GAIN"), "set CHIP"),
     "a header that we cannot find": (
         NO_TOOLKIT,
         {},

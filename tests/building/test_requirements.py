@@ -89,11 +89,13 @@ def test_a_module_that_the_project_makes_is_not_lacking(project, python_with, fi
         ({"pytest.ini": "[pytest]\nrequired_plugins = pytest-mock>=3\n"}, ["pytest-mock"]),
         ({"pytest.ini": "[pytest]\n", "tox.ini": "[pytest]\naddopts = --cov\n"}, []),
         ({"lib/ext.py": "def f():\n    from torch.utils.cpp_extension import load\n"}, ["ninja"]),
-        ({"lib/k.py": "@triton.jit\ndef k(): ...\n"}, ["triton"]),
+        ({"lib/k.py": "@triton.jit\ndef k(): ...\n"}, []),
+        ({"lib/op.py": "import triton\n@triton.jit\ndef k(): ...\n"}, ["numpy"]),
     ],
 )
 def test_tools_that_no_test_imports(project, python_with, files, expected):
-    python = python_with(env={"PATH": "/nowhere"})
+    site = {"triton/__init__.py": "", "triton/runtime/interpreter.py": "import numpy\n"}
+    python = python_with(site, env={"PATH": "/nowhere"})
     assert to_install(lacking(project, python, files).needed) == expected
 
 

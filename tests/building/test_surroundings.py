@@ -83,7 +83,10 @@ def test_triton_is_interpreted_only_without_a_gpu(
 ):
     commit = project.commit("Start", {"lib/k.py": "@triton.jit\ndef k(): ...\n"})
     assert (
-        build(commit, python=python_with(env=env, **facts)).env.get("TRITON_INTERPRET") == expected
+        build(commit, python=python_with(env=env, packages=["numpy==2"], **facts)).env.get(
+            "TRITON_INTERPRET"
+        )
+        == expected
     )
 
 
