@@ -17,9 +17,13 @@ from backport.parity.scope import Scope
 from backport.phrases import some
 from backport.source.file_types import file_type
 from backport.source.graph import included_files
+from backport.source.ops.paths import facts_of
+from backport.source.search import files_with
 
 _FILE = re.compile(r"(?:\.\.?/)*([^:(]+)[:(]\d")
-_MISSING_HEADER = re.compile("No such file|file not found|cannot open source file")
+_FOR_LACK_OF_FLAGS = re.compile(
+    "No such file|not found|cannot open|#error|always_inline|target feature"
+)
 
 
 @dataclass(frozen=True)
@@ -79,14 +83,21 @@ def _compile_alone(
         on_source = old_errors(compiler, commits.source, failing)
         for path in failing:
             old += on_target.get(path, [])
-            # We guess the flags. They are good enough if the file compiles without the pick.
-            is_trusted = on_target.get(path) == [] and not _MISSING_HEADER.search(
-                errors[path][0].text
-            )
+            # We guess the flags. That the file compiles without the pick shows that they suffice.
+            is_trusted = on_target.get(path) == [] and not _may_need_flags(errors[path][0], scope)
             known = [] if is_trusted else [*on_target.get(path, []), *on_source.get(path, [])]
             if is_trusted or path in on_target or path in on_source:
                 new += [error for error in errors[path] if error not in known]
     return new, old, sound
+
+
+def _may_need_flags(error: CompileError, scope: Scope) -> bool:
+    """Whether the project's build might avoid an error with a folder, an option or a macro."""
+    macros = re.findall(r"['\"]([A-Z_][A-Z\d_]+)['\"]", error.text)
+    naming = files_with(scope.tree, macros, whole_words=False)
+    return bool(_FOR_LACK_OF_FLAGS.search(error.text)) or any(
+        facts_of(path).kind == "build" for path in naming
+    )
 
 
 def _is_elsewhere(error: CompileError, scope: Scope) -> bool:

@@ -24,11 +24,16 @@ def with_interpreter(
         cells[op, device] = _marked(cells[op, device])
         has_other = any(r.op == op and r.device != device and r.required for r in cells.values())
         # The interpreter ignores what a launcher passes for the GPU, such as `num_warps`.
-        if device == "cpu" and op in scope.required.ops and not has_other:
+        if device == "cpu" and _may_be_changed(op, scope) and not has_other:
             gpu = accelerator_of(scope.tree)
             row = cells.get((op, gpu)) or OpResult(op, gpu, "unavailable", f"no {gpu} device here")
             cells[op, gpu] = replace(row, required=True)
     return [cells[cell] for cell in sorted(cells)]
+
+
+def _may_be_changed(op: str, scope: Scope) -> bool:
+    named = scope.required.ops
+    return op in named if named else bool(set(scope.code) - scope.only_comments)
 
 
 def _marked(row: OpResult) -> OpResult:

@@ -39,7 +39,8 @@ def preflight(
         return Preflight()
 
     def lacking(tree: Tree, files: list[str]) -> Lacking:
-        return find_lacking(tree, python, detect(tree, python.path, config.command), files)
+        recipe = detect(tree, python.path, config.command)
+        return find_lacking(tree, python, recipe, files, kernels=bool(scope.native))
 
     ours = lacking(scope.tree, scope.tests if tests else [])
     theirs = [lacking(source.tree, source.tests)] if source and tests else []
