@@ -135,6 +135,8 @@ class Builder:
         elif record.result == "built" and _lacks_extension(tree, found):
             detail = f"`{recipe.name}` exited 0 but built no extension"
             record = replace(record, result="no-extension", detail=detail)
+            if on_first_use.builds_on_first_use(tree):
+                record = replace(record, result="not-needed", detail="it is built on first use")
         record = replace(record, seconds=round(time.monotonic() - started, 1))
         stamp = _Stamp(
             tree.id, None if record.result == "failed" else settings, found, self.measured

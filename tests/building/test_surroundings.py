@@ -163,3 +163,10 @@ def test_update_none_is_honoured(project, build, vendored, where):
     build(vendored[0])
     project.git("config", where, "submodule.a.b.update", "none")
     assert not any((build(project.commit("Skip")).path / "third party/dep").iterdir())
+
+
+def test_a_project_that_builds_on_first_use_lacks_no_extension(project, build):
+    files = {"setup.py": "", "lib/op.cpp": ""}
+    assert build(project.commit("Start", files)).record.result == "no-extension"
+    loader = {"lib/ext.py": "from torch.utils.cpp_extension import load\n"}
+    assert build(project.commit("Load", loader)).record.result == "not-needed"
