@@ -166,7 +166,7 @@ def test_update_none_is_honoured(project, build, vendored, where):
 
 
 def test_a_project_that_builds_on_first_use_lacks_no_extension(project, build):
-    files = {"setup.py": "", "lib/op.cpp": ""}
+    files = {"setup.py": "pass\n", "lib/op.cpp": ""}
     assert build(project.commit("Start", files)).record.result == "no-extension"
     loader = {"lib/ext.py": "from torch.utils.cpp_extension import load\n"}
     assert build(project.commit("Load", loader)).record.result == "not-needed"
