@@ -159,6 +159,10 @@ class Build(Struct, frozen=True):
     log: str | None = None
     devices: list[str] = []
     """If it failed, the devices of that run. It may build well on a machine without them."""
+    failed_before: bool = False
+    """It failed, but with no error that the pick brought."""
+    npu_operators: list[str] = []
+    """The custom CANN operators that it built. Any other comes from an installed library."""
 
 
 class OpResult(Struct, frozen=True):
@@ -185,6 +189,8 @@ class OpResult(Struct, frozen=True):
     """The smallest failing call that was found, as Python."""
     test: str = ""
     """The file name of a test that makes that call. It is among the logs."""
+    interpreted: bool = False
+    """Its Triton kernels ran in Triton's interpreter, on the CPU."""
 
 
 class TestResult(Struct, frozen=True):

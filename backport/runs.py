@@ -26,7 +26,7 @@ def merge_runs(results: Results) -> Run:
     builds = (build for run in runs for build in run.builds)
     return Run(
         tested=any(run.tested for run in runs),
-        builds=unique(builds, lambda b: (b.side, b.result, b.detail, b.devices)),
+        builds=unique(builds, lambda b: (b.side, b.result, b.detail, b.devices, b.failed_before)),
         ops=_merge_ops(runs),
         tests=_merge_tests([test for run in runs for test in run.tests]),
         coverage=_merge_coverage(file for run in runs for file in run.coverage),

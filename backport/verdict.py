@@ -120,7 +120,8 @@ def _failures(results: Results, merged: Run) -> Iterator[Reason]:
         yield Reason("hunk-lost", f"Hunks were lost in {some(paths)}.")
     if paths := [finding.path for finding in results.findings if finding.severity == "error"]:
         yield Reason("check-failed", f"The checks found errors in {some(paths)}.")
-    if any(build.side == "backport" and build.result == "failed" for build in merged.builds):
+    broken = (b for b in merged.builds if b.result == "failed" and not b.failed_before)
+    if any(build.side == "backport" for build in broken):
         yield Reason("build-failed", "The backport does not build.")
     failed = [row for row in merged.ops if row.result == "failed" and not row.drift]
     if cells := [f"{row.op} on {row.device}" for row in failed]:

@@ -102,13 +102,13 @@ def _newer_names(
 
 def _bounding_lines(tree: Tree, file: File, package: str) -> set[tuple[str, bytes]]:
     """Return the lines that may give a package a version. It is far cheaper than parsing."""
-    name = _installed_name(package).replace("-", "[-_.]").encode()
+    name = installed_name(package).replace("-", "[-_.]").encode()
     bound = rb"(?i)%s[\w.-]*(?:\[.*\])?[ (]*[<>=~!].*\d.*" % name
     files = declaring_files(tree, file.path)
     return {(path, line) for path in files for line in re.findall(bound, tree.read(path) or b"")}
 
 
-def _installed_name(package: str) -> str:
+def installed_name(package: str) -> str:
     return normalized(_INSTALLED_AS.get(package, package))
 
 
@@ -122,7 +122,7 @@ def _binding(requirements: list[Requirement]) -> Requirement:
 
 def _declarations(tree: Tree, file: File, package: str) -> list[Requirement]:
     """List the requirements that install a package wherever this file runs."""
-    name = _installed_name(package)
+    name = installed_name(package)
     usable = [
         each
         for each in requirements_for(tree, file.path)

@@ -47,6 +47,8 @@ class Requirement(Struct, frozen=True):
     path: str
     for_development: bool
     """Only tests, docs or tools need it."""
+    written: str = ""
+    group: str = ""
 
     @property
     def minimum(self) -> Version:
@@ -94,7 +96,8 @@ def requirements_in(path: str, content: bytes) -> list[Requirement]:
         if parts := re.fullmatch(_REQUIREMENT, " ".join(text.split())):
             for_development = bool(re.search(_FOR_DEVELOPMENT, f"{path} {group}"))
             versions = "".join((parts[2] or "").split())
-            found.append(Requirement(normalized(parts[1]), versions, path, for_development))
+            name, written = normalized(parts[1]), parts[0].strip()
+            found.append(Requirement(name, versions, path, for_development, written, group))
     return found
 
 

@@ -78,6 +78,11 @@ resolver_option = click.option(
 all_tests_option = click.option(
     "--all-tests", is_flag=True, help="Run every test, not only those that the change affects."
 )
+_takes_patterns = partial(click.option, multiple=True, metavar="PATTERN")
+test_option = _takes_patterns("--test", "tests", help="Run only these tests; repeatable.")
+exclude_test_option = _takes_patterns(
+    "--exclude-test", "exclude_tests", help="Leave these tests out; repeatable."
+)
 
 
 def pull_request_options(command: _Command) -> _Command:

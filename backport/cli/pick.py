@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # The flags that still mean something once the commits are chosen.
 _FOR_CONTINUE = {
     *("build", "push", "python", "all_tests", "report_dir", "squash", "signoff"),
-    *("draft", "labels", "reviewers", "assignees", "resolver"),
+    *("tests", "exclude_tests", "draft", "labels", "reviewers", "assignees", "resolver"),
 }
 
 
@@ -53,6 +53,8 @@ _FOR_CONTINUE = {
 @click.option("--push/--no-push", default=True, help="--no-push only makes the local branch.")
 @_options.python_option
 @_options.all_tests_option
+@_options.test_option
+@_options.exclude_test_option
 @_options.report_dir_option
 @_options.pull_request_options
 @click.option("--continue", "resume", is_flag=True, help="Continue after resolving a conflict.")

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from backport.locks import digest
+from backport.parity.interpreted import was_interpreted
 from backport.parity.journal import Call, EndEvent, Journal, Option
 
 VARIED_CALLS_PER_FUNCTION = 6
@@ -125,6 +126,8 @@ def variations_of(
     repeats: Counter[tuple[str, str]] = Counter()
     for case in recorded:
         if not (end := expected.ends.get(case.id)):
+            continue
+        if was_interpreted(end.kernels) and end.call_seconds > SLOWEST_SEARCHED_CALL:
             continue
         # A wrapper allocates and checks what its kernel takes on trust, so search through it.
         is_searched = can_be_searched(case, end) and not is_internal(case, wrapped)

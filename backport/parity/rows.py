@@ -11,6 +11,7 @@ from backport.model import OpResult
 from backport.parity.absent import Compiled
 from backport.parity.blame import LEFT_OUT
 from backport.parity.cases import ReplayCase
+from backport.parity.interpreted import was_interpreted, with_interpreter
 from backport.parity.journal import Call
 from backport.parity.observed import Observed
 from backport.parity.passing import ops_passed_other_arguments
@@ -100,7 +101,14 @@ class OpTable:
                 cell = (op, "cpu" if "cpu" in devices else min(devices))
                 rows[cell] = replace(self._row(*cell), required=True, any_device=True)
         rows |= {cell: replace(rows[cell], required=True) for cell in required}
-        return [rows[cell] for cell in sorted(rows)]
+        return with_interpreter(list(rows.values()), self._interpreted_cells(), scope)
+
+    def _interpreted_cells(self) -> set[Cell]:
+        seen = self._seen
+        journals = [seen.replayed, *([seen.source.expected] if seen.source else [])]
+        ids = {id for j in journals for id, end in j.ends.items() if was_interpreted(end.kernels)}
+        cells = {cell for cell, cases in self._cases.items() if any(c.id in ids for c in cases)}
+        return cells | {(SHARED, device) for _, device in cells}
 
     def _device(self, type_: str) -> str:
         """Return the device here that torch calls by this name."""
@@ -181,7 +189,7 @@ class OpTable:
                     detail = found.detail if result == "failed" else f"{absent}; {found.detail}"
                     return OpResult(op, device, found.result, detail)
         if files:
-            names = ", ".join(path.rpartition("/")[2] for path in files)
+            names = ", ".join(path.rpartition("/")[2] + each.detail for path, each in files.items())
             return OpResult(op, device, "compiled", f"{absent}; compiled {names}, never run")
         return OpResult(op, device, "unavailable", absent)
 

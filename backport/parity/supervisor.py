@@ -126,6 +126,8 @@ def supervise(
             _require_space(ended, journal, log)
             journal.depends_on_machine |= ended.depends_on_machine
             was_killed = ended.code < 0 or bool(ended.limit)
+            if not reader.finished:
+                built.remove_locks()
             if reader.finished:
                 if was_killed:  # A corrupted heap often shows only on exit.
                     journal.error, journal.died = f"on exit, the process {ended}", True

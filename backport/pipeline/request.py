@@ -34,6 +34,8 @@ class PickRequest(Struct, frozen=True, kw_only=True):
     push: bool = True
     python: str | None = None
     all_tests: bool = False
+    tests: tuple[str, ...] = ()
+    exclude_tests: tuple[str, ...] = ()
     report_dir: str | None = None
     draft: bool = False
     labels: tuple[str, ...] = ()
@@ -53,6 +55,8 @@ class PickRequest(Struct, frozen=True, kw_only=True):
             "--draft": self.draft,
             f"--python={self.python}": self.python,
         }
+        flags |= {f"--test={each}": True for each in self.tests}
+        flags |= {f"--exclude-test={each}": True for each in self.exclude_tests}
         return [flag for flag, given in flags.items() if given]
 
     def apply_to(self, config: Config) -> Config:
@@ -73,6 +77,7 @@ class PickRequest(Struct, frozen=True, kw_only=True):
             resolve=self.resolve or config.resolve,
             signoff=self.signoff or config.signoff,
             python=self.python or config.python,
+            parity=config.parity.with_tests(self.tests, self.exclude_tests),
             pr=pr,
         )
 
@@ -89,6 +94,8 @@ class VerifyRequest(Struct, frozen=True, kw_only=True):
     fresh: bool = False
     python: str | None = None
     all_tests: bool = False
+    tests: tuple[str, ...] = ()
+    exclude_tests: tuple[str, ...] = ()
     report_dir: str | None = None
 
 

@@ -21,7 +21,8 @@ def verify(workspace: Workspace, request: VerifyRequest) -> Report:
     results = []
     for each in _in_folder(workspace, request) if request.picked else _in_range(workspace, request):
         config = workspace.config.for_branch(each.branch)
-        config = replace(config, python=request.python or config.python)
+        parity = config.parity.with_tests(request.tests, request.exclude_tests)
+        config = replace(config, python=request.python or config.python, parity=parity)
         testing = Testing(
             config, request.devices, request.all_tests, request.fresh, after_failure=True
         )

@@ -99,7 +99,7 @@ def status_reasons(target: Target) -> list[str]:
 
 def op_result(row: OpResult) -> tuple[Tone, str]:
     if row.result == "passed":
-        return "good", "passed"
+        return "good", "passed in Triton's interpreter" if row.interpreted else "passed"
     if row.result == "failed":
         return ("warning", "differs, as before the pick") if row.drift else ("error", "failed")
     tone: Tone = "warning" if row.required and not row.accepted else "neutral"
@@ -175,6 +175,8 @@ def device_code(target: Target, comparisons: Iterable[DeviceComparison]) -> list
 def build_result(build: Build) -> tuple[Tone, str, str]:
     """Return the tone, what was built, and the result."""
     tone, words = _BUILD_RESULTS[build.result]
+    if build.failed_before:
+        tone, words = "warning", "failed, as it does without the pick"
     if build.result == "built" and build.seconds >= 1:
         words += f" in {build.seconds:.0f} s"
     return tone, _SIDES[build.side], words

@@ -14,6 +14,7 @@ import torch
 
 from .job import ProbeJob
 from .scripted import shadow_scripted_functions
+from .triton_cpu import watch_triton
 from .values import device_of, tensors
 
 Listener = Callable[[str, str, str, Any], None]
@@ -43,6 +44,7 @@ class Kernels:
         self._watch_ctypes()
         self._watch_torch_ops()
         shadow_scripted_functions(job)
+        watch_triton(self.reached.add)
 
     def known(self) -> list[str]:
         """List the names of the kernels that are loaded, called or not."""

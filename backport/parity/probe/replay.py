@@ -24,6 +24,7 @@ from .job import ProbeJob
 from .outcome import same
 from .relations import peer_mismatches, relate
 from .schedule import Schedule
+from .triton_cpu import KERNEL as INTERPRETED
 from .values import dump, load
 from .variations import entries, options_of, simpler_steps
 
@@ -80,7 +81,9 @@ class _Replayer:
         if first["error"] == "missing" or (steps and _is_refusal(first, case)):
             return {**_REJECTED, "detail": first["message"]}
         run = self._runner(case, gradients)
-        expected = {**self._learn(run, first, quickly=case["is_searched"]), "gradients": gradients}
+        # Triton's interpreter is slow, and gives the same result each time.
+        quickly = case["is_searched"] or f"{INTERPRETED}@cpu" in first["kernels"]
+        expected = {**self._learn(run, first, quickly=quickly), "gradients": gradients}
         seconds = time.monotonic() - started
         if any(entry.is_layout for entry in table):
             # A commit that ignores strides does not accept them, even if it raises nothing.

@@ -67,6 +67,7 @@ class _Plugin:
             if item.nodeid not in self._job.skip
             and not _is_benchmark(item)
             and not any(fnmatch.fnmatch(item.nodeid, each) for each in self._job["deselected"])
+            and any(fnmatch.fnmatch(item.nodeid, each) for each in self._job["selected"] or ["*"])
             and (only is None or item.nodeid in only or item.nodeid.partition("::")[0] in only)
         ]
 
