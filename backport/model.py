@@ -183,7 +183,7 @@ class OpResult(Struct, frozen=True):
     """In a report: it did not run, but its code is the same as on this source branch."""
     accepted: bool = False
     """In a report: `parity.accept-identical` lets it do without a run."""
-    dtypes: list[str] = []
+    dtypes: tuple[str, ...] = ()
     """The floating-point types of the inputs of the calls that agreed."""
     example: str = ""
     """The smallest failing call that was found, as Python."""

@@ -1,6 +1,7 @@
 """Says which parts of a change a run has evidence for, and which it has none for."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from backport.parity import coverage
@@ -81,7 +82,7 @@ def _doubts(seen: Observed) -> Iterator[Gap]:
 def _dtypes(scope: Scope, runner: Runner, seen: Observed) -> Iterator[tuple[bool, Gap]]:
     """Yield the half-precision types that changed lines name. Tests often skip those."""
     agreeing = (case for case in seen.cases if case.origin == "source" and seen.agrees(case))
-    compared = {dtype for case in agreeing for dtype in seen.expected(case).dtypes}
+    compared = {d for case in agreeing if not case.is_searched for d in seen.expected(case).dtypes}
     for path in scope.changed_lines:
         role = scope.layout.role(path)
         if role.kind not in ("kernel", "wrapper") or role.device not in (None, *runner.devices):
@@ -102,11 +103,15 @@ def _files(scope: Scope, seen: Observed, ran: dict[str, bool]) -> Iterator[tuple
 
 
 def _changed_tests(scope: Scope, seen: Observed) -> Iterator[tuple[bool, Gap]]:
+    """Yield one entry for each changed test, with all its parameters."""
+    outcomes: dict[str, list[bool]] = defaultdict(list)
     for test in seen.test_results:
         is_changed = test.id.partition("::")[0] in scope.changed
         if is_changed and test.outcome in ("passed", "failed-before"):
-            text = f"Test {test.id} fails, but it also fails without this backport."
-            yield test.outcome == "passed", Gap("changed-test-fails", text, test.id)
+            outcomes[test.id.partition("[")[0]].append(test.outcome == "passed")
+    for name, passes in outcomes.items():
+        text = f"Test {name} fails, but it also fails without this backport."
+        yield all(passes), Gap("changed-test-fails", text, name)
 
 
 def _references(runner: Runner, seen: Observed) -> Iterator[tuple[bool, Gap]]:

@@ -157,7 +157,7 @@ def _functions(
 
 
 def _lines_after_deletions(scope: Scope, path: str) -> set[int]:
-    hunks = (hunk for file in scope._files if file.path == path for hunk in file.hunks)
+    hunks = (hunk for file in scope.files if file.path == path for hunk in file.hunks)
     return {hunk.new_start for hunk in hunks if not hunk.added}
 
 

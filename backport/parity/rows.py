@@ -161,8 +161,12 @@ class OpTable:
         summary = self._summary(cases)
         if limit := self._oversized.get((op, device)):
             summary += f"; others were over {limit}"
-        dtypes = sorted({d for c in self._with_values(cases) for d in seen.expected(c).dtypes})
-        return OpResult(op, device, "passed", summary, calls=len(cases), dtypes=dtypes)
+        return OpResult(op, device, "passed", summary, calls=len(cases), dtypes=self._dtypes(cases))
+
+    def _dtypes(self, cases: list[ReplayCase]) -> tuple[str, ...]:
+        # A single argument in another dtype does not show that the op computes in it.
+        ends = (self._seen.expected(c) for c in self._with_values(cases) if not c.is_searched)
+        return tuple(sorted({dtype for end in ends for dtype in end.dtypes}))
 
     def _failed_row(self, op: str, device: str, case: ReplayCase, calls: int) -> OpResult:
         seen = self._seen
@@ -250,6 +254,8 @@ class OpTable:
     def _summary(self, cases: list[ReplayCase]) -> str:
         recorded = sum(not case.steps for case in cases)
         parts = [f"{recorded} recorded calls and {len(cases) - recorded} variations agree"]
+        if dtypes := self._dtypes(cases):
+            parts[0] += f", in {', '.join(dtypes)}"
         if peers := sorted({self._seen.replayed.ends[case.id].peer for case in cases} - {""}):
             parts.append(f"also compared with {' and '.join(peers)}")
         if unstable := sum(bool(self._seen.expected(case).unstable) for case in cases):

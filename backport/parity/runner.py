@@ -17,16 +17,17 @@ from backport.parity.moved import moves
 from backport.parity.scope import Scope
 from backport.parity.server import Server
 from backport.parity.supervisor import Limits, supervise
+from backport.phrases import count
 from backport.progress import Progress
 from backport.source.devices import torch_type
 
 _TITLES = {
-    "recheck": "Checking {count} differences again on {side}",
-    "relate": "Comparing {count} calls across the commits",
-    "time": "Timing {count} calls on {side}",
-    "simplify": "Shrinking {count} failing calls",
-    "show": "Writing {count} failing calls as tests",
-    "test": "Running {count} generated tests on {side}",
+    "recheck": "Checking {calls} again on {side}",
+    "relate": "Comparing {calls} across the commits",
+    "time": "Timing {calls} on {side}",
+    "simplify": "Shrinking {calls}",
+    "show": "Writing tests for {calls}",
+    "test": "Trying the tests for {calls} on {side}",
 }
 _REPLAY_DEFAULTS = {
     "numbers": [],
@@ -119,8 +120,8 @@ class Runner:
             "tolerances": tolerances,
             **settings,
         }
-        title = _TITLES.get(mode, "Replaying {count} calls on {side}")
-        title = title.format(count=len(cases), side=SIDE_NAMES[built.record.side])
+        title = _TITLES.get(mode, "Replaying {calls} on {side}")
+        title = title.format(calls=count(len(cases), "call"), side=SIDE_NAMES[built.record.side])
         return self._run(built, scope, job, "replay", title)
 
     def _run(

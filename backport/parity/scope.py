@@ -49,8 +49,8 @@ class Scope:
         self.tree = repo.tree(commit)
         self.layout = Layout(self.tree, config.layout)
         self.selection = Selection(self.tree, config.parity)
-        self._files = [file for old, new in changes for file in diff(repo, old, new)]
-        self.changed = list(dict.fromkeys(file.path for file in self._files))
+        self.files = [file for old, new in changes for file in diff(repo, old, new)]
+        self.changed = list(dict.fromkeys(file.path for file in self.files))
         self._dependencies = cache(lambda path: python_dependencies(self.tree, path))
 
     @cached_property
@@ -60,7 +60,7 @@ class Scope:
     @cached_property
     def only_comments(self) -> set[str]:
         """The changed files whose code stays the same. They are tested, but need no device."""
-        code = {f.path for f in self._files if not changes_only_comments(self.tree.repo, f)}
+        code = {f.path for f in self.files if not changes_only_comments(self.tree.repo, f)}
         return set(self.changed) - code
 
     @cached_property
@@ -123,7 +123,7 @@ class Scope:
         """The added lines of each changed source file that is not a test."""
         return {
             file.path: [h.new_start + n for h in file.hunks for n in range(len(h.added))]
-            for file in self._files
+            for file in self.files
             if file.new and file.new.is_file and file.path in self.code
             if file.path not in self.only_comments
         }

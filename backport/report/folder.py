@@ -67,6 +67,11 @@ def _copy_logs(report: Report, folder: Path) -> None:
             if not log or not Path(log).is_file():
                 continue
             name = f"{prefix}-{side}{Path(log).name}"
+            if log.endswith(".py"):  # A generated test needs a name that pytest can import.
+                tests = folder.with_name("tests") / prefix
+                tests.mkdir(parents=True, exist_ok=True)
+                (tests / Path(log).name).write_text(redact(Path(log).read_text("utf-8")), "utf-8")
+                continue
             name = f"{len(used)}-{name}" if name in used else name
             used.add(name)
             folder.mkdir(exist_ok=True)

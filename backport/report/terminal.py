@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from backport.model import Conflict, Hunk, RelatedCommit
-from backport.phrases import place, short
+from backport.phrases import place, short, some
 from backport.report import wording
 from backport.report.points import points
 from backport.report.schema import Report, Target
@@ -162,6 +162,8 @@ def _builds(target: Target) -> Iterator[str]:
 
 
 def _tests(target: Target) -> Iterator[str]:
+    if proofs := [one_line(test.id) for test in target.tests if test.fails_without]:
+        yield f"  {_styled('fails without the backport, passes with it', 'good')}: {some(proofs)}"
     for test in wording.tests_with(target, wording.FAILING_OUTCOMES):
         words = wording.TEST_OUTCOMES[test.outcome]
         outcome = _styled(words, "error" if test.outcome == "failed" else "warning")
@@ -180,6 +182,10 @@ def _ops(target: Target) -> Iterator[str]:
         padding = " " * (result_width - len(words))
         detail = f"{padding}  {_indented(row.detail, 6)}" if row.detail else ""
         yield f"  {name}  {_styled(words, tone)}{detail}"
+        if row.example:
+            yield _styled(f"      {_indented(row.example, 6)}", "cyan")
+        for path in (log for log in target.logs if row.test == os.path.basename(log)):
+            yield f"      As a test: {one_line(path)}"
     for purpose, script in wording.suggested_commands(target, target.ops):
         yield f"  {one_line(purpose)}:"
         yield from map(_command, script.split("\n"))

@@ -138,7 +138,7 @@ def run(tmp_path_factory):
         source = project.commit("Add ops", right)
         project.git("branch", "by-hand", "2.x")
         project.commit("Backport the ops", right | wrong, on="by-hand")
-        project.write({".backport.toml": "[parity]\nbudget = 2600\n"})
+        project.write({".backport.toml": "[parity]\nbudget = 1500\n"})
         report = ("--report-dir", folder / "report")
         result = project.backport("verify", "2.x..by-hand", source, "--json", *report)
     result.project, result.report = project, folder / "report"

@@ -58,6 +58,8 @@ def main() -> None:
     module = _own(settings["module"])
     if settings["has_torch"]:
         importlib.import_module("torch")
+    if "npu" in settings["devices"]:  # Builds for torch 2.1 are not loaded by `import torch`.
+        importlib.import_module("torch_npu")
     gc.freeze()
     gc.enable()
     module.main(job)

@@ -30,6 +30,13 @@ def section(target: Target, points: Sequence[Point], room: Room) -> Iterator[str
 
 def _facts(target: Target, room: Room) -> Iterator[str]:
     """Yield one line for each kind of evidence, strongest first."""
+    if proofs := [code(room.clip(test.id)) for test in target.tests if test.fails_without]:
+        verbs = (
+            "fails without this backport, and passes"
+            if len(proofs) == 1
+            else "fail without this backport, and pass"
+        )
+        yield f"{some(proofs)} **{verbs} with it.**"
     if wording.was_tested(target) and not target.ops:
         yield "**Parity:** no op was compared."
     if target.tests or wording.was_tested(target):
@@ -65,7 +72,8 @@ def _parity(target: Target, explained: set[OpResult], room: Room) -> Iterator[st
 def _cell(row: OpResult, target: Target, is_explained: bool) -> str:
     tone, words = wording.op_cell(row)
     if row.result == "passed" and row.calls:
-        words += f" ({count(row.calls, 'call')})"
+        dtypes = f" in {text(', '.join(row.dtypes))}" if row.dtypes else ""
+        words += f" ({count(row.calls, 'call')}{dtypes})"
     elif is_explained and wording.is_awaited(row):
         # A reason has said that it did not run, so this says only what evidence there is.
         words = "only compiled" if row.result == "compiled" else "no result"
