@@ -96,7 +96,9 @@ def _rebinding_tests(seen: Observed) -> frozenset[str]:
     """Find the release branch's tests with a positional argument whose parameter has moved."""
     if not (seen.source and seen.release):
         return frozenset()
-    parameters = {call.name: call.signature.names for call in seen.source.tests.calls}
+    parameters = {
+        call.name: call.signature.names for call in seen.source.tests.calls if not call.is_kernel
+    }
     return frozenset(
         call.test
         for call in seen.release.tests.calls

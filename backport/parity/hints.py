@@ -13,7 +13,7 @@ from backport.source import cpp
 from backport.source.definitions.graph import definitions_in, is_c_like
 from backport.source.graph import included_files
 
-_MOST_NUMBERS, _MOST_WORDS, _MOST_FILES = 12, 400, 30
+_MOST_NUMBERS, _MOST_WORDS, _MOST_FILES, _MOST_LINES = 12, 400, 30, 2000
 _POWER_OF_TWO = r"1[uUlL]* ?<< ?\d\d?|2 ?\*\* ?\d\d?"
 _NUMBER = rf"(?<![\w.])-?(?:{_POWER_OF_TWO}|0x[\da-fA-F]+|\d+\.?\d*(?:[eE][-+]?\d+)?)"
 _BEFORE_A_BOUND = r"[<>=!]=|(?<![<>])[<>%]|\bcase|\bconstexpr[^=;\n]+=|#define +\w+"
@@ -22,45 +22,56 @@ _WORD = re.compile(r"""(["'])([A-Za-z][\w-]{0,23})\1""")
 _COMMENT = re.compile(r"(#(?!define)|//).*")
 
 
+class Literals(Struct, frozen=True):
+    numbers: list[float]
+    """Those of the lines that differ or changed come first."""
+    words: list[str]
+    """Strings, in the order of the code."""
+
+
 class Hints(Struct, frozen=True):
-    numbers: list[float] = []
-    words: dict[str, list[str]] = {}
-    """The strings of each watched module in their order. The key `""` has those of the kernels."""
-    names: list[str] = []
+    literals: dict[str, Literals]
+    """For each watched module. The key `""` is for any other function."""
+    names: list[str]
     """Of the ops and definitions that changed, or that use code which differs from the source's."""
 
     def in_focus(self, call: Call) -> bool:
         return call.name.partition(".")[0] in self.names or call.module.split(".")[-1] in self.names
 
 
-def hints_of(scope: Scope, differences: Sequence[Difference]) -> Hints:
-    differing = [
-        line[1:] for each in differences for line in each.diff.split("\n") if line[:1] in "+-"
-    ]
+def hints_of(scope: Scope, differences: Sequence[Difference], watched: Sequence[str]) -> Hints:
     changed, names = _changed_code(scope)
     names |= {name for each in differences for name in (each.name, *each.used_by)}
     names |= {op for path in scope.changed for op in scope.layout.role(path).ops}
+    diffs = [(each.path, line) for each in differences for line in each.diff.split("\n")]
+    telling = [(path, line[1:]) for path, line in diffs if line[:1] in "+-"] + changed
     native = [_text(scope, path) for path in _native_files(scope)]
-    python = {module_name(scope.tree, path): _text(scope, path) for path in scope.watched}
-    telling = _COMMENT.sub("", "\n".join([*differing, *changed]))
-    literals = re.findall(_COMPARED, telling) + re.findall(_NUMBER, telling)
-    literals += re.findall(_COMPARED, "\n".join([*native, *python.values()]))
-    # The variations try 0 and 1 anyway.
-    numbers = [value for value in dict.fromkeys(map(_value, literals)) if value not in (0, 1)]
-    shared = _words([telling, *native])
-    words = {module: _words([text]) + shared for module, text in python.items()}
-    return Hints(numbers[:_MOST_NUMBERS], {"": shared, **words}, sorted(names))
+
+    def literals(own: str | None) -> Literals:
+        lines = [line for _, line in sorted(telling, key=lambda each: each[0] != own)]
+        mine = [line for path, line in telling if path == own]
+        code = [*([_text(scope, own)] if own else []), *native]
+        found: list[str] = []
+        for part in (_COMMENT.sub("", "\n".join(each)) for each in (mine, lines[:_MOST_LINES])):
+            found += re.findall(_COMPARED, part) + re.findall(_NUMBER, part)
+        found += re.findall(_COMPARED, "\n".join(code))
+        # The variations try 0 and 1 anyway.
+        numbers = [value for value in dict.fromkeys(map(_value, found)) if value not in (0, 1)]
+        return Literals(numbers[:_MOST_NUMBERS], _words([*code, *lines[:_MOST_LINES]]))
+
+    by_module = {module_name(scope.tree, path): literals(path) for path in watched}
+    return Hints({"": literals(None), **by_module}, sorted(names))
 
 
-def _changed_code(scope: Scope) -> tuple[list[str], set[str]]:
-    """Return the changed lines, and the names of the definitions that hold them."""
-    lines: list[str] = []
+def _changed_code(scope: Scope) -> tuple[list[tuple[str, str]], set[str]]:
+    """Return the changed lines with their paths, and the names of the definitions that hold them."""
+    lines: list[tuple[str, str]] = []
     names: set[str] = set()
     for path, numbers in scope.changed_lines.items():
         if path.endswith(".py") or is_c_like(path):
             content = scope.tree.read(path) or b""
             every = content.decode(errors="replace").split("\n")
-            lines += [every[number - 1] for number in numbers if number <= len(every)]
+            lines += [(path, every[n - 1]) for n in numbers if n <= len(every)]
             found = definitions_in(path, content)
             names |= {d.owner or d.name for d in found if any(map(d.has_line, numbers))}
     return lines, names

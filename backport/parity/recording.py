@@ -72,7 +72,7 @@ def own_version() -> str:
 @contextmanager
 def source_recording(corners: Corners, scope: Scope, *, fresh: bool) -> Iterator[Recording]:
     builder, runner = corners.builder, corners.runner
-    hints = hints_of(scope, corners.commits.differences)
+    hints = hints_of(scope, corners.commits.differences, scope.watched)
     budget = runner.config.budget
     if corners.have_same_code("source", "backport"):
         budget //= 4  # The search can then only reach more lines.
@@ -118,7 +118,7 @@ def record(
     cases = recorded_cases(found.tests, origin, runner.config.timeout)
     cases = [case for case in cases if case.call.device in ("cpu", *runner.torch_types)]
     found.expected = corners.replay(
-        built, "expect", cases, numbers=hints.numbers, words=hints.words
+        built, "expect", cases, literals=msgspec.to_builtins(hints.literals)
     )
     if origin == "target":  # A kernel's own signature is no promise to users.
         wrapped = wrapped_kernels(cases, found.expected)

@@ -32,7 +32,7 @@ def run_release(corners: Corners, config: Config, all_tests: bool) -> Release:
     commits, repo = corners.commits, corners.builder.repo
     scope = Scope(repo, [(commits.base, commits.head)], commits.base, config, all_tests)
     own = _own_modules(corners, scope)
-    hints = hints_of(corners.scope, commits.differences)
+    hints = hints_of(corners.scope, commits.differences, sorted({*scope.watched, *own}))
     names = [module_name(scope.tree, path).rpartition(".")[2] for path in own]
     hints = replace(hints, names=[*hints.names, *names])
     budget = config.parity.budget // _SHARE_OF_BUDGET

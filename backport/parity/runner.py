@@ -30,8 +30,6 @@ _TITLES = {
     "test": "Trying the tests for {calls} on {side}",
 }
 _REPLAY_DEFAULTS = {
-    "numbers": [],
-    "words": {"": []},
     "twins": {},
     # Line counts are written on exit, and a corrupted heap often shows only then.
     "full_exit": False,

@@ -66,7 +66,7 @@ def test_the_release_branchs_own_caller_and_its_saved_weights_must_keep_working(
     assert rows["blend", "cpu"]["result"] == "passed"
     failed = {op: row["detail"] for (op, _), row in rows.items() if row["result"] == "failed"}
     assert "smooth, from tests/test_smooth.py::test_it on the release branch" in failed["smooth"]
-    assert "with weights that were saved before" in failed["Layer"]
+    assert "with weights that were saved before" in failed["layer"]
 
 
 def test_a_fix_that_reaches_the_release_branchs_own_caller_needs_review_and_does_not_fail(plain):
@@ -74,7 +74,7 @@ def test_a_fix_that_reaches_the_release_branchs_own_caller_needs_review_and_does
     caller = function("user", "return scale(x)", imports="from toy.ops.scale import scale\n")
     plain.commit("Use it", caller, on="2.x")
     target = pick(plain, plain.commit("Fix the factor", function("scale", "return 2 * x")))
-    assert target["codes"] == ["release-call-changed"]
+    assert target["codes"] == ["release-call-changed", "op-not-compared"]
     assert target["reasons"][0].startswith("user, from tests/test_user.py")
 
 

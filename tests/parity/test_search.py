@@ -31,7 +31,7 @@ library.impl("shaped", lambda x: x.t().clone(), "CPU")
 library.impl("shaped", lambda x: x{}.clone(), "Meta")
 """
 FLOATS, PAIR = "torch.rand(3, 4) + 1", "torch.rand(3, 4), torch.rand(3, 4)"
-WASTE = "for _ in range(100 * min(x.numel(), 10**4) * (x.numel() > 999)): pass; "
+WASTE = "for _ in range(500 * min(x.numel(), 10**4) * (x.numel() > 999)): pass; "
 
 
 def python_op(name, signature, right, wrong, arguments=FLOATS, before=("", "")):
@@ -104,9 +104,9 @@ OPS = [
     python_op(
         "reordered",
         "x",
-        "return (x * 1e4).cumsum(1)[:, -1] - 1e4 * x.sum(1)",
-        "return (x * 1e4).flip(1).cumsum(1)[:, -1] - 1e4 * x.sum(1)",
-        "torch.rand(3, 4)",
+        "return x.sum(1) - x.sum(1)",
+        "return x.flip(1).sum(1) - x.sum(1)",
+        "torch.rand(3, 40)",
     ),
     python_op(
         "drawn",

@@ -21,7 +21,6 @@ TOLERANCES = {
 NOISE_MARGIN = 4
 # Noise above this share of a typical value is not rounding, and would excuse any fault.
 _MOST_NOISE = 0.05
-_MOST_ROUNDINGS = 128
 
 
 @dataclass
@@ -149,8 +148,8 @@ class Comparer:
                 continue
             size = float(torch.nan_to_num(_wide(value).abs(), nan=0, posinf=0).max())
             # More than this is a jump, as at a threshold, and would excuse a fault there.
-            most = _MOST_ROUNDINGS * torch.finfo(value.dtype).eps * max(size, largest_input)
-            most = min(most, _MOST_NOISE * max(size, largest_input) / NOISE_MARGIN)
+            share = min(torch.finfo(value.dtype).eps ** 0.5, _MOST_NOISE / NOISE_MARGIN)
+            most = share * max(size, largest_input)
             for other in (run["leaves"].get(path) for run in nearby):
                 if isinstance(other, torch.Tensor) and other.shape == value.shape:
                     moved = _distance(other, value)

@@ -130,8 +130,9 @@ class _Replayer:
 
     def _options(self, case: Fields) -> list[Fields]:
         subject = self._executor.subject(case, [])
-        subject.numbers, subject.devices = self._job["numbers"], self._job["devices"]
-        subject.words = self._job["words"].get(case["call"]["module"], self._job["words"][""])
+        literals = self._job["literals"].get(case["call"]["module"], self._job["literals"][""])
+        subject.numbers, subject.words = literals["numbers"], literals["words"]
+        subject.devices = self._job["devices"]
         return options_of(subject, of_release=case["origin"] == "target")
 
     def compare(self, case: Fields, *, keep: bool = False) -> Fields:
@@ -234,7 +235,9 @@ class _Replayer:
 
     def simplify(self, case: Fields) -> Fields:
         """List the steps that may make a case simpler."""
-        steps = simpler_steps(self._executor.subject(case, case["steps"]))
+        # The statistics of a smaller call would be too weak to tell a fault from other draws.
+        is_random = self._load(case["origin"], case).get("draws")
+        steps = [] if is_random else simpler_steps(self._executor.subject(case, case["steps"]))
         return {"outcome": "listed", "options": [{"steps": [step]} for step in steps]}
 
     def show(self, case: Fields) -> Fields:
