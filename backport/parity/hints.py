@@ -64,7 +64,7 @@ def hints_of(scope: Scope, differences: Sequence[Difference], watched: Sequence[
 
 
 def _changed_code(scope: Scope) -> tuple[list[tuple[str, str]], set[str]]:
-    """Return the changed lines with their paths, and the names of the definitions that hold them."""
+    """Return the changed lines with their paths, and the names of their definitions."""
     lines: list[tuple[str, str]] = []
     names: set[str] = set()
     for path, numbers in scope.changed_lines.items():
