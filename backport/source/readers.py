@@ -3,6 +3,7 @@
 import ast
 import posixpath
 import re
+from functools import lru_cache
 
 from backport.errors import GitError
 from backport.git import Tree
@@ -33,6 +34,8 @@ def evidence_needed(before: Tree, after: Tree) -> Needs:
         for file in sorted(files, key=lambda file: is_documentation(after, file.path)):
             if all(is_documentation(tree, file.path) for tree in (before, after)):
                 needs.add(needs_of_document(after, file.path))
+                if "parity" in needs:
+                    break
             elif changes_only_comments(after.repo, file):
                 needs.add("build")
             else:
@@ -81,7 +84,7 @@ def readers_of(tree: Tree, path: str, *, by_search: bool = True) -> list[str]:
     for reader in files_with(tree, [name, *(folders or [suffix])], _READERS, whole_words=False):
         if reader == path or reader.startswith(".") or is_documentation(tree, reader):
             continue
-        code = _URL.sub("", _code_of(tree, reader))
+        code = _URL.sub("", _code_of(reader, tree.read(reader) or b""))
         is_near = (
             re.search(of_folder, code) and re.search(in_folder, code)
             if folder
@@ -92,9 +95,10 @@ def readers_of(tree: Tree, path: str, *, by_search: bool = True) -> list[str]:
     return found
 
 
-def _code_of(tree: Tree, path: str) -> str:
+# A change to many documents would otherwise parse each possible reader once for each of them.
+@lru_cache(maxsize=4096)
+def _code_of(path: str, content: bytes) -> str:
     """Return what a file could use to name another: its text without comments and docstrings."""
-    content = tree.read(path) or b""
     if is_native(path) and file_type(path).language:
         content = cpp.parse(content).code or content
     elif path.endswith(".py") and (syntax := python.parse(content).syntax):

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import array
 import contextlib
+import gc
+import importlib
 import json
 import os
 import select
@@ -16,6 +18,9 @@ import sys
 
 SOCKET = "socket"
 _POLL_SECONDS = 0.01
+_SLOW_MODULES = ("torch._dynamo",)
+"""The first call of a custom op imports it."""
+_SETTINGS = ("TORCHDYNAMO", "TORCH_COMPILE", "TORCH_LOGS", "TRITON")
 
 
 def hand_over(folder: str, packages: list[str]) -> None:
@@ -56,6 +61,19 @@ def serve(folder: str) -> None:
             with listener.accept()[0] as client, contextlib.suppress(OSError, ValueError):
                 if _take(client):
                     return
+            for name in _SLOW_MODULES:
+                if name not in sys.modules and os.path.exists(name):
+                    importlib.import_module(name)
+                    gc.freeze()
+
+
+def ask_for_slow_modules(folder: str) -> None:
+    """Let later forks start with the slow modules that this one needed."""
+    # They read such variables when they are imported, and the project may have set them.
+    if "triton" not in sys.modules and not any(name.startswith(_SETTINGS) for name in os.environ):
+        for name in set(_SLOW_MODULES) & sys.modules.keys():
+            with contextlib.suppress(OSError):
+                open(os.path.join(folder, name), "w").close()
 
 
 def _take(client: socket.socket) -> bool:

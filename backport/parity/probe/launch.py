@@ -63,6 +63,8 @@ def main() -> None:
     gc.freeze()
     gc.enable()
     module.main(job)
+    if settings["server"]:
+        _own("forks").ask_for_slow_modules(settings["server"])
     gc.freeze()
 
 
