@@ -1,4 +1,4 @@
-"""`python -m benchmarks.faults [--jobs N] [--op NAME]`"""
+"""`python -m benchmarks.faults [--jobs N] [--op NAME] [--kind KIND]`"""
 
 import argparse
 import os
@@ -83,13 +83,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=max(1, (os.cpu_count() or 2) - 1))
     parser.add_argument("--op", choices=OPS, help="only this op's backports")
+    parser.add_argument("--kind", action="append", help="only backports of this kind; repeatable")
     args = parser.parse_args()
     work = [
         (name, backport)
         for op in ([args.op] if args.op else OPS)
         for name in ("faulty", "correct")
         for backport in catalogue(name)
-        if backport.op == op
+        if backport.op == op and backport.kind in (args.kind or [backport.kind])
     ]
     counts: Counter[tuple[str, str]] = Counter()
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(args.jobs) as pool:

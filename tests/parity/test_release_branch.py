@@ -20,11 +20,12 @@ class Layer(Base):
 RENAMES = """
     def _load_from_state_dict(self, state, prefix, *rest):
         for old, new in self.renamed.items():
-            if old in state:
-                state[new] = state.pop(old)
+            if prefix + old in state:
+                state[prefix + new] = state.pop(prefix + old)
         super()._load_from_state_dict(state, prefix, *rest)
 """
 BASE = "import torch\n\n\nclass Base(torch.nn.Module):\n    pass\n"
+WITHOUT_PREFIX = BASE.replace("    pass\n", RENAMES.replace("prefix + ", ""))
 MIX = "def mix({}):\n    return a + weight * (b - a)\n"
 PACKAGE = {"toy/__init__.py": "", "toy/ops/__init__.py": ""}
 
@@ -57,7 +58,7 @@ def pick(project, *commits):
 
 
 def test_the_release_branchs_own_caller_and_its_saved_weights_must_keep_working(plain):
-    mixing = {"toy/mixing.py": MIX.format("a, b, weight"), "toy/base.py": BASE}
+    mixing = {"toy/mixing.py": MIX.format("a, b, weight"), "toy/base.py": WITHOUT_PREFIX}
     plain.fork(PACKAGE | mixing | mixer("blend", "x, 2 * x, 0.25") | layer("gain", {}))
     plain.commit("Smooth", mixer("smooth", "x, x.roll(1), 0.25"), on="2.x")
     plain.commit("Let weights be renamed", {"toy/base.py": BASE.replace("    pass\n", RENAMES)})

@@ -128,7 +128,8 @@ class Example:
         if "restore" in inputs:
             saved = load(inputs["saved"])
             is_small = sum(tensor.numel() for tensor in tensors(saved)) <= _MOST_ELEMENTS // 10
-            lines.append(f"layer.load_state_dict({source_of(saved) if is_small else 'saved'})")
+            weights = source_of(saved) if is_small else "saved"
+            lines.append(f"torch.nn.Sequential(layer).load_state_dict({weights})")
         else:
             for name, tensor in inputs["state"].items():
                 owner = "layer" + re.sub(r"\.(\d+)\b", r"[\1]", f".{name}")

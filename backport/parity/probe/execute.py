@@ -241,7 +241,7 @@ def _construct(cls: Any, inputs: dict[str, Any]) -> Any:
         weights = load(inputs["saved"])
         for like in [tensor for tensor in weights.values() if torch.is_floating_point(tensor)][:1]:
             layer.to(like)
-        layer.load_state_dict(weights)
+        torch.nn.Sequential(layer).load_state_dict(weights)
         return layer.train(inputs["training"])
     own = {**dict(layer.named_parameters()), **dict(layer.named_buffers())}
     for name, tensor in inputs["state"].items():

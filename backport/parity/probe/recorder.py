@@ -239,6 +239,7 @@ def _as_users_save_it(layer: torch.nn.Module) -> dict[str, bytes]:
     held = tensors(([*layer.parameters()], [*layer.buffers()]))
     if sum(tensor.numel() * tensor.element_size() for tensor in held) <= _LARGEST_SAVED_MODULE:
         with contextlib.suppress(Exception):  # Not every module can be pickled.
-            saved["saved"] = dump(layer.state_dict())
+            # Inside a model, so that its keys have a prefix.
+            saved["saved"] = dump(torch.nn.Sequential(layer).state_dict())
             saved["pickled"] = dump(layer)
     return saved
