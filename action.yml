@@ -6,16 +6,22 @@ branding:
 
 inputs:
   step:
-    description: find, pick, verify, update or publish, each in a job of its own; or all, in one job.
+    description: try, find, pick, verify, update or publish, each in a job of its own; or all, in one job.
     default: all
   devices:
-    description: For verify, this job's device. For update and publish, every device that has a job.
+    description: For try and verify, this job's device. For update and publish, all that have a job.
     default: ""
   task:
     description: For pick, the `task` of one of the `tasks` of the find step.
     default: ""
   plan:
     description: For update and publish, the `plan` output of the pick step.
+    default: ""
+  sync:
+    description: For try and find, a line for each branch to sync, with its name and its filters.
+    default: ""
+  failed:
+    description: For find, the `failed` output of each try step, one on a line.
     default: ""
   python:
     description: The interpreter that builds and tests the project.
@@ -31,6 +37,9 @@ inputs:
     default: backport-reports
 
 outputs:
+  failed:
+    description: From try, the commits of a sync that fail on this machine.
+    value: ${{ steps.run.outputs.failed }}
   tasks:
     description: What the event asks for, as a JSON list for a matrix.
     value: ${{ steps.run.outputs.tasks }}
@@ -85,8 +94,10 @@ runs:
         DEVICES: ${{ inputs.devices }}
         TASK: ${{ inputs.task }}
         PLAN: ${{ inputs.plan }}
+        SYNC_LINES: ${{ inputs.sync }}
+        FAILED: ${{ inputs.failed }}
         PROJECT_PYTHON: ${{ inputs.python }}
         REPORTS: ${{ inputs.reports }}
         GITHUB_TOKEN: ${{ inputs.token }}
       run: |
-        exec "$PROGRAM" ci --on="$DEVICES" ${TASK:+--task="$TASK"} --plan="$PLAN" --python="$PROJECT_PYTHON" --reports="$REPORTS" -- "$STEP"
+        exec "$PROGRAM" ci --on="$DEVICES" ${TASK:+--task="$TASK"} ${SYNC_LINES:+--sync="$SYNC_LINES" --failed="$FAILED"} --plan="$PLAN" --python="$PROJECT_PYTHON" --reports="$REPORTS" -- "$STEP"

@@ -8,7 +8,7 @@ import msgspec
 import yaml
 from msgspec import Struct
 
-from backport.ci.workflows import FOLDER
+from backport.ci.workflows import FOLDER, SYNC
 from backport.errors import UsageError
 
 
@@ -29,6 +29,7 @@ class _Document(Struct):
     on: str | list[str] | dict[str, Any]
     jobs: dict[str, _Job]
     permissions: Any = None
+    env: dict[str, str] = {}
 
 
 class Workflow(Struct, frozen=True):
@@ -41,12 +42,20 @@ class Workflow(Struct, frozen=True):
     variables: list[str]
     publishes_read_only: bool
     """A job publishes with the job's token, which lacks `contents: write`."""
+    syncs: list[str]
+    """The lines of its variable BACKPORT_SYNC."""
 
 
 def find_workflows(root: Path) -> list[Workflow]:
     """Read the workflows that have `backport` in their file's name."""
     paths = sorted((root / FOLDER).glob("*backport*.y*ml"))
     return [parse(f"{FOLDER}/{path.name}", path.read_bytes()) for path in paths]
+
+
+def sync_lines(root: Path) -> list[str]:
+    """Return the branches and filters of the sync workflow, which people are meant to edit."""
+    path = root / SYNC
+    return parse(SYNC, path.read_bytes()).syncs if path.is_file() else []
 
 
 def parse(path: str, content: bytes) -> Workflow:
@@ -56,7 +65,7 @@ def parse(path: str, content: bytes) -> Workflow:
     except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
         raise UsageError(
             f"{path} is not a valid workflow: {' '.join(str(error).split())}",
-            "Correct it, or run `backport init --force`.",
+            "Correct it, or delete it and run `backport init` again.",
         ) from None
     jobs = document.jobs.values()
     used = (step.uses for job in jobs for step in job.steps)
@@ -67,6 +76,7 @@ def parse(path: str, content: bytes) -> Workflow:
         [labels for job in jobs for labels in _runners(job)],
         sorted({name.decode() for name in re.findall(rb"\$\{\{ *vars\.(\w+) *\}\}", content)}),
         any(_publishes_read_only(job, document.permissions) for job in jobs),
+        list(filter(None, map(str.strip, document.env.get("BACKPORT_SYNC", "").splitlines()))),
     )
 
 

@@ -52,7 +52,7 @@ def _section(target: Target, run_url: str | None) -> str:
     blocks.append("\n".join(f"- {prose(p[:_LONGEST_POINT])}" for p in points[:_MOST_POINTS]))
     if target.conflict:
         blocks.append(markdown.conflict_help(target))
-    elif target.status == "failed" and not target.error:
+    elif target.status == "failed" and not (target.error or target.pull_request):
         # No pull request shows the report. Indent quoted markers, so that they start no section.
         report = markdown.render_target(target, LONGEST_BODY // 4)
         blocks.append(folded("The report", _SECTION.sub(r" \g<0>", report)))

@@ -12,8 +12,10 @@ from backport.forge import open_forge, remote_url
 from backport.forge.address import is_runners_site, parse_url, runner_forge
 from backport.forge.hosted import HostedForge
 from backport.pipeline.workspace import Workspace
-from backport.report import markdown, wording
+from backport.report import markdown, sync_table, wording
 from backport.report.schema import Report
+from backport.report.sync import SyncReport
+from backport.secrets import redact
 
 LONGEST_SUMMARY = 1 << 20
 _TOKEN_VARIABLE = "BACKPORT_GIT_TOKEN"
@@ -69,6 +71,9 @@ def write_outputs(outputs: Mapping[str, str]) -> None:
 
 
 def write_summary(report: Report) -> None:
+    if isinstance(report, SyncReport):
+        _append("GITHUB_STEP_SUMMARY", _cut(redact(sync_table.as_markdown(report))))
+        return
     links = "".join(
         f"**Pull request:** {target.pull_request}\n\n"
         for target in report.targets
@@ -76,6 +81,14 @@ def write_summary(report: Report) -> None:
     )
     page = markdown.render(report, LONGEST_SUMMARY - len(links.encode()))
     _append("GITHUB_STEP_SUMMARY", links + page)
+
+
+def _cut(page: str) -> str:
+    """Keep the lines that fit, and say so at the top: the end may be inside a fold or a fence."""
+    content, note = page.encode(errors="replace"), f"{markdown.CUT}\n\n".encode()
+    if len(content) > LONGEST_SUMMARY:
+        content = (note + content)[:LONGEST_SUMMARY].rpartition(b"\n")[0]
+    return content.decode()
 
 
 def _append(variable: str, text: str) -> None:

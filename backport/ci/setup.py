@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backport.ci import resolver
-from backport.ci.installed import parse
+from backport.ci.installed import parse, sync_lines
 from backport.ci.policy import command_to_allow
 from backport.ci.switching import Conversion, convert
 from backport.ci.workflows import (
@@ -18,6 +19,7 @@ from backport.ci.workflows import (
     JOBS,
     MAIN,
     NOTICE,
+    SYNC,
     Branches,
     Choices,
     fill,
@@ -58,6 +60,10 @@ def initialize(workspace: Workspace, choices: Choices, force: bool) -> Initializ
     if not root or not (head := workspace.repo.find("HEAD")):
         raise UsageError("There is no checkout with a commit here.", "Run this in the project.")
     project = _Project(workspace, workspace.repo.tree(head), root)
+    # A line that is given replaces that of its branch. The others stay as people wrote them.
+    given = {line.split()[0] for line in choices.syncs}
+    kept = [line for line in sync_lines(root) if line.split()[0] not in given]
+    choices = replace(choices, syncs=[*kept, *choices.syncs])
     files = project.workflows(choices)
     written = [_write(root, path, text, force) for path, text in files.items()]
     written += _write_config(root, project)
@@ -149,7 +155,10 @@ class _Project:
                 "Then run this again with --force, --no-cpu and a --runner."
             )
         if [HOSTED_RUNNER] in choices.runners.values():
-            yield f'Check the step "Install what the project needs" in {JOBS}.'
+            where = f"{JOBS} and {SYNC}" if choices.syncs else JOBS
+            yield f'Check the step "Install what the project needs" in {where}.'
+        if choices.syncs:
+            yield f"Check the filters under BACKPORT_SYNC, and the day under cron, in {SYNC}."
         yield f"Commit these files to {self.default}, and {NOTICE} to each release branch too."
         if not (origin.action or origin.package):
             yield (

@@ -1,18 +1,19 @@
 """The steps of a CI run. They can be on different machines, and share only outputs and folders.
 
-Only `verify` runs the project's code, and only `publish` writes to the forge.
+Only `try` and `verify` run the project's code, and only `publish` writes to the forge.
 """
 
 import hashlib
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backport.ci import outcomes
+from backport.ci import outcomes, sync
 from backport.ci.event import read_event
 from backport.ci.task import JobPlan, Nothing, Task
 from backport.ci.triggers import tasks_for
@@ -27,10 +28,13 @@ from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
 from backport.pipeline.pick import pick_each
 from backport.pipeline.publish import PublishRequest, merged_results, publish_reports
 from backport.pipeline.request import PickRequest, VerifyRequest
+from backport.pipeline.sync.request import SyncRequest
+from backport.pipeline.sync.run import write_folder
 from backport.pipeline.verify import verify
 from backport.pipeline.workspace import Workspace
 from backport.report import folder
 from backport.report.schema import Report
+from backport.report.sync import SyncReport
 from backport.report.view import to_report, to_results
 from backport.results import Gap, Results
 from backport.verdict import decide
@@ -40,7 +44,7 @@ PUBLISHED = "published"
 _VERIFIED = "verified-"
 
 
-class Steps(Struct, frozen=True):
+class Steps(Struct, frozen=True, dict=True):
     workspace: Workspace
     forge: HostedForge
     reports: Path
@@ -48,12 +52,19 @@ class Steps(Struct, frozen=True):
     def find(self) -> list[Task] | Nothing:
         return tasks_for(read_event(), self.forge, self.workspace)
 
+    def try_sync(self, request: SyncRequest, python: str | None) -> SyncReport:
+        return sync.try_here(self.workspace, request, python or self._runners_python())
+
     def pick(self, task: Task) -> tuple[JobPlan, Report] | Nothing:
         if task.kind == "reply":
             return JobPlan("reply", task.number, reply=task.reply), Report(targets=[])
         # A runner that is used again still has the folders of its last job.
         for old in self._verified_folders():
             shutil.rmtree(old)
+        if task.kind == "sync":
+            self._require_branch(task.branches[0])
+            table = sync.pick_all(self.workspace, task, self.reports / PICKED)
+            return self._plan(task, list(map(to_results, table.targets))), table
         if task.kind == "backport":
             results = self._backport(task)
         elif task.kind == "landed":
@@ -64,21 +75,31 @@ class Steps(Struct, frozen=True):
             return Nothing(f"#{pull.number} has a newer head, which gets its own run.")
         report = to_report(results)
         folder.write(self.workspace.repo, report, self.reports / PICKED)
+        return self._plan(task, results), report
+
+    def _plan(self, task: Task, results: Sequence[Results]) -> JobPlan:
         untested = any(decide(each).publishable and not each.runs for each in results)
         verify = task.may_run and untested
-        return JobPlan(task.kind, task.number, self._digest(), verify, head=task.head), report
+        return JobPlan(task.kind, task.number, self._digest(), verify, head=task.head)
+
+    def _require_branch(self, name: str) -> None:
+        """Refuse a tag or a commit, which `pick` would take too."""
+        if name not in self._branches:
+            raise UsageError(f"There is no branch {name!r}.", "Check the spelling.")
+
+    @cached_property
+    def _branches(self) -> Collection[str]:
+        return Remote(self.workspace.repo, str(self.workspace.remote)).branches
 
     def _backport(self, task: Task) -> list[Results]:
-        workspace, pull = self.workspace, self.forge.pull(task.number)
-        known = Remote(workspace.repo, str(workspace.remote)).branches
+        workspace, pull, known = self.workspace, self.forge.pull(task.number), self._branches
         # The base of a pull request that a bot landed may be a branch of its stack.
         source = pull.base.ref if pull.merged_at and pull.base.ref in known else None
         request = PickRequest(pr=pull.number, source=source, build=False, push=False)
         backports = []
         for name in expand(task.branches, known, workspace.config) or task.branches:
             try:
-                if name not in known:  # `pick` would take a tag or a commit too.
-                    raise UsageError(f"There is no branch {name!r}.", "Check the spelling.")
+                self._require_branch(name)
                 [results] = pick_each(workspace, replace(request, branches=(name,)))
             except EXPECTED_ERRORS as error:
                 results = stopped_by(error, Results(branch=name, source_pr=pull.number))
@@ -100,7 +121,10 @@ class Steps(Struct, frozen=True):
             f"write access can comment `/backport-verify {pull.head.sha}`."
         )
         gaps = results.gaps if may_run else [*results.gaps, Gap("fork-not-approved", text)]
-        return replace(results, branch=pull.base.ref, head_branch=pull.head.ref, gaps=gaps)
+        results = replace(results, branch=pull.base.ref, head_branch=pull.head.ref, gaps=gaps)
+        # Only the body that this check replaces knows which pull request it is a backport of.
+        earlier = self.forge.own_report(pull)
+        return replace(results, source_pr=earlier.source_pr) if earlier else results
 
     def _audit_push(self, task: Task) -> Results:
         """Audit what landed, unless its pull request was ready with the same base and tree."""
@@ -147,7 +171,7 @@ class Steps(Struct, frozen=True):
         device_of = {path: path.name.removeprefix(_VERIFIED) or None for path in finished}
         expected = devices if plan.verify else ()
         request = PublishRequest([self._picked, *finished], expected, devices=device_of)
-        if plan.kind == "backport":
+        if plan.kind in ("backport", "sync"):
             results = self._publish_backports(request, picked)
         elif plan.kind == "check" and picked[0].head:
             pull = self.forge.describe(self.forge.pull(plan.number))
@@ -158,14 +182,35 @@ class Steps(Struct, frozen=True):
             if is_last or not finished or decide(results[0]).status == "failed":
                 self.forge.set_status(plan.head, results[0])
         report = to_report(results)
+        if plan.kind == "sync":
+            table = sync.with_published(self._picked, report.targets)
+            write_folder(self.workspace, table, self.reports / PUBLISHED)
+            return table
         folder.write(self.workspace.repo, report, self.reports / PUBLISHED)
         if plan.kind == "backport":
-            self.forge.set_comment(
-                plan.number,
-                outcomes.TOPIC,
-                lambda old: outcomes.update_comment(old, report.targets, run_url()),
-            )
+            self._tell_source(plan.number, report)
+        elif plan.kind == "check":
+            self._correct_source(plan.number, report)
         return report
+
+    def _tell_source(self, number: int, report: Report) -> None:
+        self.forge.set_comment(
+            number,
+            outcomes.TOPIC,
+            lambda old: outcomes.update_comment(old, report.targets, run_url()),
+        )
+
+    def _correct_source(self, number: int, report: Report) -> None:
+        """Put a later check's verdict in the comment that announced this pull request."""
+        [target] = report.targets
+        pull = self.forge.pull(number)
+        shown = self.forge.own_report(pull)
+        # The body has another head if this check is stale, or could not write it.
+        if shown and shown.source_pr and shown.head == target.head:
+            comment = self.forge.comment(shown.source_pr, outcomes.TOPIC) or ""
+            if pull.html_url in outcomes.sections(comment).get(target.branch, "").split():
+                linked = replace(target, pull_request=pull.html_url)
+                self._tell_source(shown.source_pr, Report(targets=[linked]))
 
     def _publish_backports(self, request: PublishRequest, picked: list[Results]) -> list[Results]:
         try:

@@ -1,5 +1,6 @@
 """What one job tells the next. Both values are job outputs, which no other job can change."""
 
+import re
 from typing import Literal, TypeVar
 
 import msgspec
@@ -7,9 +8,10 @@ from msgspec import Struct
 
 from backport.errors import UsageError
 from backport.phrases import short
+from backport.pipeline.sync.request import SyncRequest
 
-Kind = Literal["backport", "check", "landed", "reply"]
-"""Backport a merged pull request, check an open one, check a push, or answer a command."""
+Kind = Literal["backport", "check", "landed", "reply", "sync"]
+"""Backport a merged pull request, check an open one or a push, answer a command, or sync."""
 _Value = TypeVar("_Value")
 
 
@@ -28,12 +30,17 @@ class Task(Struct, frozen=True):
     """Someone with write access wrote or approved the code, so it may be built."""
     reply: str = ""
     version: Literal[1] = 1
+    sync: SyncRequest | None = None
+    failed: dict[str, str] = {}
+    """The commits that a sync leaves out, and why."""
 
     @property
     def name(self) -> str:
         """A name that no other task of the run has, for its jobs and artifacts."""
         if self.kind == "landed":
             return f"landed-{short(self.base)}-{short(self.head)}"
+        if self.kind == "sync":
+            return "sync-" + re.sub(r"[^\w.]", "-", "".join(self.branches))
         return f"{self.kind}-{self.number}"
 
     def encode(self) -> str:

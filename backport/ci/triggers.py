@@ -10,7 +10,7 @@ from msgspec import Struct
 from backport.ci import asking
 from backport.ci import event as events
 from backport.ci.event import Event, WorkflowRun
-from backport.ci.landing import has_landed
+from backport.ci.landing import has_landed, landed_as
 from backport.ci.task import Nothing, Task
 from backport.config import Config
 from backport.config.targets import is_release
@@ -89,8 +89,9 @@ class _Search(Struct, frozen=True):
     def merged_by(self, commits: set[str]) -> Iterator[Task]:
         """Yield the backports of only these commits. Those of other pushes have their own runs."""
         for pull in self._closed_pulls():
-            # A pull request that a bot landed and closed does not name its commit.
-            if not pull.merged_at or pull.merge_commit_sha in commits:
+            # The labels come first, since the search for what a bot landed reads the history.
+            is_wanted = asking.branches_of_labels(pull.label_names, self.config)
+            if is_wanted and commits & landed_as(self.workspace, pull):
                 yield from self._backport(pull)
 
     def after_run(self, run: WorkflowRun) -> Iterator[Task]:

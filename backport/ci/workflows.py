@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from importlib import resources
+from textwrap import indent
 
 from msgspec import Struct
 
@@ -15,6 +16,7 @@ FOLDER = ".github/workflows"
 MAIN = f"{FOLDER}/backport.yml"
 JOBS = f"{FOLDER}/backport-jobs.yml"
 NOTICE = f"{FOLDER}/backport-check.yml"
+SYNC = f"{FOLDER}/backport-sync.yml"
 HOSTED_RUNNER = "ubuntu-latest"
 # zizmor prefers `$/path`, which actionlint rejects. The checkout is the default branch's.
 _USES_LOCAL_ACTION = f"./{LOCAL_ACTION} # zizmor: ignore[self-repository]"
@@ -41,6 +43,8 @@ class Choices(Struct, frozen=True):
     runners: Mapping[str, Sequence[str]]
     """The labels of each device's runner."""
     pull_request_target: bool = False
+    syncs: Sequence[str] = ()
+    """A line for each branch that gets a weekly sync: its name, and then its filters."""
 
 
 class Branches(Struct, frozen=True):
@@ -63,7 +67,8 @@ def workflows(
         "CHECKOUT": _part("checkout"),
         "UPLOAD": _UPLOAD,
         "DEVICES": " ".join(choices.runners),
-        "REQUIREMENTS": shlex.join(requirements),
+        "PREPARE": _part("prepare", REQUIREMENTS=shlex.join(requirements)),
+        "CALL": _part("call", **key_fields(keys)),
         **key_fields(keys),
     }
     triggers = _triggers(branches, choices.pull_request_target)
@@ -72,9 +77,25 @@ def workflows(
         JOBS: fill(template("backport-jobs.yml"), **common, JOBS=_jobs(choices.runners, common)),
         NOTICE: fill(template("backport-check.yml"), **triggers),
     }
+    if choices.syncs:
+        files[SYNC] = _sync(choices, common)
     if not origin.action:
         files[f"{LOCAL_ACTION}/action.yml"] = template("action.yml")
     return files
+
+
+def _sync(choices: Choices, common: Mapping[str, str]) -> str:
+    runners = choices.runners
+    tries = (_part("try", **common, DEVICE=name, RUNNER=quoted(runners[name])) for name in runners)
+    outputs = (f"${{{{ needs.try-{device}.outputs.failed }}}}" for device in runners)
+    return fill(
+        template("backport-sync.yml"),
+        **common,
+        LINES=indent("\n".join(choices.syncs), " " * 4),
+        TRIES="\n\n".join(tries),
+        NEEDS=", ".join(f"try-{device}" for device in runners),
+        FAILED=indent("\n".join(outputs), " " * 12),
+    )
 
 
 def _triggers(branches: Branches, pull_request_target: bool) -> dict[str, str]:

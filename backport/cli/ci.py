@@ -4,19 +4,20 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from backport.cli import _options, _output, _workspace
+from backport.cli._sync_lines import requests_in
 from backport.errors import BackportError, UsageError
 
 if TYPE_CHECKING:
     from backport.ci.steps import Steps
     from backport.ci.task import Task
-    from backport.report.schema import Report, Target
+    from backport.report.schema import Report
 
-_STEPS = ("all", "find", "pick", "verify", "update", "publish")
+_STEPS = ("all", "try", "find", "pick", "verify", "update", "publish")
 _WORST_FIRST = ("conflict", "failed", "needs-review", "ready", "already-present")
 
 
@@ -25,6 +26,8 @@ class _Given(NamedTuple):
     task: str
     plan: str
     python: str | None
+    sync: str
+    failed: str
 
 
 @click.command("ci", short_help="Do what a CI event asks for.")
@@ -41,19 +44,20 @@ class _Given(NamedTuple):
     "devices",
     metavar="DEVICES",
     default="",
-    help="For verify, this job's device. For update and publish, all of them, as in 'cpu npu'.",
+    help="For try and verify, this job's device. For update and publish, all, as in 'cpu npu'.",
 )
 @click.option("--task", default="", help="For pick: one of the `tasks` of the find step.")
 @click.option("--plan", default="", help="For update and publish: the `plan` output of pick.")
 @click.option("--python", metavar="PATH", help="The interpreter that builds and tests the project.")
-def command(
-    step: str, reports: str, devices: str, task: str, plan: str, python: str | None
-) -> None:
+@click.option("--sync", default="", help="For try and find: a line 'BRANCH [FILTERS]' for each.")
+@click.option("--failed", default="", help="For find: the `failed` outputs of the try steps.")
+def command(step: str, reports: str, devices: str, **given: Any) -> None:
     """Do what a CI event asks for: backport a merged pull request, or check an open one.
 
     The workflows that `backport init` writes run each step in a job of its own, so that the
     project's code never shares a machine with the write token. `all` does them in one. `update`
-    publishes the results so far, while other devices are still running.
+    publishes the results so far, while other devices are still running. `try` comes before a
+    sync, and finds the commits that fail on this machine.
 
     \b
     Examples:
@@ -71,12 +75,14 @@ def command(
     try:
         if not all(name.isalnum() for name in names):
             raise UsageError(f"{devices!r} is not a list of devices.", "Write it as 'cpu cuda'.")
+        if given["sync"] and step not in ("try", "find"):
+            raise UsageError("--sync is for try and find.", "In one job, run `backport sync`.")
         read_event()
         with _commands_stopped(), _workspace.open_here() as workspace:
             allow_resolver_in(step, workspace)
             steps = Steps(workspace, runner.connect(workspace), Path(reports))
-            report = _run(steps, step, _Given(names, task, plan, python))
-            _output.show(report)
+            report = _run(steps, step, _Given(names, **given))
+            _show(report)
     except BackportError as error:
         # The message can quote a user's text, so it is printed only in escaped form.
         click.echo(runner.annotation("error", f"{error.cause} {error.next_step}", title="backport"))
@@ -86,8 +92,35 @@ def command(
     sys.exit(0 if step == "pick" else report.exit_code)
 
 
+def _show(report: "Report") -> None:
+    from backport.report.sync import SyncReport
+    from backport.report.sync_table import as_text
+
+    if isinstance(report, SyncReport):
+        click.echo(as_text(report).encode(errors="replace").decode())
+    else:
+        _output.show(report)
+
+
+def _try(steps: "Steps", given: _Given) -> "Report":
+    """Try each sync here. Return only what an error stopped: the later jobs judge the rest."""
+    from backport.ci import runner
+    from backport.ci.sync import Failures
+    from backport.report.schema import Report
+
+    reports = []
+    for request in requests_in(given.sync):
+        reports.append(steps.try_sync(request, given.python))
+        _show(reports[-1])
+        # Written each time, so that an error on a later branch loses nothing.
+        failures = Failures.of(" ".join(given.devices) or "another machine", reports)
+        runner.write_outputs({"failed": failures.encode()})
+    return Report(targets=[each for report in reports for each in report.targets if each.error])
+
+
 def _run(steps: "Steps", step: str, given: _Given) -> "Report":
     from backport.ci import runner
+    from backport.ci.sync import sync_tasks
     from backport.ci.task import JobPlan, Nothing, Task
     from backport.report.schema import Report
 
@@ -97,7 +130,13 @@ def _run(steps: "Steps", step: str, given: _Given) -> "Report":
         if len(given.devices) > 1:
             raise UsageError("A verify job is for one device.", "Give each its own job.")
         return steps.verify(next(iter(given.devices), None), given.python)
-    tasks = [Task.decode(given.task)] if given.task else steps.find()
+    if step == "try":
+        return _try(steps, given)
+    tasks: list[Task] | Nothing
+    if given.sync:
+        tasks = sync_tasks(requests_in(given.sync), given.failed)
+    else:
+        tasks = [Task.decode(given.task)] if given.task else steps.find()
     if isinstance(tasks, Nothing):
         click.echo(f"Nothing to do. {tasks.why}")
         tasks = []
@@ -112,29 +151,35 @@ def _run(steps: "Steps", step: str, given: _Given) -> "Report":
             f"The event asks for {len(tasks)} tasks, and a pick step does one.",
             "Run the find step first, as the workflows of `backport init` do.",
         )
-    return Report(targets=[each for task in tasks for each in _do(steps, step, task, given)])
+    reports = [_do(steps, step, task, given) for task in tasks]
+    targets = [target for report in reports for target in report.targets]
+    return reports[0] if len(reports) == 1 else Report(targets=targets)
 
 
-def _do(steps: "Steps", step: str, task: "Task", given: _Given) -> list["Target"]:
+def _do(steps: "Steps", step: str, task: "Task", given: _Given) -> "Report":
     """Pick for one task. For the step `all`, go on to verify and publish."""
     from backport.ci import runner
     from backport.ci.task import Nothing
+    from backport.report.schema import Report
 
     picked = steps.pick(task)
     if isinstance(picked, Nothing):
         click.echo(f"Nothing to do. {picked.why}")
-        return []
+        return Report(targets=[])
     plan, report = picked
+    if task.kind == "sync" and not report.targets:  # No later job runs, so show the table here.
+        runner.write_summary(report)
+        return report
     runner.write_outputs({"plan": plan.encode(), "verify": json.dumps(plan.verify)})
     if step == "pick":
-        return report.targets
+        return report
     if plan.verify:
         for device in given.devices or [""]:
             try:
                 steps.verify(device or None, given.python)
             except BackportError as error:  # As with a job that fails, the device shows as not run.
                 click.echo(f"{error.cause} {error.next_step}")
-    return steps.publish(plan, given.devices).targets
+    return steps.publish(plan, given.devices)
 
 
 @contextmanager

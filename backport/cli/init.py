@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from backport.cli._sync_lines import requests_in
 from backport.errors import UsageError
 
 
@@ -26,6 +27,13 @@ from backport.errors import UsageError
     is_flag=True,
     help="Start at once on a label. On a public repository, an Actions policy must allow this.",
 )
+@click.option(
+    "--sync",
+    "syncs",
+    metavar="'BRANCH [FILTERS]'",
+    multiple=True,
+    help="Run `sync` on this branch every week; repeatable. The default filter is --fixes.",
+)
 @click.option("--force", is_flag=True, help="Replace workflows that differ. A config is kept.")
 def command(
     action: str | None,
@@ -33,6 +41,7 @@ def command(
     runners: tuple[str, ...],
     no_cpu: bool,
     pull_request_target: bool,
+    syncs: tuple[str, ...],
     force: bool,
 ) -> None:
     """Write the CI workflows and a commented .backport.toml.
@@ -45,6 +54,7 @@ def command(
       backport init
       backport init --runner cuda=self-hosted,gpu --runner npu=self-hosted,ascend
       backport init --no-cpu --runner npu=self-hosted,ascend
+      backport init --sync 2.x --sync '1.x --pr-label security'
     """
     from backport.ci.origin import choose_origin
     from backport.ci.setup import initialize
@@ -60,7 +70,7 @@ def command(
         )
     if not no_cpu:
         labels = {"cpu": [HOSTED_RUNNER]} | labels
-    choices = Choices(choose_origin(action, package), labels, pull_request_target)
+    choices = Choices(choose_origin(action, package), labels, pull_request_target, _lines(syncs))
     with Workspace.open(Path.cwd(), read_only=True) as workspace:
         done = initialize(workspace, choices, force)
     for file in done.files:
@@ -72,6 +82,20 @@ def command(
     click.echo("\nNext:")
     for number, step in enumerate(done.next_steps, 1):
         click.echo(f"  {number}. {step}")
+
+
+def _lines(syncs: tuple[str, ...]) -> list[str]:
+    """Check the values of --sync now, and not in a week."""
+    lines = [text.strip() for text in syncs]
+    for line in lines:
+        # GitHub would evaluate `${{ }}`, wherever in a workflow it is.
+        if not line or not line.isprintable() or "${{" in line:
+            raise UsageError(
+                f"{line!r} is not a valid --sync.", "Give a branch, on one line and without ${{."
+            )
+    if lines:
+        requests_in("\n".join(lines))
+    return [line if " " in line else f"{line} --fixes" for line in lines]
 
 
 def _runner(text: str) -> tuple[str, list[str]]:

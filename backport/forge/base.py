@@ -35,6 +35,8 @@ class Closed(Struct, frozen=True):
     head: str
     merged: Published | None
     """None if it was closed without a merge."""
+    sources: frozenset[str] = frozenset()
+    """The source commits that our report on it lists."""
 
 
 class Forge(ABC):

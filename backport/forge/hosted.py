@@ -109,10 +109,10 @@ class HostedForge(Forge):
 
         if not (pull := with_retries(find)):
             return None
-        merged = Published(
-            results.branch, str(results.head_branch), self.own_report(pull), pull.number
-        )
-        return Closed(pull.number, pull.head.sha, merged if pull.merged_at else None)
+        report = self.own_report(pull)
+        merged = Published(results.branch, str(results.head_branch), report, pull.number)
+        sources = frozenset(commit.source for commit in report.commits) if report else frozenset()
+        return Closed(pull.number, pull.head.sha, merged if pull.merged_at else None, sources)
 
     def report_merged_as(self, sha: str) -> Results | None:
         """Return our report on the pull request that was just merged as this commit."""

@@ -33,18 +33,18 @@ class OpenPull(Struct, frozen=True):
     """Without such a report: its title, and the messages of its commits."""
 
 
-def merged_with_label(forge: HostedForge, label: str, since: datetime) -> list[int]:
-    """List the numbers of the merged pull requests with this label, updated since that time."""
+def closed_with_label(forge: HostedForge, label: str, since: datetime) -> dict[int, bool]:
+    """Find the closed pull requests with this label, updated since then. True means merged."""
     api, time = forge.api, since.astimezone(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
     query = {"state": "closed", "labels": label, "since": time}
     issues = with_retries(lambda: list(api.pages(f"{api.root}/issues", _Issue, **query)))
-    return [
-        issue.number
+    return {
+        issue.number: bool(issue.pull_request.merged_at)
         for issue in issues
-        if issue.pull_request and issue.pull_request.merged_at
+        if issue.pull_request
         # Gitea ignores a label that it does not know, and lists everything.
         if label.casefold() in [each.name.casefold() for each in issue.labels or ()]
-    ]
+    }
 
 
 def open_pulls_into(forge: HostedForge, branch: str) -> list[OpenPull]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from backport.errors import UsageError
 from backport.forge import open_forge
 from backport.forge.hosted import HostedForge
-from backport.forge.queries import merged_with_label
+from backport.forge.queries import closed_with_label
 from backport.git.history import Logged, log
 from backport.model import MergedPullRequest
 from backport.pipeline.workspace import Branch, Workspace
@@ -30,13 +30,16 @@ def labelled_commits(
             "Set `forge` under [pr] in .backport.toml, or choose commits with --grep.",
         )
     with workspace.progress.step("Reading the labels of pull requests"):
-        wanted = {number for name in labels for number in merged_with_label(forge, name, since)}
+        # One that is closed and not merged counts if a commit names it: a bot landed it.
+        wanted: dict[int, bool] = {}
+        for name in labels:
+            wanted |= closed_with_label(forge, name, since)
         numbers = messages.pull_requests(history)
         found = {sha for sha, number in numbers.items() if number in wanted}
         known = {commit.sha for commit in history}
         # A rebased pull request leaves no number in the history.
-        for number in sorted(wanted.difference(numbers.values())):
-            merged = forge.merged_pull_request(number)
+        for number in sorted(wanted.keys() - numbers.values()):
+            merged = forge.merged_pull_request(number) if wanted[number] else None
             if merged and merged.merge_commit in known:
                 found.update(_commits_of(workspace, source, merged))
     return found

@@ -69,6 +69,12 @@ def _pick_onto(
     name: str,
     group: str | None,
 ) -> Results:
+    if selection.merged:
+        from backport.plan.pull_request import merged_elsewhere
+
+        # The report must not say that it comes from a branch that lacks it.
+        if merged_elsewhere(workspace.repo, selection.merged, source.tip):
+            source = replace(source, is_branch=False)
     source_branch = source.name if source.is_branch else None
     target = Candidate(branch=name, source_branch=source_branch, source_pr=request.pr, group=group)
     try:

@@ -83,17 +83,20 @@ def _unless_closed(forge: Forge, results: Results, branch_exists: bool) -> Resul
     closed = forge.closed(results)
     if not closed or closed.merged:
         return results
-    if branch_exists or closed.head == results.head:
+    # A group of `sync` uses one branch for ever. With other commits, it is other work.
+    is_same = not results.group or closed.sources == {each.source for each in results.commits}
+    decline = " `backport decline` keeps a commit out of a sync." if results.group else ""
+    if (branch_exists and is_same) or closed.head == results.head:
         raise ForgeError(
             f"#{closed.number}, the pull request of this backport, was closed without a merge. "
             "So nothing was pushed or opened.",
             f"Reopen #{closed.number} and run this again. Or, to start again, delete "
-            f"{results.head_branch} on the remote and in your clone, and pick again.",
+            f"{results.head_branch} on the remote and in your clone, and pick again.{decline}",
         )
     note = (
         f"An earlier pull request of this backport, #{closed.number}, was closed without a merge."
     )
-    return replace(results, notes=unique([*results.notes, note]))
+    return replace(results, notes=unique([*results.notes, note + decline]))
 
 
 def publish_reports(workspace: Workspace, request: PublishRequest) -> list[Results]:

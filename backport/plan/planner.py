@@ -63,6 +63,11 @@ def make_plan(trials: Trials, selection: Selection, source: str, config: Config)
         planner.unfinished_fixes.append(
             f"Fixes of fixes were followed for only {MAX_ROUNDS} rounds."
         )
+    if selection.merged:
+        from backport.plan.pull_request import merged_elsewhere
+
+        if elsewhere := merged_elsewhere(trials.repo, selection.merged, source):
+            planner.unfinished_fixes.insert(0, elsewhere)
     gaps = [Gap("fix-search-incomplete", text) for text in planner.unfinished_fixes]
     # If the picks now apply and pass the checks, that search found all that it was looking for.
     if planner.unfinished_prerequisites and planner.may_need_prerequisites():

@@ -36,12 +36,18 @@ def commits_of_pr(
         shas = _of_squash_or_rebase(repo, merged, tip)
         how = f"was rebased as {len(shas)} commits" if len(shas) > 1 else "landed as one commit"
         note = f"PR #{number} {how}."
-    if not repo.is_ancestor(tip.sha, source):
-        note += (
-            f" It is not on the source branch: it was merged into {merged.base_branch}."
-            f" Add --from {merged.base_branch} to search that branch for later fixes."
-        )
     return shas, note
+
+
+def merged_elsewhere(repo: Repo, merged: MergedPullRequest | None, source: str) -> str | None:
+    """Say so, if the pull request was merged, and the source branch does not have it."""
+    tip = repo.find(merged.merge_commit) if merged else None
+    if not (merged and tip) or repo.is_ancestor(tip, source):
+        return None
+    return (
+        f"PR #{merged.number} is not on the source branch: it was merged into {merged.base_branch}."
+        f" Add --from {merged.base_branch} to search that branch for later fixes."
+    )
 
 
 def commits_naming(repo: Repo, number: int, source: str) -> list[Logged]:

@@ -95,6 +95,8 @@ class Job:
     log: str = ""
     outputs: dict = field(default_factory=dict)
     steps: dict = field(default_factory=dict)
+    environments: list = field(default_factory=list)
+    """The variables that the workflow gave to each step."""
 
     @property
     def workspace(self):
@@ -102,7 +104,9 @@ class Job:
 
 
 class Run:
-    def __init__(self, github, folder, workflow, event_name, event, offline=(), after=None):
+    def __init__(
+        self, github, folder, workflow, event_name, event, offline=(), after=None, secrets=()
+    ):
         """A job for a runner with an `offline` label waits for ever, and so do those that need it.
 
         `after(run, name)` is called when a job has ended.
@@ -114,7 +118,8 @@ class Run:
         path = f".github/workflows/{workflow}"
         document = self._read(path)
         if triggers(document, event_name, event) and github.starts(event_name, path):
-            self._workflow(document, {"github": {"event": self.event}}, limit=None)
+            context = {"github": {"event": self.event}, "secrets": dict(secrets)}
+            self._workflow(document, context | {"env": document.get("env", {})}, limit=None)
 
     def _read(self, path):
         return yaml.safe_load(self.github.git(REPOSITORY, "show", f"master:{path}"))
@@ -136,12 +141,14 @@ class Run:
             for matrix in evaluate(rows, own) if isinstance(rows, str) else rows:
                 own |= {"matrix": matrix}
                 if "uses" in job:
-                    given = context | {"inputs": _expand_all(job["with"], own)}
+                    given = context | {"inputs": _expand_all(job["with"], own), "env": {}}
+                    given["secrets"] = _expand_all(job.get("secrets"), own)
                     self._workflow(self._read(job["uses"][2:]), given, job["permissions"])
                     continue
                 label = "-".join([name, *filter(None, [matrix.get("device")])])
                 self.jobs[label] = done = self._job(label, job, own)
                 ended[name] = {"outputs": done.outputs, "passed": not done.failed}
+                ended[name]["result"] = "failure" if done.failed else "success"
                 self.after(self, label)
 
     def _job(self, label, definition, context):
@@ -159,22 +166,23 @@ class Run:
             if not _runs(step, context, job.failed):
                 continue
             inputs = _expand_all(step.get("with"), context)
+            own = _expand_all(step.get("env"), context)
+            job.environments.append(own)
             if "run" in step:
-                own = _expand_all(step.get("env"), context)
                 outputs = self._shell(job, expand(step["run"], context), env | own)
             elif step["uses"].startswith("./"):
-                outputs = self._composite(job, job.workspace / step["uses"], inputs)
+                outputs = self._composite(job, job.workspace / step["uses"], inputs, own)
             else:
                 name = step["uses"].removeprefix("actions/").partition("@")[0].replace("-", "_")
                 outputs = getattr(self, f"_{name}")(job, inputs)
             context["steps"][step.get("id")] = {"outputs": outputs}
         return context["steps"]
 
-    def _composite(self, job, path, given):
+    def _composite(self, job, path, given, own):
         action = yaml.safe_load((path / "action.yml").read_text())
         assert given.keys() <= action["inputs"].keys()
         inputs = {k: expand(v["default"], job.context) for k, v in action["inputs"].items()} | given
-        context, env = job.context | {"inputs": inputs}, {"GITHUB_ACTION_PATH": str(path)}
+        context, env = job.context | {"inputs": inputs}, own | {"GITHUB_ACTION_PATH": str(path)}
         steps = self._steps(job, action["runs"]["steps"], context, env)
         return {k: expand(v["value"], {"steps": steps}) for k, v in action["outputs"].items()}
 

@@ -35,3 +35,10 @@ def noticed(event, branch, sha, repository=REPOSITORY, by="maintainer"):
 def by_hand(project, sha, files):
     project.git("branch", "-f", "hand", "2.x")
     return project.commit(f"Port\n\n(cherry picked from commit {sha})", files, on="hand")
+
+
+def share_config(project, text):
+    """Commit a config, so that the jobs' checkouts have it."""
+    project.write({".backport.toml": text})
+    project.git("add", "-f", ".backport.toml")
+    project.commit("Configure")

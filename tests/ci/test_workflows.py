@@ -11,14 +11,14 @@ import requests
 import yaml
 
 from backport.ci.origin import Origin, from_pip_record
-from backport.ci.workflows import JOBS, MAIN, NOTICE
+from backport.ci.workflows import JOBS, MAIN, NOTICE, SYNC
 from backport.config import load_config
 from tests.ci.actions_runner import Run, evaluate, triggers
 from tests.ci.events import about, by_hand, comment, merged, noticed, pushed
 from tests.forge import tools
 from tests.forge.fixtures import verified
 
-WORKFLOWS = [MAIN, JOBS, NOTICE]
+WORKFLOWS = [MAIN, JOBS, NOTICE, SYNC]
 RELEASE = Path(__file__).parent / "5bc561d"
 ACTION = Path(__file__).parents[2] / "action.yml"
 OP = """\
@@ -57,7 +57,8 @@ def read(project, path):
 @pytest.mark.parametrize("linter", [["actionlint"], ["zizmor", "--offline", str(ACTION)]], ids=min)
 def test_the_linters_find_nothing(project, flags, linter):
     program = tools.program(linter[0])
-    assert project.backport("init", *flags).code == 0
+    project.write({".backport.toml": '[resolver]\ncommand = "mend"\nkeys = ["MODEL_KEY"]\n'})
+    assert project.backport("init", "--sync", "2.x --grep '^fix: #'", *flags).code == 0
     command = [program, *linter[1:], *WORKFLOWS]
     done = subprocess.run(command, cwd=project.root, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

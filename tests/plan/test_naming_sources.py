@@ -47,7 +47,7 @@ def test_a_pull_request_that_was_merged_elsewhere_is_said_to_be(project, plan):
     project.fork(branch="topic")
     sha = project.commit("Fix a (#7)", {"a.txt": "a"}, on="topic")
     made = plan(pr=7, merged=MergedPullRequest(7, "Fix a", "topic", sha, 1, ["Fix a"]))
-    assert "not on the source branch: it was merged into topic" in made.notes[0]
+    assert "not on the source branch: it was merged into topic" in made.gaps[0].text
 
 
 @pytest.mark.parametrize(

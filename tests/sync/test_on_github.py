@@ -1,7 +1,7 @@
 import pytest
 
 from tests.forge import github_state
-from tests.sync.helpers import as_maintainer, groups, outcomes, row, sync
+from tests.sync.helpers import as_maintainer, decline, groups, outcomes, row, sync
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_commits_in_other_open_pull_requests_are_skipped(me, github):
     assert [row(report, sha)["pull_request"][-2:] for sha in (picked, by_hand)] == ["/1", "/3"]
 
 
-def test_a_label_chooses_squashed_and_rebased_pull_requests(me, github, monkeypatch):
+def test_a_label_chooses_squashed_rebased_and_landed_pull_requests(me, github, monkeypatch):
     def list_issues(state, call):
         pulls = [pull for pull in state.pulls.values() if call.query["labels"] in pull.labels]
         return 200, [
@@ -54,16 +54,30 @@ def test_a_label_chooses_squashed_and_rebased_pull_requests(me, github, monkeypa
     route = ("GET", "/repos/{owner}/{repo}/issues")
     monkeypatch.setitem(github_state.ROUTES, route, (list_issues, "pull-requests"))
     subjects = ("Squashed (#1)", "Unlabelled (#2)", "First half", "Second half")
+    subjects += ("Landed\n\nPull Request resolved: https://example.invalid/acme/kernels/pull/5",)
     shas = [me.commit(text, {f"{n}.txt": "new\n"}) for n, text in enumerate(subjects)]
     for tip, labels, commits in (
         (shas[0], ["stable"], ["Work"]),
         (shas[1], [], ["Work"]),
-        (shas[3], ["stable"], list(subjects[2:])),
+        (shas[3], ["stable"], list(subjects[2:4])),
         (None, ["stable"], ["Never merged"]),
+        (None, ["stable"], ["Landed by a bot"]),
     ):
         fields = {"state": "closed", "merge_commit": tip, "labels": labels, "commits": commits}
         github.add_pull("A change", "master", "topic", **fields)
     assert list(outcomes(sync(me, "--dry-run", "--pr-label=stable"))) == [shas[0], *shas[2:]]
+
+
+def test_a_closed_pull_request_stops_only_the_same_commits(me, github):
+    unwanted, wanted = (me.commit(f"Add {name}", {f"{name}.txt": "new\n"}) for name in "ab")
+    sync(me, "--no-build")
+    github.pulls[1].state = "closed"
+    again = me.run("sync", "--no-build")
+    assert again.code == 4 and "#1" in again.out and "backport decline" in again.out
+    assert not github.open_pulls()
+    decline(me, unwanted, "-m", "Too risky")
+    assert groups(sync(me, "--no-build")) == [[wanted]]
+    assert "#1, was closed without a merge" in github.pulls[2].body
 
 
 def test_a_dry_run_needs_no_token(me, github, monkeypatch):

@@ -1,4 +1,6 @@
 from tests.pick.maintainer import resolve
+from tests.resolver.scripted import configure
+from tests.resolver.test_tools import LOCK
 from tests.sync.helpers import groups, outcomes, row, sync
 
 
@@ -26,3 +28,21 @@ def test_what_the_resolver_does_not_finish_is_paused_for_a_person(me, tmp_path):
     assert left["outcome"] == "conflict" and not me.pushed()
     resolve(next(me.root.glob(".git/backport/paused/*/notes.txt")))
     assert me.paste(left["command"]).code == 0 and len(me.pushed()) == 1
+
+
+def test_a_generator_settles_its_files_with_and_without_the_resolver(me, tmp_path):
+    me.fork({"deps/a": "", "deps.lock": "a\n"})
+    me.commit("Add b", {"deps/b": "b", "deps.lock": "a\tb\n"}, on="2.x")
+    configure(me, LOCK)
+    me.change(10, "ours", on="2.x")
+    me.write({"deps/c": "c", "deps.lock": "a\tc\n"})
+    both = me.change(10, "theirs")
+    only_generated = me.commit("Add d", {"deps/d": "d", "other.lock": "d\n"})
+    me.commit("Lock", {"other.lock": "b\n"}, on="2.x")
+    configure(me, LOCK.replace("touch junk", "echo made > other.lock"))
+    report = sync(me, "--no-build", resolver(tmp_path, 'git checkout -q --theirs "$@"'))
+    assert groups(report) == [[both], [only_generated]]
+    rules = [{hunk["rule"] for hunk in each["hunks"]} - {None} for each in report["targets"]]
+    assert rules == [{"generator", "resolver"}, {"generator"}]
+    assert me.read(report["targets"][0]["head"], "deps.lock") == "a\tb\tc"
+    assert (tmp_path / "runs").read_text() == "run\n"

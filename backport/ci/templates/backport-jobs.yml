@@ -1,4 +1,4 @@
-# The jobs for one backport or check. To change the devices, run `backport init --force` again.
+# The jobs for one backport, check or sync. To change the devices, run `backport init --force` again.
 name: Backport jobs
 
 on:

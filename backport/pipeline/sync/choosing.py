@@ -31,6 +31,8 @@ class Chooser(Struct, frozen=True):
     source: Branch
     target: Branch
     order: HistoryOrder
+    failed: Mapping[str, str]
+    """Why a commit failed in another job."""
 
     def survey(self, earlier: Collection[str]) -> Survey:
         """List what passes the filters, and the `earlier` commits of our open pull requests."""
@@ -75,10 +77,10 @@ class Chooser(Struct, frozen=True):
     ) -> dict[CommitId, Left]:
         declined = DeclinedCommits.load(self.workspace.checkout, self.target.name)
         failed = {
-            sha: reason
+            sha: f"On another machine: {reason}"
             for folder in self.request.leave_out_failed
             for sha, reason in load_failed(Path(folder), self.target.name).items()
-        }
+        } | dict(self.failed)
         left = {}
         for row in rows:
             sha = CommitId(row.sha)
@@ -93,5 +95,5 @@ class Chooser(Struct, frozen=True):
             elif row.files_removed:
                 left[sha] = Left("never-had", sentence(row.evidence))
             elif sha in failed:
-                left[sha] = Left("test-failed", f"On another machine: {failed[sha]}")
+                left[sha] = Left("test-failed", failed[sha])
         return left

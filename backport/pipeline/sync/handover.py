@@ -35,6 +35,8 @@ class Handover(Struct, frozen=True):
     source: Branch
     target: Branch
     stacker: Stacker
+    keeps_pauses: bool
+    """Whether a person can come to this machine, and continue a paused pick."""
 
     def run(self, shas: Sequence[CommitId], left: Mapping[CommitId, Left]) -> HandedOver:
         """`shas` are all commits in order, also those that are going."""
@@ -73,7 +75,9 @@ class Handover(Struct, frozen=True):
     @property
     def _codes(self) -> Collection[str]:
         if self._has_resolver:
-            return ("conflict", "check-failed", "test-failed")
+            # Without a build it would find nothing to repair, and the commit would go as it is.
+            tested = ["test-failed"] if self.request.build and not self.request.dry_run else []
+            return ("conflict", "check-failed", *tested)
         has_tools = self.config.generated or self.config.formatted
         return ("conflict",) if has_tools and self.config.resolve != "none" else ()
 
@@ -117,7 +121,7 @@ class Handover(Struct, frozen=True):
     def _unfinished(self, left: Left, results: Results) -> Left:
         reason = f"{left.reason} The resolver did not finish: {decide(results).reasons[0].text}"
         name = results.head_branch
-        pause = Pause.of(self.workspace, name) if name else None
+        pause = Pause.of(self.workspace, name) if name and self.keeps_pauses else None
         if not (pause and pause.file.exists()):
             return replace(left, reason=reason)
         return replace(left, reason=f"{reason} It is paused in {pause.worktree.path}", paused=name)

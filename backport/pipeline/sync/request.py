@@ -1,12 +1,22 @@
 """What a user asks `sync` to do."""
 
+from collections.abc import Mapping
 from typing import Literal
+
+from msgspec import Struct
 
 from backport.errors import UsageError
 from backport.pipeline.request import PickRequest
 from backport.plan.filters import Filters
 
 Grouping = Literal["all", "op", "commit"]
+
+
+class Staged(Struct, frozen=True):
+    """This run only picks, on a machine that goes away. Other jobs build and publish."""
+
+    failed: Mapping[str, str]
+    """The commits that failed on the devices, and why."""
 
 
 class SyncRequest(PickRequest, frozen=True, kw_only=True):

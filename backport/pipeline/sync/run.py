@@ -4,6 +4,8 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from backport.limits import refuse_long_series
 from backport.locks import write_atomically
 from backport.model import CommitId
@@ -15,7 +17,7 @@ from backport.pipeline.sync.choosing import Chooser
 from backport.pipeline.sync.delivery import Delivery
 from backport.pipeline.sync.groups import Groups, split
 from backport.pipeline.sync.handover import Handover
-from backport.pipeline.sync.request import SyncRequest
+from backport.pipeline.sync.request import Staged, SyncRequest
 from backport.pipeline.sync.rows import RowWriter
 from backport.pipeline.sync.stack import Left, Stacker, time_left
 from backport.pipeline.sync.trials import CommitTrials
@@ -28,31 +30,33 @@ from backport.results import Results
 from backport.secrets import redact
 
 
-def sync(workspace: Workspace, request: SyncRequest) -> SyncReport:
+def sync(workspace: Workspace, request: SyncRequest, staged: Staged | None = None) -> SyncReport:
     """Backport all that can go, whatever happens to the rest, and write the report."""
     request.check()
     prepare_report_dir(request.report_dir, request.leave_out_failed)
-    name = next(iter(request.branches), None)
     if request.dry_run:
-        report = _sync(workspace, request, name)
+        report = _sync(workspace, request, staged)
     else:
         # A second run has to see the pull requests of the first, and not open its own.
         with workspace.lock("sync"):
-            report = _sync(workspace, request, name)
+            report = _sync(workspace, request, staged)
     if request.report_dir:
-        _write_folder(workspace, report, Path(request.report_dir))
+        write_folder(workspace, report, Path(request.report_dir))
     return report
 
 
-def _sync(workspace: Workspace, request: SyncRequest, name: str | None) -> SyncReport:
+def _sync(workspace: Workspace, request: SyncRequest, staged: Staged | None) -> SyncReport:
+    name = next(iter(request.branches), None)
     repo, progress = workspace.repo, workspace.progress
     target, source = workspace.target(name), workspace.source(request.source)
     config = request.apply_to(workspace.config.for_branch(target.name))
     if publishes := request.push and not request.dry_run:
         require_publishable(workspace, target, config)
     order = HistoryOrder(repo, [source.tip], target.tip)
-    branches = SyncBranches(workspace, target, config, request.group, publishes)
-    chooser = Chooser(workspace, request, config, source, target, order)
+    branches = SyncBranches(workspace, target, config, request.group, publishes or bool(staged))
+    chooser = Chooser(
+        workspace, request, config, source, target, order, staged.failed if staged else {}
+    )
     found, left, added = _choose(chooser, branches)
     rows = _missing_rows(found)
 
@@ -66,10 +70,13 @@ def _sync(workspace: Workspace, request: SyncRequest, name: str | None) -> SyncR
 
     delivery = Delivery(workspace, request, config, source, target, stacker)
     backports, all_left = _deliver_each(workspace, delivery, groups, stack.left)
-    more = Handover(workspace, request, config, source, target, stacker).run(list(rows), all_left)
+    handover = Handover(workspace, request, config, source, target, stacker, not staged)
+    more = handover.run(list(rows), all_left)
     backports, groups = backports | more.backports, groups | more.groups
     added |= {shas[0]: "did not go as it was, and is resolved" for shas in more.groups.values()}
-    writer = RowWriter(request, source, target, more.left, added, order)
+    # The rows' commands are for a person, who does all the stages at once.
+    whole = replace(request, build=True, push=True) if staged else request
+    writer = RowWriter(whole, source, target, more.left, added, order)
     going = {sha: backports.get(group) for group, shas in groups.items() for sha in shas}
     used = {branches.branch_of(group) for group in backports}
     unused = [pull for branch, (pull, _) in branches.own.items() if branch not in used]
@@ -121,7 +128,7 @@ def _deliver_each(
     return backports, left
 
 
-def _write_folder(workspace: Workspace, report: SyncReport, path: Path) -> None:
+def write_folder(workspace: Workspace, report: SyncReport, path: Path) -> None:
     """Write an ordinary report folder, whose report.md starts with the table."""
     from backport.report import folder, sync_table
 

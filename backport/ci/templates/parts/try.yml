@@ -1,0 +1,18 @@
+  try-@DEVICE@:
+    name: Try on @DEVICE@
+    runs-on: @RUNNER@
+    permissions:
+      contents: read
+      pull-requests: read # to skip what is in an open one
+    outputs:
+      failed: ${{ steps.try.outputs.failed }}
+    steps:
+@CHECKOUT@
+@PREPARE@
+      - id: try
+        uses: @ACTION@
+        with:
+          step: try
+          devices: @DEVICE@
+          sync: ${{ github.event.inputs.sync || env.BACKPORT_SYNC }}
+@PACKAGE@
