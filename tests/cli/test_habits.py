@@ -129,6 +129,6 @@ def test_bash_completes_commands_flags_branches_and_devices(me, tmp_path):
     me.git("remote", "set-url", "origin", tmp_path / "unreachable")
     assert completions(me, "backport pi") == ["pick"]
     assert completions(me, "backport pick --with-f") == ["--with-fixes"]
-    assert completions(me, "backport pick -b 2") == ["2.1", "2.x"]
+    assert completions(me, "backport pick -b 2") == ["2.x", "2.1"]
     assert completions(me, "backport verify --on np") == ["npu"]
     assert completions(me, "backport pick -b ", cwd=tmp_path) == []

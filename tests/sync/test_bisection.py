@@ -33,7 +33,9 @@ def test_one_bad_commit_of_16_costs_6_builds_and_a_rerun_none(me, builds, bad):
     report = sync(me)
     assert groups(report) == [shas[:bad] + shas[bad + 1 :]]
     assert row(report, shas[bad])["reason"] == "The backport does not build."
-    assert 4 < len(builds()) <= 6 and len(me.log(me.pushed()["backport/2.x/sync"])) == 15
+    # After each failure the branch itself is built, to see that the backport is at fault.
+    of_backport = [tree for tree in builds() if tree != me.git("rev-parse", "2.x^{tree}")]
+    assert 4 < len(of_backport) <= 6 and len(me.log(me.pushed()["backport/2.x/sync"])) == 15
     before = builds()
     assert outcomes(sync(me)) == outcomes(report) and builds() == before
 
@@ -54,9 +56,8 @@ def test_two_bad_commits_are_found_and_block_what_needs_them(me, builds, tmp_pat
 
 def test_no_commit_is_blamed_for_a_branch_that_does_not_build(me, builds):
     add(me, 99, is_bad=True, on="2.x")
-    for number in range(4):
-        add(me, number)
-    for _ in range(2):
-        run = me.run("sync", "--json")
-        assert run.code == 4 and "does not build here even without" in run.target["error"]
-        assert {each["code"] for each in run.json["commits"]} == {"error"} and not me.pushed()
+    shas = [add(me, number) for number in range(4)]
+    report = sync(me)
+    [target] = report["targets"]
+    assert groups(report) == [shas] and target["status"] == "needs-review"
+    assert "does not build here without this backport either" in " ".join(target["reasons"])

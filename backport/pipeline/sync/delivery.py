@@ -4,13 +4,11 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from backport.config import Config
-from backport.errors import BackportError
 from backport.git.merge import scratch_commit
 from backport.model import CommitId, PickedCommit, TreeId
 from backport.phrases import count
@@ -22,7 +20,7 @@ from backport.pipeline.sync.request import SyncRequest
 from backport.pipeline.sync.stack import Left, Stack, Stacker, time_left
 from backport.pipeline.workspace import Branch, Workspace
 from backport.report.sync import LeftCode
-from backport.results import Candidate, Error, Results, Run
+from backport.results import Candidate, Results
 from backport.verdict import decide
 
 
@@ -30,7 +28,6 @@ class Tested(Struct, frozen=True):
     """How one tree did."""
 
     failure: str | None = None
-    does_not_build: bool = False
     was_built: bool = False
 
 
@@ -75,7 +72,7 @@ class Delivery:
         except _Stopped as stop:
             self._tested.clear()
             return Delivered(replace(stop.results, group=group), left)
-        # Only now is it known that the commits were at fault, and not the branch or the machine.
+        # Only now is it known that the commits were at fault, and not the machine.
         for tree, tested in self._tested.items():
             self._memo.put(tested, tree)
         return delivered
@@ -83,7 +80,6 @@ class Delivery:
     def _deliver(
         self, group: str, shas: Sequence[CommitId], left: dict[CommitId, Left]
     ) -> Delivered:
-        unbuilt = 0
         while (stack := self._stacker.stack(shas, left)).trees:
             left, going = stack.left, list(stack.trees)
             whole = self._known(stack.trees[going[-1]])
@@ -98,15 +94,9 @@ class Delivery:
                 self._tested[stack.trees[going[-1]]] = _tested(results)
             index, tested = self._bisect(stack)
             is_old = stack.trees[going[index]] not in self._tested
-            # The first commit also gets the blame if the branch does not build without it.
-            unbuilt = unbuilt + 1 if index == 0 and tested.does_not_build and not is_old else 0
-            if unbuilt > 1:
-                self._require_that_base_builds()
             earlier = " That was in an earlier run; --fresh tries again." if is_old else ""
             code: LeftCode = "test-failed" if tested.was_built else "check-failed"
             left[going[index]] = Left(code, f"{tested.failure}{earlier}")
-        if unbuilt:
-            self._require_that_base_builds()
         return Delivered(None, stack.left)
 
     def _pick(self, group: str, shas: Sequence[CommitId]) -> Results:
@@ -155,27 +145,9 @@ class Delivery:
             raise _Stopped(Results(branch=self._target.name, base=base, error=results.error))
         return _tested(results)
 
-    def _require_that_base_builds(self) -> None:
-        run = self._run_of_base
-        if any(build.result == "failed" for build in run.builds):
-            name = self._target.name
-            text = f"{name} does not build here even without these commits. Fix that first."
-            error = Error(text, BackportError.exit_code)
-            raise _Stopped(Results(branch=name, base=self._target.tip, runs=[run], error=error))
-
-    @cached_property
-    def _run_of_base(self) -> Run:
-        from backport.pipeline.build_and_test import build_and_test
-
-        assert self._testing
-        base, tree = self._target.tip, self._stacker.start
-        bare = Results(branch=self._target.name, base=base, head=base, tree=tree, needs="build")
-        return build_and_test(self._workspace, bare, [], self._testing)
-
 
 def _tested(results: Results) -> Tested:
     verdict = decide(results)
     if verdict.status != "failed":
         return Tested()
-    does_not_build = any(reason.code == "build-failed" for reason in verdict.reasons)
-    return Tested(" ".join(r.text for r in verdict.reasons), does_not_build, bool(results.runs))
+    return Tested(" ".join(r.text for r in verdict.reasons), bool(results.runs))
