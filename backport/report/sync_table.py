@@ -49,7 +49,7 @@ def as_markdown(report: SyncReport) -> str:
     from backport.report import markdown
 
     rows = [
-        [*_cells(row), f"{_link(target)}: {wording.headline(target)[1]}", ""]
+        [*_cells(row), f"{_link(target)}: {_verdict(target)}", ""]
         for target in report.targets
         for row in _picked(report, target)
     ]
@@ -64,6 +64,11 @@ def as_markdown(report: SyncReport) -> str:
     if report.targets:
         blocks += ["---", markdown.render(report).rstrip()]
     return "\n\n".join(blocks) + "\n"
+
+
+def _verdict(target: Target) -> str:
+    is_refused = target.error and target.status != "failed"
+    return "Not published" if is_refused else wording.headline(target)[1]
 
 
 def _destination(target: Target) -> str:

@@ -40,10 +40,13 @@ def render(item: Item, target: Target, room: Room) -> str:
 
 def conflict_help(target: Target) -> str:
     """Explain how to resolve the conflict in one's own clone."""
+    is_pushed = target.head not in (None, target.base)
+    last_step = "replaces that commit in the draft" if is_pushed else "opens the pull request"
     blocks = [
+        "The draft's last commit has the conflict as it is, markers included." if is_pushed else "",
         "To resolve it, run this in your clone. It pauses, and prints where to edit the files.",
         fence(wording.pick_command(target), "sh"),
-        "Then finish. This builds, tests and opens the pull request.",
+        f"Then finish. This builds, tests and {last_step}.",
         fence("backport pick --continue", "sh"),
     ]
     if target.conflict and target.conflict.rules_that_would_help:
