@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from backport.build.interpreter import Interpreter
-from backport.check.declared import text_of, without_comments
+from backport.check.declared import without_comments
 from backport.git import Tree
 from backport.source import cpp
 from backport.source.build_flags import Flag, flags_in
@@ -57,8 +57,11 @@ def flags_for(tree: Tree, path: str, device: str) -> list[str]:
     words = set(re.findall(r"\w+", _code_of(tree, path)))
     flags = [flag for file in files for flag in flags_in(file, tree.read(file) or b"")]
     chosen = sorted({flag.text.replace(" ", "") for flag in flags if _applies(flag, device, words)})
-    has_lambdas = any(_DEVICE_LAMBDAS in text_of(tree.read(file)) for file in files)
-    if device == "cuda" and (has_lambdas or not files):
+    # Any module may hold the flags of a build that the project wrote itself.
+    endings = (".py", *map(posixpath.basename, files))
+    if device == "cuda" and (
+        not files or files_with(tree, [_DEVICE_LAMBDAS], endings, whole_words=False)
+    ):
         chosen.append(f"--{_DEVICE_LAMBDAS}")
     return chosen
 

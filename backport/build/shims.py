@@ -8,6 +8,7 @@ import subprocess
 import sysconfig
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -20,13 +21,17 @@ _GCOV_FILE = "gcov"
 
 _NAMES = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 _SCRIPT = """#!/bin/sh
-unit= output= compiles= last=
+unit= original= output= compiles= last=
 for word; do
   [ "$last" = -o ] && output=$word
   case $word in
     -c) compiles=1 ;;
     -*) ;;
-    *) {find_unit} ;;
+    *) while read -r each; do
+        # By content, since some builds compile a copy.
+        [ "${{word##*/}}" = "${{each##*/}}" ] && cmp -s "$word" "$each" || continue
+        unit=$word original=$each
+      done < {units} ;;
   esac
   last=$word
 done
@@ -43,16 +48,24 @@ stem=${{unit##*/}}
 for notes in "${{output%.*}}.gcno" "$output-${{stem%.*}}.gcno" "${{stem%.*}}.gcno"; do
   [ -f "$notes" ] || continue
   name=$(printf %s "$PWD/$notes" | cksum | tr ' ' -)
-  mv "$notes" {notes}/"$name.gcno" && printf '%s\\0%s' "$PWD" "$unit" > {notes}/"$name.unit"
+  mv "$notes" {notes}/"$name.gcno"
+  printf '%s\\0%s\\0%s' "$PWD" "$unit" "$original" > {notes}/"$name.unit"
 done
+"""
+# A build's own ccache would answer without running our script, and would turn off the one in it.
+_CCACHE_SCRIPT = """#!/bin/sh
+[ -x {folder}/"${{1##*/}}" ] && name=${{1##*/}} && shift && exec {folder}/"$name" "$@"
+exec {ccache} "$@"
 """
 
 
 def install(slot: Path, python: Interpreter, measured: Collection[str]) -> dict[str, str]:
     """Write the scripts for the worktree in `slot`, and return the variables that enable them."""
     tree, folder = slot / "tree", slot / "bin"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
+    shutil.rmtree(folder / "counts", ignore_errors=True)
+    units = folder / "units"
+    units.write_bytes(os.fsencode("".join(f"{tree / path}\n" for path in measured)))
     env = {
         "PATH": f"{folder}:{python.env['PATH']}",
         "CCACHE_BASEDIR": str(tree),
@@ -69,16 +82,32 @@ def install(slot: Path, python: Interpreter, measured: Collection[str]) -> dict[
             compilers[Path(real).name] = real
             env[variable] = " ".join([Path(real).name, *words[1:]])
     ccache = python.program("ccache")
-    for name, real in compilers.items():
-        if real:
-            (folder / name).write_text(_script(real, ccache, tree, measured))
-            (folder / name).chmod(0o755)
+    scripts = {name: _script(real, ccache, tree, units) for name, real in compilers.items() if real}
+    if ccache:
+        scripts["ccache"] = _CCACHE_SCRIPT.format(
+            folder=shlex.quote(str(folder)), ccache=shlex.quote(ccache)
+        )
+    _write_scripts(folder, scripts, keep=units)
     if ccache:
         launchers = {"CMAKE_CUDA_COMPILER_LAUNCHER": ccache}
         if python.nvcc:
             launchers["PYTORCH_NVCC"] = shlex.join([ccache, python.nvcc])
         env |= {name: value for name, value in launchers.items() if name not in python.env}
     return env
+
+
+def _write_scripts(folder: Path, scripts: dict[str, str], keep: Path) -> None:
+    """Leave alone those that are right. Builds take a newer file for another compiler."""
+    for file in folder.iterdir():
+        is_right = not file.is_symlink() and os.fsdecode(file.read_bytes()) == scripts.get(
+            file.name
+        )
+        if file != keep and not (is_right and os.access(file, os.X_OK)):
+            file.unlink()
+    for name, text in scripts.items():
+        if not (folder / name).exists():
+            (folder / name).write_bytes(os.fsencode(text))
+            (folder / name).chmod(0o755)
 
 
 def forget_notes(tree: Path, measured: Iterable[str]) -> None:
@@ -94,11 +123,33 @@ def gcov_of(notes: Path) -> str:
     return os.fsdecode((notes / _GCOV_FILE).read_bytes()) if (notes / _GCOV_FILE).exists() else ""
 
 
-def notes_in(notes: Path) -> Iterator[tuple[Path, Path, str]]:
-    """Yield each file of notes, the folder that the compiler ran in, and the unit's path there."""
+@dataclass(frozen=True)
+class Notes:
+    """gcc's notes for one measured unit."""
+
+    file: Path
+    folder: Path
+    """Where the compiler ran."""
+    compiled: Path
+    original: Path
+    """The unit in the worktree, of which `compiled` may be a copy."""
+
+    def original_of(self, name: str) -> Path:
+        """Return the file in the worktree that a name in these notes stands for."""
+        path = (self.folder / name).resolve()
+        copy, original = self.compiled, self.original
+        while copy != original and copy.name == original.name:
+            copy, original = copy.parent, original.parent
+        is_copied = path.is_relative_to(copy) and (original / path.relative_to(copy)).is_file()
+        return original / path.relative_to(copy) if is_copied else path
+
+
+def notes_in(notes: Path) -> Iterator[Notes]:
     for file in sorted(notes.glob("*.unit")):
-        folder, _, unit = os.fsdecode(file.read_bytes()).partition("\0")
-        yield file.with_suffix(".gcno"), Path(folder), unit
+        folder, unit, original = map(Path, os.fsdecode(file.read_bytes()).split("\0"))
+        yield Notes(
+            file.with_suffix(".gcno"), folder, (folder / unit).resolve(), original.resolve()
+        )
 
 
 def _gcov_beside(compiler: Path) -> str:
@@ -114,14 +165,13 @@ def _usual_names() -> list[str]:
     return [*_NAMES, *([f"{machine}-gcc", f"{machine}-g++"] if machine else [])]
 
 
-def _script(compiler: str, ccache: str | None, tree: Path, measured: Collection[str]) -> str:
+def _script(compiler: str, ccache: str | None, tree: Path, units: Path) -> str:
     real = Path(compiler).resolve()
     can_measure = _can_measure(compiler)
-    units = " ".join(shlex.quote(str(tree / path)) for path in measured if can_measure)
     return _SCRIPT.format(
         compiler=shlex.quote(compiler),
         launcher=shlex.quote(ccache) if ccache and real.name != "ccache" else "",
-        find_unit=f'for each in {units}; do [ "$word" -ef "$each" ] && unit=$word; done',
+        units=shlex.quote(str(units)) if can_measure else os.devnull,
         link_flags="-lgcov" if can_measure else "",
         notes=shlex.quote(str(tree / NOTES_FOLDER)),
         gcov=shlex.quote(_gcov_beside(real) if can_measure else ""),

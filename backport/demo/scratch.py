@@ -11,7 +11,8 @@ from backport.git import Repo
 PACKAGE = "backport_ops"
 _FILES = {
     "Makefile": f"PYTHON ?= python\n\nkernels:\n\t$(PYTHON) -m {PACKAGE}.build cpu\n",
-    ".backport.toml": '[build.env]\nBACKPORT_OPS_CACHE = "build"\n',
+    # The basic variations find this story's fault, so the demo saves the time of a search.
+    ".backport.toml": '[build.env]\nBACKPORT_OPS_CACHE = "build"\n\n[parity]\nbudget = 0\n',
     ".gitignore": "/build/\n__pycache__/\n",
 }
 

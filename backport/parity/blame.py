@@ -56,18 +56,21 @@ def blame(cases: Sequence[ReplayCase], facts: Facts, context: Context) -> dict[s
         judge = _of_source_call if case.origin == "source" else _of_release_call
         found[case.id] = judge(case, set(facts.get(case.id, ())), context)
     old = {(c.function, repr(c.steps)): found[c.id] for c in cases if found[c.id] != "fault"}
+    drifting = {case.function for case in cases if found[case.id] == "drift"}
     for case in cases:
         own = set(facts.get(case.id, ()))
         if case.origin != "source" or found[case.id] != "fault":
             continue
         # The commits before the pick cannot show an old difference in a call that only the pick
-        # made possible or changed. The same variation of another call can.
+        # made possible or changed. The other calls of its function can.
         sibling = old.get((case.function, repr(case.steps))) if case.steps else None
         if sibling == "never-accepted" and "refused-before" in own:
             found[case.id] = sibling
         elif "altered" in own and case.steps:
             is_new_call = "parent-knows" not in own
-            if found.get(case.recorded_id) == "drift" or (sibling == "drift" and is_new_call):
+            if found.get(case.recorded_id) == "drift" or (
+                is_new_call and case.function in drifting
+            ):
                 found[case.id] = "drift"
         if found[case.id] == "fault" and not context.parent_is_exact:
             found[case.id] = "unpicked"

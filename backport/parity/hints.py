@@ -1,5 +1,6 @@
 """What the code says about where to search: its literals, and the functions that changed."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,6 +12,7 @@ from backport.parity.moved import module_name
 from backport.parity.scope import Scope
 from backport.source import cpp
 from backport.source.definitions.graph import definitions_in, is_c_like
+from backport.source.files import stem
 from backport.source.graph import included_files
 
 _MOST_NUMBERS, _MOST_WORDS, _MOST_FILES, _MOST_LINES = 12, 400, 30, 2000
@@ -46,6 +48,7 @@ def hints_of(scope: Scope, differences: Sequence[Difference], watched: Sequence[
     diffs = [(each.path, line) for each in differences for line in each.diff.split("\n")]
     telling = [(path, line[1:]) for path, line in diffs if line[:1] in "+-"] + changed
     native = [_text(scope, path) for path in _native_files(scope)]
+    data = _names_of_data(scope)
 
     def literals(own: str | None) -> Literals:
         lines = [line for _, line in sorted(telling, key=lambda each: each[0] != own)]
@@ -57,7 +60,7 @@ def hints_of(scope: Scope, differences: Sequence[Difference], watched: Sequence[
         found += re.findall(_COMPARED, "\n".join(code))
         # The variations try 0 and 1 anyway.
         numbers = [value for value in dict.fromkeys(map(_value, found)) if value not in (0, 1)]
-        return Literals(numbers[:_MOST_NUMBERS], _words([*code, *lines[:_MOST_LINES]]))
+        return Literals(numbers[:_MOST_NUMBERS], _words([*code, *lines[:_MOST_LINES]]) + data)
 
     by_module = {module_name(scope.tree, path): literals(path) for path in watched}
     return Hints({"": literals(None), **by_module}, sorted(names))
@@ -75,6 +78,13 @@ def _changed_code(scope: Scope) -> tuple[list[tuple[str, str]], set[str]]:
             found = definitions_in(path, content)
             names |= {d.owner or d.name for d in found if any(map(d.has_line, numbers))}
     return lines, names
+
+
+def _names_of_data(scope: Scope) -> list[str]:
+    """List the names of changed data files and of those beside them. An argument may choose one."""
+    folders = dict.fromkeys(posixpath.dirname(path) for path in scope.data_files)
+    names = (name for folder in folders if folder for name in scope.tree.listdir(folder))
+    return [stem(name) for name in names if not name.endswith(".py")][:_MOST_WORDS]
 
 
 def _native_files(scope: Scope) -> list[str]:

@@ -174,9 +174,10 @@ def _read_counts(
     written = {file.read_bytes()[_STAMP]: file for file in counts.rglob("*.gcda")}
     root, compiled = root.resolve(), set()
     lines: dict[str, Counter[int]] = defaultdict(Counter)
-    for file, folder, unit in shims.notes_in(notes):
-        if (source := (folder / unit).resolve()).is_relative_to(root):
-            compiled.add(str(source.relative_to(root)))
+    for unit in shims.notes_in(notes):
+        file = unit.file
+        if unit.original.is_relative_to(root):
+            compiled.add(str(unit.original.relative_to(root)))
         with tempfile.TemporaryDirectory() as scratch:
             shutil.copy(file, Path(scratch, "unit.gcno"))
             if found := written.get(file.read_bytes()[_STAMP]):
@@ -184,7 +185,7 @@ def _read_counts(
             command = [gcov, "--json-format", "--stdout", "unit.gcno"]
             done = subprocess.run(command, cwd=scratch, capture_output=True, check=False)
         for each in (f for report in done.stdout.splitlines() for f in json.loads(report)["files"]):
-            if (path := (folder / each["file"]).resolve()).is_relative_to(root):
+            if (path := unit.original_of(each["file"])).is_relative_to(root):
                 own = lines[str(path.relative_to(root))]
                 for line in each["lines"]:
                     own[line["line_number"]] += max(line["count"], 0)

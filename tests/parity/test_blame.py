@@ -56,3 +56,10 @@ def test_a_new_call_shares_the_old_refusal_of_the_same_variation(dtype, expected
     old, new = case("source", "old", [["float16"]]), case("source", "new", [[dtype]])
     facts = {old.id: ["parent-knows", "refused-before"], new.id: ["refused-before", "altered"]}
     assert blame([old, new], facts, Context())[new.id] == expected
+
+
+def test_a_new_call_cannot_be_blamed_for_a_variation_of_a_function_that_drifted():
+    old, new = case("source", "old", [["zeros"]]), case("source", "new", [["ties"]])
+    facts = {old.id: ["parent-knows", "no-worse"], new.id: ["altered"]}
+    assert blame([old, new], facts, Context())[new.id] == "drift"
+    assert blame([new], facts, Context())[new.id] == "fault"

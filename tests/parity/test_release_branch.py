@@ -121,3 +121,15 @@ def test_a_wrapper_that_passes_something_else_needs_every_device_of_its_op(libra
     change |= toy.wrapper("same", "assert x.dim()\n    " + toy.CALL)
     rows = toy.rows(pick(library, library.commit("Scale in Python", change)))
     assert (rows["twice", "mlu"]["required"], rows["same", "mlu"]["required"]) == (True, False)
+
+
+def test_the_release_branchs_own_data_file_must_keep_its_meaning(plain):
+    def gain(factor, value):
+        read = 'float(open(f"{__file__[:-11]}gains/{name}.txt").read())'
+        code = function("gain", f"return x * {read} / {factor}", 'x, name="usual"')
+        return code | {"toy/gains/usual.txt": value}
+
+    plain.fork(PACKAGE | gain(100, "50"))
+    plain.commit("Add a gain", {"toy/gains/loud.txt": "200"}, on="2.x")
+    row = toy.rows(pick(plain, plain.commit("Use fractions", gain(1, "0.5"))))["gain", "cpu"]
+    assert row["result"] == "failed" and "with name='loud'" in row["detail"]

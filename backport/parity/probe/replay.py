@@ -44,6 +44,7 @@ class _Replayer:
     def __init__(self, job: ProbeJob) -> None:
         self._job = job
         self._executor = Executor(job)
+        self._warm: set[str] = set()
         self._exact = Comparer(job["tolerances"])
         self._loose = Comparer(job["tolerances"], _SLACK_BETWEEN_IMPLEMENTATIONS)
 
@@ -53,6 +54,12 @@ class _Replayer:
             self._executor.find(call)
         except Exception as error:
             print(f"{call['name']} cannot be called: {error}")
+
+    def warm_up(self, case: Fields) -> None:
+        """Make a function's recorded call once, since a first call may load much."""
+        if case["function"] not in self._warm and self._job["mode"] != "relate":
+            self._warm.add(case["function"])
+            self._runner(case, case["call"]["kind"] != "extension")(steps=[])
 
     def _path(self, side: str, case: Fields) -> str:
         is_expected = side == case["origin"] and not case["is_shrunk"]
@@ -303,6 +310,8 @@ def main(job: ProbeJob) -> None:
             job.emit("end", id=case["id"], outcome="out-of-time")
             continue
         job.emit("start", id=case["id"], limit=case["limit"], cpu_limit=case["cpu_limit"])
+        if case["cpu_limit"]:
+            replayer.warm_up(case)
         started = time.process_time()
         # Unlike the supervisor's limit, this one does not depend on the machine's load.
         signal.setitimer(signal.ITIMER_PROF, case["cpu_limit"])
