@@ -65,7 +65,7 @@ def _simpler(corners: Corners, origin: Origin, failing: dict[str, _Failing]) -> 
                 steps=steps,
                 is_shrunk=True,
                 is_searched=True,
-                garbage=case.garbage,
+                is_varied=False,
                 cpu_limit=_SECONDS_PER_STEP,
             )
             for id, each in failing.items()

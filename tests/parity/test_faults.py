@@ -1,5 +1,7 @@
 """One backport by hand of many ops, each applied with a different fault, or with none."""
 
+import re
+
 import psutil
 import pytest
 
@@ -266,3 +268,9 @@ def test_uncovered_lines_are_named(run):
     assert coverage["toy/ops/seeded.py"]["uncovered"] == []
     assert coverage["toy/ops/scripted.py"]["uncovered"] == []
     assert "No test runs the changed code of" in " ".join(run.target["concerns"])
+
+
+def test_a_recorded_call_that_fails_is_shrunk(run):
+    assert re.match(
+        r"x = torch.tensor\(\[\[[-\d.]+\]\]\)\n", toy.rows(run.target)["dtype", "cpu"]["example"]
+    )
