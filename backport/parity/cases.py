@@ -132,14 +132,15 @@ def variations_of(
         # A wrapper allocates and checks what its kernel takes on trust, so search through it.
         is_searched = can_be_searched(case, end) and not is_internal(case, wrapped)
         weight = _FOCUS if in_focus(case.call) else 1
-        for option in end.options:
+        for place, option in enumerate(end.options):
             if option.rank < 0:
                 basic.append((case, end, option))
             elif is_searched:
                 key = (case.function, repr(option.steps))
                 score = (1 + option.rank + _RANKS_PER_REPEAT * repeats[key]) / weight
                 repeats[key] += 1
-                scored.append((score, (case, end, option)))
+                # Among equals the functions take turns, so that the last ones get some too.
+                scored.append(((score, place), (case, end, option)))
     scored.sort(key=lambda each: each[0])
     chosen = (_variation(*each) for each in (*basic, *(each for _, each in scored[:budget])))
     return list({case.id: case for case in chosen}.values())

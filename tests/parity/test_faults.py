@@ -125,7 +125,7 @@ SOURCE = {
 MISTAKES = {
     **toy.kernel("wrong", "y[i] = 2 * x[i] + (i == 6 ? 0.01 : 0);"),
     **toy.kernel("nan", "y[i] = i ? 2 * x[i] : NAN;"),
-    **toy.kernel("crash", "*(volatile int*)0 = 1;"),
+    **toy.kernel("crash", "raise(11);"),
     **toy.kernel("hang", "if (!fork()) setsid(); for (;;) sleep(1);"),
     **toy.kernel("flood", FLOOD),
     **toy.kernel("unwritten", "if (i) y[i] = 2 * x[i];"),

@@ -141,7 +141,7 @@ def test_code_imported_from_the_checkout_is_no_evidence(library):
 def test_references_required_devices_and_a_coverage_floor(library):
     references = "def right(x):\n    return 2 * x\n\n\ndef wrong(x):\n    return 3 * x\n"
     library.fork({"oracle.py": references})
-    branchy = toy.kernel("twice", "y[i] = x[i] + x[i];\n    if (n > 1000)\n      y[i] += 0;")
+    branchy = toy.kernel("twice", 'y[i] = x[i] + x[i];\n    if (getenv("NEVER"))\n      y[i] += 1;')
     sha = library.commit(
         "Change and add", branchy | toy.op("fresh") | {"toy/ops/fresh.py": ALIASED}
     )

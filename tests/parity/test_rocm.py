@@ -7,10 +7,11 @@ import pytest
 from backport.config import Config
 from backport.model import Build
 from backport.parity.cases import ReplayCase
-from backport.parity.recording import SourceRun
-from backport.parity.rows import Observed, OpTable
+from backport.parity.journal import Call, EndEvent, Journal, Signature
+from backport.parity.observed import Observed
+from backport.parity.recording import Recording
+from backport.parity.rows import OpTable
 from backport.parity.scope import Scope
-from backport.parity.supervisor import Call, EndEvent, Journal
 
 KERNEL = "#ifdef USE_ROCM\nint wave = {};\n#else\nint wave = {};\n#endif\n"
 
@@ -19,11 +20,13 @@ def rows_on(machine, library, new):
     """The table of a machine on which one call of the kernel agreed."""
     old = library.commit("Add", {"csrc/cuda/twice.cu": KERNEL.format(64, 32)})
     new = library.commit("Change", {"csrc/cuda/twice.cu": KERNEL.format(*new)})
-    call = Call("1", "op", "", "twice", "cuda", "test_it", 0, [], False, [], "")
+    call = Call(
+        "1", "op", "", "twice", "cuda", "test_it", 0, 1, Signature(), Signature(), False, [], ""
+    )
     expected = EndEvent("1", "accepted", has_values=True, kernels=["twice@cuda"])
     seen = Observed(
-        source=SourceRun(Build("source", new, "built"), expected=Journal({"1": expected})),
-        cases=[ReplayCase("1", call, "recorded", "cuda", 1, "1")],
+        source=Recording(Build("source", new, "built"), expected=Journal({"1": expected})),
+        cases=[ReplayCase(id="1", call=call, origin="source", device="cuda", limit=1, group="1")],
         replayed=Journal({"1": EndEvent("1", "agrees")}),
     )
     interpreter = SimpleNamespace(devices={machine: ""})

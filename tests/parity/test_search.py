@@ -104,8 +104,8 @@ OPS = [
     python_op(
         "reordered",
         "x",
-        "return x.sum(1) - x.sum(1)",
-        "return x.flip(1).sum(1) - x.sum(1)",
+        "return (x - x.mean()).sum()",
+        "return (x - x.mean()).flip(1).sum()",
         "torch.rand(3, 40)",
     ),
     python_op(
@@ -173,9 +173,7 @@ def test_the_search_finds_a_call_that_fails(run, op, says):
 
 
 def gaps(run, code):
-    return [
-        gap["text"] for each in run.target["runs"] for gap in each["gaps"] if gap["code"] == code
-    ]
+    return [gap["text"] for gap in run.target["gaps"] if gap["code"] == code]
 
 
 def test_only_the_slow_function_is_called_slow(run):

@@ -11,6 +11,7 @@ setup(name="toy", packages=["toy"], ext_modules=[] if os.getenv("TOY_LITE") else
 HEADER = """\
 #include <Python.h>
 #include <math.h>
+#include <signal.h>
 void add_kernel(const char* name, PyCFunction function);
 long long ask(PyObject* tensor, const char* method);
 #define KERNEL(name)                                                              \\

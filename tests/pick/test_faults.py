@@ -18,7 +18,7 @@ from pathlib import Path
 from benchmarks.kills.__main__ import Site, Trial, scenarios, small_disk
 
 site = Site(Path(sys.argv[1]), small_disk(Path(sys.argv[1])))
-for scenario in scenarios(site, build=False):
+for scenario in scenarios(site, build=False, only=[]):
     assert Trial(scenario, "full disk", 0.0).run(site) == (True, []), scenario
     assert Trial(scenario, "full disk", "git merge-tree", 3).run(site)[1] == [], scenario
 """

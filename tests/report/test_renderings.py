@@ -103,7 +103,8 @@ def test_the_commands_for_a_conflict_work_when_pasted(project):
 
     [again] = commands(project.backport("pick", sha, "-b", branch, "--dry-run").out)
     paused = paste(project, [again + " --no-build"])
-    enter, resume, abort = commands(paused.stdout)
+    enter, resume, skip, abort = commands(paused.stdout)
+    assert skip.split() == ["backport", "pick", "--skip"]
     done = paste(project, [enter, "echo 3 > a.txt", resume])
     assert (paused.returncode, done.returncode) == (3, 0), done.stdout + done.stderr
     assert project.git("show", f"backport/{branch}/{sha[:9]}:a.txt", cwd=project.remote) == "3"

@@ -168,13 +168,18 @@ def memory_in_use() -> list[int]:
 
 def repeatedly(op: Any, args: Any, kwargs: Any) -> Any:
     """Say whether memory grows with every call. A cache grows only at first."""
-    calls, rounds = 16, []
-    for _ in range(5):
+
+    def growth(calls: int) -> list[int]:
+        before = memory_in_use()
         for _ in range(calls):
             own = map_tensors(
                 (args, kwargs), lambda t: t.detach().clone().requires_grad_(t.requires_grad)
             )
             op(*own[0], **own[1])
-        rounds.append(memory_in_use())
-    growth = [[b - a for a, b in zip(*pair)] for pair in zip(rounds[1:], rounds[2:])]
-    return {"keeps memory with each call": any(min(each) >= 16 * calls for each in zip(*growth))}
+        own = None
+        return [after - old for after, old in zip(memory_in_use(), before)]
+
+    rounds = [growth(20) for _ in range(4)][1:]
+    idle = [growth(0) for _ in range(2)]  # Measuring takes some memory too.
+    kept = (min(busy) - max(*own, 0) for busy, own in zip(zip(*rounds), zip(*idle)))
+    return {"keeps memory with each call": max(kept) >= 15 * 20}
