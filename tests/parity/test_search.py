@@ -105,7 +105,7 @@ OPS = [
         "reordered",
         "x",
         "return (x - x.mean()).sum()",
-        "return (x - x.mean()).flip(1).sum()",
+        "return (x - x.mean()).flip(-1).sum()",
         "torch.rand(3, 40)",
     ),
     python_op(
