@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import sys
 
 import pytest
 
@@ -81,3 +82,15 @@ def test_a_guarded_kernel_keeps_its_aliases_and_its_writes(torch):
         right.add_(2)
     assert (whole.tolist(), damaged) == ([1, 1, 3, 3, 2, 2], [])
     assert left.data_ptr() == whole.data_ptr()
+
+
+def test_a_cache_that_fills_slowly_is_no_leak():
+    kept = []
+
+    def looks_up_a_new_name(x):
+        return getattr(x, "".join(["re", "al"]))
+
+    for function, leaks in ((looks_up_a_new_name, False), (lambda x: kept.append([x]), True)):
+        sys._clear_type_cache()
+        result = probe("contexts").repeatedly(function, (1,), {})
+        assert result == {"keeps memory with each call": leaks}

@@ -160,6 +160,7 @@ def memory_in_use() -> list[int]:
 
     mallinfo = ctypes.CDLL(None).mallinfo
     mallinfo.restype = Usage
+    sys._clear_type_cache()  # It keeps the names that C code looks up, and fills slowly.
     gc.collect()
     fields = mallinfo().fields
     on_gpu = torch.cuda.memory_allocated() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
@@ -179,7 +180,10 @@ def repeatedly(op: Any, args: Any, kwargs: Any) -> Any:
         own = None
         return [after - old for after, old in zip(memory_in_use(), before)]
 
-    rounds = [growth(20) for _ in range(4)][1:]
-    idle = [growth(0) for _ in range(2)]  # Measuring takes some memory too.
-    kept = (min(busy) - max(*own, 0) for busy, own in zip(zip(*rounds), zip(*idle)))
-    return {"keeps memory with each call": max(kept) >= 15 * 20}
+    def grows(calls: int) -> bool:
+        rounds = [growth(calls) for _ in range(4)][1:]
+        idle = [growth(0) for _ in range(2)]  # Measuring takes some memory too.
+        kept = (min(busy) - max(*own, 0) for busy, own in zip(zip(*rounds), zip(*idle)))
+        return bool(max(kept) >= 15 * calls)
+
+    return {"keeps memory with each call": grows(20) and grows(100)}

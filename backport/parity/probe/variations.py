@@ -190,7 +190,7 @@ VARIATIONS: dict[str, Variation] = {
         gradients=False,
     ),
     "copy": _context("as a deep copy", contexts.as_a_copy, _is_module, gradients=False),
-    "memory": _context("called 80 times", contexts.repeatedly),
+    "memory": _context("called many times", contexts.repeatedly),
     # These only shrink a failing call, or measure its rounding.
     "cut": Variation(_never, resized),
     "round": Variation(_never, each_tensor(_rounded)),
