@@ -95,3 +95,12 @@ def pull_request_options(command: _Command) -> _Command:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+targets_option = takes_branch(
+    "-b",
+    "--branch",
+    "branches",
+    multiple=True,
+    help="A target; repeatable. Default: the config, else the only release branch.",
+)

@@ -10,13 +10,7 @@ if TYPE_CHECKING:
 
 @click.command("decline", short_help="Record that a release branch does without a commit.")
 @click.argument("revisions", nargs=-1, metavar="[REV]...")
-@_options.takes_branch(
-    "-b",
-    "--branch",
-    "branches",
-    multiple=True,
-    help="A target; repeatable. Default: the config, else the only release branch.",
-)
+@_options.targets_option
 @click.option("-m", "--message", "reason", metavar="REASON", help="Why it is not backported.")
 @click.option("--undo", is_flag=True, help="Offer these commits again.")
 @_options.json_option

@@ -20,13 +20,7 @@ _FOR_CONTINUE = {
 
 @click.command("pick", short_help="Backport commits, test them and open a pull request.")
 @click.argument("revisions", nargs=-1, metavar="[REV]...")
-@_options.takes_branch(
-    "-b",
-    "--branch",
-    "branches",
-    multiple=True,
-    help="A target; repeatable. Default: the config, else the only release branch.",
-)
+@_options.targets_option
 @_options.source_option
 @click.option("--pr", type=click.IntRange(1), metavar="N", help="Pick a merged pull request.")
 @_options.op_option

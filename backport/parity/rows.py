@@ -84,7 +84,7 @@ class OpTable:
         if not touched.ops and not required and scope.native - scope.only_comments:
             required.add((SHARED, "cpu"))
         for device in self._runner.config.require_devices:
-            if touched.ops or set(scope.code) - scope.only_comments:
+            if touched.ops or scope.changes_code:
                 required |= {(op, device) for op in touched.ops or [SHARED]}
         required |= {*self._compiled}
         passed_anew = ops_passed_other_arguments(

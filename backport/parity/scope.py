@@ -82,6 +82,11 @@ class Scope:
         """The changed files that may alter what the project or its tests compute."""
         return [path for path in self.changed if path in self.native or self._is_code(path)]
 
+    @property
+    def changes_code(self) -> bool:
+        """Whether more than tests, documentation and comments changed."""
+        return bool(set(self.code) - self.only_comments)
+
     def _is_code(self, path: str) -> bool:
         if is_documentation(self.tree, path):
             return needs_of_document(self.tree, path) == "parity"

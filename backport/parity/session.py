@@ -73,7 +73,7 @@ class Session:
         seen, python = self._seen, self.builder.interpreter
         has_source = bool(self.source_scope and self.commits.source)
         # The target comes first because it shares the backport's worktree.
-        if compare and python.has_pytest and has_source and self._changes_code():
+        if compare and python.has_pytest and has_source and self.scope.changes_code:
             release = run_release(corners, self.config, self.all_tests)
             seen.release, self._before = release.recording, release.recording.tests
             self._picked_tests_before = release.picked_tests
@@ -96,9 +96,6 @@ class Session:
             self._test_and_compare(corners)
         seen.builds = corners.builds
         return self._summary(corners)
-
-    def _changes_code(self) -> bool:
-        return bool(set(self.scope.code) - self.scope.only_comments)
 
     def _is_repeatable(self, corners: Corners) -> bool:
         seen = self._seen
