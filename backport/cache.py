@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -21,7 +22,12 @@ CacheKind = Literal["builds", "recordings", "evidence", "resolver"]
 
 def root() -> Path:
     folder = os.environ.get("BACKPORT_CACHE_DIR") or platformdirs.user_cache_dir("backport")
-    return Path(folder).expanduser().resolve() / _FORMAT
+    return _resolved(os.path.abspath(os.path.expanduser(folder)))
+
+
+@cache  # Each file that is parsed asks for it.
+def _resolved(folder: str) -> Path:
+    return Path(folder).resolve() / _FORMAT
 
 
 def size_limit() -> float:

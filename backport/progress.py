@@ -1,9 +1,11 @@
 """How stages tell a front end what they are doing, without printing."""
 
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 Update = Callable[[str], None]
+SECONDS_BEFORE_SHOWN = 1.0
 
 
 class Progress:
@@ -19,3 +21,19 @@ class Progress:
 
 
 SILENT = Progress()
+
+
+@contextmanager
+def late_step(progress: Progress, title: str) -> Iterator[Update]:
+    """Wrap a step that is usually short. It is shown at its first update after a second."""
+    started = time.monotonic()
+    shown: list[Update] = []
+    with ExitStack() as stack:
+
+        def update(detail: str) -> None:
+            if not shown and time.monotonic() - started >= SECONDS_BEFORE_SHOWN:
+                shown.append(stack.enter_context(progress.step(title)))
+            for show in shown:
+                show(detail)
+
+        yield update

@@ -26,6 +26,7 @@ _DECLARES_MODULE = (
     r"(?:(?:_MODULE|_EXTENSION|[eE]xtension\w*|add_module|add_library)\s*\(\s*(?:name\s*=\s*)?"
     r"""["']?|PyInit_|_NAME[ =]["']?){name}(?![\w.])"""
 )
+_LONGEST_DECLARATION = 400
 
 
 @lru_cache(maxsize=256)
@@ -35,7 +36,9 @@ def builds_module(tree: Tree, path: str) -> bool:
     declared = re.compile(_DECLARES_MODULE.format(name=re.escape(name)))
     dotted = re.compile(rf"""["']((?:\w+\.)+{re.escape(name)})["']""")
     for file, text in _texts_with(tree, name, CPP_SUFFIXES):
-        if declared.search(text):
+        # The pattern is slow, so it is only tried near the name.
+        ends = (found.end() for found in re.finditer(re.escape(name), text))
+        if any(declared.search(text, max(end - _LONGEST_DECLARATION, 0), end + 1) for end in ends):
             return True
         if not file.endswith(CPP_SUFFIXES) and (
             any(f"/{path}".endswith("/" + m.replace(".", "/")) for m in dotted.findall(text))
@@ -61,7 +64,7 @@ def _texts_with(tree: Tree, word: str, also: tuple[str, ...] = ()) -> Iterator[t
     for path in files_with(tree, [word], (*_BUILD_ENDINGS, *also), whole_words=False):
         if _BUILD_FILE.search(path) or path.endswith(also):
             text = (tree.read(path) or b"").decode(errors="replace")
-            yield path, re.sub(r"(?m)^\s*#.*", "", text)
+            yield path, re.sub(r"\n[ \t]*#.*", "\n", f"\n{text}")
 
 
 def _names_path(text: str, path: str) -> bool:

@@ -1,6 +1,6 @@
 """The stage itself: the differences that a pick depends on, and each touched device's result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from msgspec import Struct
@@ -15,6 +15,7 @@ from backport.config import Config
 from backport.errors import GitError
 from backport.git import Repo
 from backport.model import CommitId, DeviceComparison, Difference, TreeId
+from backport.progress import SILENT, Progress, Update, late_step
 from backport.results import Gap
 
 MOST_EXPLAINED = 20
@@ -29,14 +30,21 @@ class Comparison(Struct, frozen=True):
 
 
 def compare(
-    repo: Repo, picks: Sequence[Picked], base: CommitId, tree: TreeId, config: Config | None = None
+    repo: Repo,
+    picks: Sequence[Picked],
+    base: CommitId,
+    tree: TreeId,
+    config: Config | None = None,
+    progress: Progress = SILENT,
 ) -> Comparison:
     """Compare `tree` with the newest pick. With `config`, also say which devices need no run."""
     if not picks:
         return Comparison()
     found: list[Difference] = []
     try:
-        sides, result, found = _differences(repo, tuple(picks), base, tree)
+        search = _search(repo, tuple(picks), base, tree)
+        with late_step(progress, "Comparing the code with the source's") as update:
+            sides, (result, found) = search.sides, search.run(update)
         devices = compare_devices(sides, result.reached)
         if config:
             devices = with_acceptance(sides, devices, config)
@@ -49,27 +57,42 @@ def compare(
 def find_differences(
     repo: Repo, picks: Sequence[Picked], base: CommitId, tree: TreeId
 ) -> list[Difference]:
-    return _differences(repo, tuple(picks), base, tree)[2] if picks else []
+    return _search(repo, tuple(picks), base, tree).run(lambda _: None)[1] if picks else []
 
 
 def _gap(cause: str) -> Gap:
     return Gap("comparison-incomplete", f"The comparison with the source could not finish. {cause}")
 
 
+class _DifferenceSearch:
+    def __init__(self, repo: Repo, picks: tuple[Picked, ...], base: CommitId, tree: TreeId) -> None:
+        self.sides = BothSides(repo, picks, base, tree)
+        self._history = CauseSearch(repo, self.sides.source_commit, base, {p.commit for p in picks})
+        self._result: tuple[Walk, list[Difference]] | None = None
+
+    def run(self, update: Update) -> tuple[Walk, list[Difference]]:
+        if not self._result:
+            sides = self.sides
+            result = walk(sides.source, sides.backport, sides.seeds(), update=update)
+            self._result = result, [*self._in_code(result, update), *self._in_inputs(result)]
+        return self._result
+
+    def _in_code(self, result: Walk, update: Update) -> Iterator[Difference]:
+        explained = result.different[:MOST_EXPLAINED]
+        self._history.expect(each.path for p in explained for each in (*p.source, *p.backport))
+        for index, pair in enumerate(result.different[:MOST_LISTED]):
+            update(f"finding the commits that changed {pair.name}")
+            history = self._history if index < MOST_EXPLAINED else None
+            yield differences.of_definition(self.sides.repo, pair, history)
+
+    def _in_inputs(self, result: Walk) -> Iterator[Difference]:
+        sides, inputs = self.sides, NativeInputs(self.sides, result.reached)
+        user = next(filter(None, (each.definition.name for each in inputs.reached)), TOP_LEVEL)
+        for flags in inputs.flags():
+            yield differences.of_flags(sides.repo, flags, user, self._history)
+        for path in inputs.unread():
+            yield differences.of_whole_file(sides.differing[path], user, self._history)
+
+
 # The plan compares its last trial pick, which then is the backport.
-@lru_cache(maxsize=4)
-def _differences(
-    repo: Repo, picks: tuple[Picked, ...], base: CommitId, tree: TreeId
-) -> tuple[BothSides, Walk, list[Difference]]:
-    sides = BothSides(repo, picks, base, tree)
-    result = walk(sides.source, sides.backport, sides.seeds())
-    history = CauseSearch(repo, sides.source_commit, base, {pick.commit for pick in picks})
-    found = [
-        differences.of_definition(repo, pair, history if index < MOST_EXPLAINED else None)
-        for index, pair in enumerate(result.different[:MOST_LISTED])
-    ]
-    inputs = NativeInputs(sides, result.reached)
-    user = next(filter(None, (each.definition.name for each in inputs.reached)), TOP_LEVEL)
-    found += [differences.of_flags(repo, each, user, history) for each in inputs.flags()]
-    found += [differences.of_whole_file(sides.differing[p], user, history) for p in inputs.unread()]
-    return sides, result, found
+_search = lru_cache(maxsize=4)(_DifferenceSearch)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from backport.progress import Update
 from backport.source.definitions.definition import GUESSED, Located, Uses, have_same_code
 from backport.source.definitions.graph import Graph, is_python
 
@@ -50,7 +51,14 @@ class Walk(Struct):
     is_complete: bool = True
 
 
-def walk(source: Graph, backport: Graph, roots: Iterable[Pair], *, strict: bool = False) -> Walk:
+def walk(
+    source: Graph,
+    backport: Graph,
+    roots: Iterable[Pair],
+    *,
+    strict: bool = False,
+    update: Update | None = None,
+) -> Walk:
     """Compare the roots and all that they use.
 
     `strict` also compares what could affect them, and stops at the nearest differences.
@@ -69,6 +77,8 @@ def walk(source: Graph, backport: Graph, roots: Iterable[Pair], *, strict: bool 
         result.different += [pair for pair in wave if pair.differs]
         if strict and _without_unused_methods(result):
             break
+        if update:
+            update(f"{len(seen):,} definitions")
         wave = _next_wave(source, backport, wave, strict)
     result.different = _without_unused_methods(result)
     return result
@@ -102,7 +112,9 @@ def _merged(all_uses: Iterable[Uses]) -> Uses:
     merged: Uses = {}
     for uses in all_uses:
         for key, found in uses.items():
-            merged[key] = list(dict.fromkeys([*merged.get(key, ()), *found]))
+            if len(found) > 1 or key in merged:
+                found = list(dict.fromkeys([*merged.get(key, ()), *found]))
+            merged[key] = found
     return merged
 
 

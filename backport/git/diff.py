@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ PATCH_FLAGS = ("-p", "-U0", "--no-ext-diff", "--no-textconv")
 LARGE_AS_BINARY = ("-c", f"core.bigFileThreshold={limits.LARGEST_DIFFED}")
 # Even plumbing hides a submodule whose entry in .gitmodules says `ignore = all`.
 _LISTING = ("-r", "-z", "--raw", "--ignore-submodules=none")
-_HUNK_HEADER = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@ ?(.*)")
+_HUNK_HEADER = re.compile(rb"(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@ ?(.*)")
 
 
 class DiffHunk(Struct, frozen=True):
@@ -112,19 +113,18 @@ def parse_listing(raw: bytes) -> tuple[list[FileDiff], bytes]:
 
 def _parse_hunks(patch: bytes) -> tuple[DiffHunk, ...]:
     hunks = []
-    for text in re.split(rb"(?m)^(?=@@ -)", patch)[1:]:
-        header, *lines = text.split(b"\n")
+    for text in (b"\n" + patch).split(b"\n@@ -")[1:]:
+        header, _, body = text.partition(b"\n")
         starts = _HUNK_HEADER.match(header)
         assert starts, header
-        removed: list[bytes] = []
-        added: list[bytes] = []
-        side = removed
-        for line in lines:
-            if line.startswith(b"\\"):  # "\ No newline at end of file"
-                side[-1] = side[-1][:-1]
-            elif line:
-                side = added if line.startswith(b"+") else removed
-                side.append(line[1:] + b"\n")
+        lines = body.split(b"\n")
+        removed = [line[1:] + b"\n" for line in lines if line[:1] == b"-"]
+        added = [line[1:] + b"\n" for line in lines if line[:1] == b"+"]
+        if b"\n\\" in body:  # "\ No newline at end of file"
+            for line, following in pairwise(lines):
+                if following.startswith(b"\\"):
+                    side = added if line.startswith(b"+") else removed
+                    side[-1] = side[-1][:-1]
         old_start, new_start = int(starts[1]) + (not removed), int(starts[2]) + (not added)
         hunks.append(DiffHunk(old_start, tuple(removed), new_start, tuple(added), starts[3]))
     return tuple(hunks)

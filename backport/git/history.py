@@ -121,6 +121,8 @@ def _diff_tree(
 
 def _pathspecs(paths: Sequence[str]) -> list[str]:
     """Pathspecs for these paths, or for their folders if so many would overflow or slow git."""
+    depth = max((path.count("/") for path in paths), default=0)
     while len(paths) > _MOST_PATHSPECS:
-        paths = sorted({path.rpartition("/")[0] for path in paths})
+        paths = sorted({"/".join(path.split("/")[:depth]) for path in paths})
+        depth -= 1
     return [] if "" in paths else [f":(top,literal){path}" for path in paths]

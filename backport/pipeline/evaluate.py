@@ -100,7 +100,9 @@ def _compared(
     """Add the differences from the source, and their unpicked commits as prerequisites."""
     assert results.base and results.tree
     repo = workspace.repo
-    found = compare(repo, picked(repo, applied), results.base, results.tree, config)
+    found = compare(
+        repo, picked(repo, applied), results.base, results.tree, config, workspace.progress
+    )
     known = {commit.sha for commit in (*results.prerequisites, *results.fixes)} | skipped
     needed = [each for each in prerequisites_of(repo, found.differences) if each.sha not in known]
     return replace(

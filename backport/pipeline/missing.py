@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from backport.errors import UsageError
 from backport.git.history import log
-from backport.pipeline.memo import Memo
+from backport.memo import Memo
 from backport.pipeline.workspace import Branch, Workspace
 from backport.plan.declined import DeclinedCommits
 from backport.plan.filters import Filters, authorships, changing, date_of, matching

@@ -90,7 +90,7 @@ def _pick_onto(
         selection = replace(
             selection, declined=DeclinedCommits.load(workspace.checkout, branch.name)
         )
-        plan = partial(make_plan, trials, selection, source.tip, config)
+        plan = partial(make_plan, trials, selection, source.tip, config, workspace.progress)
         return run_backport(PickJob(workspace, request, config, target, trials, plan))
     except EXPECTED_ERRORS as error:
         return stopped_by(error, Results.of(target))

@@ -11,11 +11,12 @@ from backport.config import Config
 from backport.errors import GitError, UsageError
 from backport.git.history import logged
 from backport.model import RelatedCommit
-from backport.phrases import short
+from backport.phrases import short, some
 from backport.plan.declined import DeclinedCommits
 from backport.plan.order import HistoryOrder
 from backport.plan.selection import Selection, pick_of, select
 from backport.plan.trials import Trials
+from backport.progress import SILENT, Progress, late_step
 from backport.results import Gap
 from backport.runs import unique
 
@@ -49,10 +50,15 @@ class Plan(Struct, frozen=True):
         )
 
 
-def make_plan(trials: Trials, selection: Selection, source: str, config: Config) -> Plan:
+def make_plan(
+    trials: Trials, selection: Selection, source: str, config: Config, progress: Progress = SILENT
+) -> Plan:
     picks, notes = select(trials.repo, selection, source, trials.base, config)
-    planner = _Planner(trials, picks, source, selection.declined)
+    planner = _Planner(trials, picks, source, selection.declined, progress)
     notes += planner.leave_out_ported(named=selection.revisions)
+    if stop := trials.series(planner.picks).stop:  # The searches may take a while.
+        paths = some(file.path for file in stop.unmerged) or "a moved folder"
+        progress.note(f"{short(stop.pick.commit.sha)} has a conflict in {paths}.")
     for _ in range(MAX_ROUNDS):
         planner.find_prerequisites(add=selection.with_prerequisites)
         if selection.with_prerequisites:
@@ -88,10 +94,15 @@ class _Planner:
     """Runs the searches. Each is imported when it is needed, since most picks need none."""
 
     def __init__(
-        self, trials: Trials, picks: list[Pick], source: str, declined: DeclinedCommits
+        self,
+        trials: Trials,
+        picks: list[Pick],
+        source: str,
+        declined: DeclinedCommits,
+        progress: Progress,
     ) -> None:
         self.repo, self.trials = trials.repo, trials
-        self.declined = declined
+        self.declined, self.progress = declined, progress
         self.notes: list[str] = []
         self.picks = picks
         self.source = source
@@ -143,7 +154,8 @@ class _Planner:
 
         search = PrerequisiteSearch(self.trials, self.picks, self.ports, self.order)
         try:
-            found = search.run(eager=add)
+            with late_step(self.progress, "Looking for prerequisites") as update:
+                found = search.run(add, update)
         except GitError as error:  # A partial clone may not have the files of other commits.
             found = []
             search.notes.append(f"The search for prerequisites could not finish: {error.cause}")

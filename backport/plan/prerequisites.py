@@ -1,5 +1,6 @@
 """Finds the fewest unpicked commits that a pick needs in order to apply and pass the checks."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
@@ -12,6 +13,7 @@ from backport.plan.prerequisite_candidates import CandidateFinder
 from backport.plan.presence import Ports
 from backport.plan.selection import pick_of
 from backport.plan.trials import FileConflict, TrialLimitReached, TrialLimits, Trials
+from backport.progress import Update
 from backport.source.ops.paths import facts_of
 
 MAX_PER_FILE = 8
@@ -43,9 +45,11 @@ class PrerequisiteSearch:
         self.conflicting: dict[str, str] = {}
         """The commits that conflict, each with one such file."""
 
-    def run(self, eager: bool) -> list[RelatedCommit]:
+    def run(self, eager: bool, update: Update) -> list[RelatedCommit]:
         """Search, and return the prerequisites in history order."""
         self.trials.limits = self._limits(EAGER_FACTOR if eager else 1)
+        tried = itertools.count(1)
+        self.trials.on_trial = lambda: update(f"{next(tried)} tries, {len(self.needed)} found")
         # The checks cost most, and after a conflict they are run only for this search.
         has_checked = not self.trials.series(self.asked).stop
         wants_checks = eager or has_checked or self.finder.may_use_missing_names()
@@ -60,7 +64,7 @@ class PrerequisiteSearch:
             more = "" if eager else "; --with-prerequisites searches further"
             self.finder.note_limit(text + more)
         finally:
-            self.trials.limits = None
+            self.trials.limits = self.trials.on_trial = None
         return [self._describe(sha) for sha in self.order.sort(list(self.needed))]
 
     def _limits(self, factor: int) -> TrialLimits:

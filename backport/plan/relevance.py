@@ -19,6 +19,7 @@ from backport.plan import messages
 from backport.plan.presence import Ports
 from backport.source.file_types import CODE_SUFFIXES, PYTHON_SUFFIXES
 from backport.source.ops.paths import facts_of
+from backport.source.search import WORD, words_in
 
 Priority = Literal["fixes-backport", "fixes-branch", "other"]
 """From the most urgent to the least."""
@@ -81,14 +82,14 @@ class FixRanker:
             return []
         old = self._repo.content(file.old).split(b"\n")
         elsewhere = self._left_behind(posixpath.splitext(file.path)[1])
+        content = self._repo.content(entry)
         absent = []
         for hunk in file.hunks:
             distinct = [line for line in _removed(hunk) if len(line) >= _DISTINCT_LENGTH]
-            if distinct and 2 * sum(line in elsewhere for line in distinct) >= len(distinct):
+            if distinct and 2 * sum(elsewhere.has(line) for line in distinct) >= len(distinct):
                 return []
             names = _definitions_around(file.path, old, hunk)
-            text = elsewhere + self._repo.content(entry) if entry else elsewhere
-            new = [name for name in names if not _has_word(text, name)]
+            new = [n for n in names if not (n in elsewhere.words or n in words_in(content))]
             if new:
                 absent.append(f"`{new[0].decode()}`" if entry else file.path)
             elif entry or names:
@@ -103,7 +104,7 @@ class FixRanker:
         content = self._repo.content(self._content.entry(path))
         return frozenset(map(bytes.strip, content.split(b"\n")))
 
-    def _read_left_behind(self, suffix: str) -> bytes:
+    def _read_left_behind(self, suffix: str) -> "_Text":
         """Join the target's files that the source has changed, since code may have left them."""
         ids = [
             file.old.id
@@ -111,7 +112,7 @@ class FixRanker:
             if file.old and file.old.is_file and posixpath.splitext(file.path)[1] == suffix
             if facts_of(file.path).kind not in ("docs", "test")
         ]
-        return b"\n".join(blob for blob in self._repo.blobs(ids) if len(blob) <= LARGEST_PARSED)
+        return _Text([blob for blob in self._repo.blobs(ids) if len(blob) <= LARGEST_PARSED])
 
     @cached_property
     def _source_changes(self) -> list[FileDiff]:
@@ -177,6 +178,19 @@ class FixRanker:
         }
 
 
+class _Text:
+    """Many files, which are searched many times."""
+
+    def __init__(self, files: Sequence[bytes]) -> None:
+        self._files = files
+        self.words = frozenset().union(*map(words_in, files))
+
+    def has(self, line: bytes) -> bool:
+        # The words at its ends may be parts of longer ones.
+        inner = WORD.findall(line)[1:-1]
+        return self.words.issuperset(inner) and any(line in file for file in self._files)
+
+
 def _is_run_by_users(file: FileDiff) -> bool:
     return facts_of(file.path).kind in ("source", "header", "python")
 
@@ -187,11 +201,6 @@ def _verb(fix: Logged) -> str:
 
 def _removed(hunk: DiffHunk) -> list[bytes]:
     return with_words(without_comments(hunk.removed))
-
-
-def _has_word(text: bytes, word: bytes) -> bool:
-    # A pattern that starts with plain text is searched many times as fast as one with `\b`.
-    return bool(re.search(rb"%s\b(?<!\w%s)" % (word, word), text))
 
 
 def _definitions_around(path: str, old: Sequence[bytes], hunk: DiffHunk) -> list[bytes]:

@@ -1,7 +1,7 @@
 """Every commit of the source since the fork: its state on the target, its ops and its devices."""
 
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import get_args
 
 from msgspec import Struct, structs
@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from backport.config.layout import LayoutConfig
 from backport.errors import UsageError
 from backport.git import Repo
+from backport.git.diff import FileDiff
 from backport.git.history import changes, log
 from backport.model import SCHEMA
 from backport.plan import messages
@@ -21,12 +22,14 @@ from backport.source.devices import DEVICE_OF_WORD
 from backport.source.labels.commits import Labeller
 from backport.source.ops.changes import Touched
 from backport.source.ops.names import key
+from backport.source.ops.paths import facts_of
 from backport.source.ops.roles import Layout
 
 PARSED_BYTES = 20_000_000
 """How much code is parsed to find the definitions and device branches that commits change."""
 CHOOSING_FACTOR = 5
 """Multiplies PARSED_BYTES when the ops or devices decide which commits are chosen."""
+_NOT_CODE = ("test", "docs")
 
 
 class SurveyRow(Struct):
@@ -135,7 +138,7 @@ def label_commits(
     by_commit = {}
     unparsed = 0
     with progress.step("Reading ops and devices") as update:
-        for sha, files in changes(layout.tree.repo, shas[::-1]):
+        for sha, files in _changes_to_code(layout, shas[::-1]):
             may_parse = labeller.parsed_bytes < most_bytes
             unparsed += not may_parse
             by_commit[sha] = labeller.label(sha, files) if may_parse else labeller.guess(files)
@@ -145,6 +148,18 @@ def label_commits(
         f"oldest {unparsed} commits come only from their paths and changed lines."
     )
     return by_commit, [note] if unparsed else []
+
+
+def _changes_to_code(layout: Layout, shas: Sequence[str]) -> Iterator[tuple[str, list[FileDiff]]]:
+    """Yield each commit's changes without tests and docs, which are often most of the patch."""
+    repo = layout.tree.repo
+    changed = {file.path for _, files in changes(repo, shas, hunks=False) for file in files}
+    code = [
+        path
+        for path in sorted(changed)
+        if facts_of(path).kind not in _NOT_CODE or layout.role(path).kind not in _NOT_CODE
+    ]
+    return changes(repo, shas, code) if code else ((sha, []) for sha in shas)
 
 
 def _matches(touched: Touched, ops: set[str], devices: set[str]) -> bool:

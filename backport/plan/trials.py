@@ -1,6 +1,6 @@
 """Trial picks, which say whether a guess about a prerequisite is right."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -59,6 +59,7 @@ class Trials:
         self.base = base
         self.resolve = resolve
         self.limits: TrialLimits | None = None
+        self.on_trial: Callable[[], None] | None = None
         self._series: dict[object, Series] = {}
         self._narrowed: dict[tuple[str, str], Pick] = {}
         self._checked: set[TreeId] = set()
@@ -71,6 +72,8 @@ class Trials:
             limits = self.limits
             if limits and limits.merged + self.merge_cost(picks) > limits.merges:
                 raise TrialLimitReached(f"{limits.merges} trial merges of files")
+            if self.on_trial:
+                self.on_trial()
             series = apply_series(self.repo, picks, self.base, self.resolve, forced)
             self._series[key] = series
             if limits:

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from backport.git import Tree
 from backport.limits import LARGEST_PARSED
+from backport.memo import parsed_once
 from backport.source.files import per_blob
 
 if TYPE_CHECKING:
@@ -22,19 +23,21 @@ Branches = tuple[tuple[int, int], ...]
 
 # Each branch starts with a plain character, which lets `re` skip all others quickly.
 _COMMENT_OR_LITERAL = re.compile(
-    rb"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)"""
+    rb"""//[^\n\\]*(?:\\\n?[^\n\\]*)*|/\*[^*]*(?:\*(?!/)[^*]*)*(?:\*/|\Z)"""
     rb"""|R"(?P<tag>[^\s()\\"]{0,16})\(.*?(?:\)(?P=tag)"|\Z)"""
-    rb"""|"(?:\\.|[^"\\\n])*"|'(?:(?<![0-9a-fA-F]')|(?<=u8')|(?<=case'))(?:\\.|[^'\\\n])+'""",
+    rb"""|"[^"\\\n]*(?:\\.[^"\\\n]*)*\""""
+    rb"""|'(?:(?<![0-9a-fA-F]')|(?<=u8')|(?<=case'))(?:\\.|[^'\\\n])+'""",
     re.DOTALL,
 )
-_DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.MULTILINE)
+# It starts with the end of the line before, which is far quicker to find than `^`.
+_DIRECTIVE = re.compile(rb"\n[ \t]*#[ \t]*(\w*)([^\n\\]*(?:\\\n?[^\n\\]*)*)")
 _INCLUDED = re.compile(r'"([^"]+)"|<([^>]+)>')
 _NAMESPACE = re.compile(rb'\b(?:namespace\b[\w:\s]*|extern\s*""\s*)\{')
 IDENTIFIER = re.compile(rb"\b[A-Za-z_]\w*")
 _BLANKS = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
 
-class Directive(Struct, frozen=True):
+class Directive(Struct, frozen=True, array_like=True):
     name: str
     text: str
     line: int
@@ -82,14 +85,18 @@ class CppFile:
     @cached_property
     def statements(self) -> bytes:
         """`bare`, with the preprocessor's lines blanked too."""
-        return _DIRECTIVE.sub(lambda m: blank(m[0]), self.bare)
+        return _DIRECTIVE.sub(lambda m: blank(m[0]), b"\n" + self.bare)[1:]
 
     @cached_property
     def directives(self) -> list[Directive]:
+        return parsed_once(list[Directive], self.content, self._read_directives)
+
+    def _read_directives(self) -> list[Directive]:
         found = []
         branches: Branches = ()
         line, counted = 1, 0
-        for match in _DIRECTIVE.finditer(self.bare):
+        for match in _DIRECTIVE.finditer(b"\n" + self.bare):
+            end = match.end() - 1
             line += self.bare.count(b"\n", counted, match.start())
             counted = match.start()
             name = match[1].decode()
@@ -99,9 +106,9 @@ class CppFile:
                 branches = (*branches[:-1], (branches[-1][0], branches[-1][1] + 1))
             elif name == "endif":
                 branches = branches[:-1]
-            text = self.code[match.start(2) : match.end()].replace(b"\\\n", b" ")
+            text = self.code[match.start(2) - 1 : end].replace(b"\\\n", b" ")
             words = " ".join(text.decode(errors="surrogateescape").split())
-            found.append(Directive(name, words, line, *match.span(), branches))
+            found.append(Directive(name, words, line, match.start(), end, branches))
         return found
 
     @cached_property
@@ -165,6 +172,10 @@ class CppFile:
         return frozenset(word.decode() for word in set(IDENTIFIER.findall(self.bare)))
 
     @cached_property
+    def has_classes(self) -> bool:
+        return bool(re.search(rb"\b(class|struct)\b", self.statements))
+
+    @cached_property
     def outline(self) -> Outline:
         from backport.source.cpp_syntax import outline
 
@@ -178,8 +189,11 @@ class CppFile:
     def block_at(self, line: int) -> int | None:
         """Return the offset of the `{` of the class or function that a line starts in."""
         brace = self.brace_around(self._line_starts[line - 1])
-        namespaces = {match.end() - 1 for match in _NAMESPACE.finditer(self.statements)}
-        return None if brace in namespaces else brace
+        return None if brace in self._namespace_braces else brace
+
+    @cached_property
+    def _namespace_braces(self) -> set[int]:
+        return {match.end() - 1 for match in _NAMESPACE.finditer(self.statements)}
 
     def brace_around(self, offset: int) -> int | None:
         """Return the offset of the innermost `{` that is open at `offset`."""
@@ -209,7 +223,7 @@ class CppFile:
 def _emptied(match: re.Match[bytes]) -> bytes:
     text = match[0]
     # A continued line inside a literal or comment must still continue its directive.
-    spaces = b"\\\n".join(map(blank, text.split(b"\\\n")))
+    spaces = b"\\\n".join(map(blank, text.split(b"\\\n"))) if b"\\\n" in text else blank(text)
     if text.startswith(b"/"):
         return spaces
     if text.startswith(b"'"):

@@ -21,6 +21,7 @@ DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 DefinitionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _CAUGHT = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
 _PROBES = {"hasattr", "getattr", "find_spec"}
+_PLAIN_DEFINITION = re.compile(rb"\n(?:(?:def|class) (\w+)|(\w+) = )")
 # Ways to give a module names that no statement of its own binds.
 _INJECTS = re.compile(
     rb"(?:globals|vars|locals)\(\)(?:\[[^\n=]*\]\s*=(?!=)|\.update|\.setdefault)"
@@ -98,12 +99,17 @@ class Module:
 
     def defines(self, name: str) -> bool:
         """Like `name in defined`, but most answers need no parsing."""
-        word = re.escape(name.encode())
-        if plain := re.search(rb"\n(?:(?:def|class) %s\b|%s = )" % (word, word), self.content):
-            in_string = any(self.content.count(q, 0, plain.start()) % 2 for q in (b'"""', b"'''"))
+        if (start := self._plainly_defined.get(name.encode())) is not None:
+            in_string = any(self.content.count(q, 0, start) % 2 for q in (b'"""', b"'''"))
             if not in_string:
                 return True
         return name in self.defined
+
+    @cached_property
+    def _plainly_defined(self) -> dict[bytes, int]:
+        """The names that lines without indentation seem to define, each with its first offset."""
+        found = reversed(list(_PLAIN_DEFINITION.finditer(self.content)))
+        return {match[1] or match[2]: match.start() for match in found}
 
     @cached_property
     def statements(self) -> list[tuple[ast.stmt, Place]]:

@@ -1,13 +1,16 @@
 """Finds the code and build files that may read a file which is not code."""
 
 import ast
+import os
 import posixpath
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from backport.errors import GitError
 from backport.git import Tree
 from backport.git.diff import changed_files
+from backport.memo import parsed_once
 from backport.results import Needs
 from backport.source import cpp, python
 from backport.source.definitions.changed import changes_only_comments
@@ -22,7 +25,9 @@ _ABOUT_THE_PROJECT = re.compile(
     r"(README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CONTRIBUTORS)([-_.][\w.-]*)?", re.IGNORECASE
 )
 _DOCUMENT_NAME = re.compile(r"(CHANGELOG|CHANGES|HISTORY|NEWS|THANKS|CITATION)(\.txt|\.cff)?")
-_URL = re.compile(r"\w+://\S+")
+_LISTS_FOLDER = ("glob", "listdir", "iterdir", "walk", "scandir")
+_NAME_FIELDS = ("value", "module", "name", "attr", "id")
+_URL = re.compile(r"\b\w+://\S+")
 
 
 def evidence_needed(before: Tree, after: Tree) -> Needs:
@@ -63,54 +68,75 @@ def is_documentation(tree: Tree, path: str) -> bool:
 
 
 def needs_of_document(tree: Tree, path: str) -> Needs:
-    readers = readers_of(tree, path)
-    is_only_packaged = _ABOUT_THE_PROJECT.fullmatch(posixpath.basename(path)) and all(
-        facts_of(reader).kind == "build" for reader in readers
-    )
-    return "nothing" if not readers else "build" if is_only_packaged else "parity"
+    is_packaged = _ABOUT_THE_PROJECT.fullmatch(posixpath.basename(path))
+    needs: Needs = "nothing"
+    for reader in _readers(tree, path, by_search=True):
+        if not is_packaged or facts_of(reader).kind != "build":
+            return "parity"
+        needs = "build"
+    return needs
 
 
 def readers_of(tree: Tree, path: str, *, by_search: bool = True) -> list[str]:
     """List the files whose code names this one or, `by_search`, may find it in its folder."""
+    return list(_readers(tree, path, by_search))
+
+
+def _readers(tree: Tree, path: str, by_search: bool) -> Iterator[str]:
     folder, name = posixpath.split(path)
     suffix = posixpath.splitext(name)[1]
     by_name = rf"(?<![\w.-]){re.escape(name)}(?![\w-])"
     by_pattern = rf"(?<!\w){re.escape(suffix)}(?!\w)" if suffix else by_name
     # A folder is searched, or a module in it is imported.
-    in_folder = rf"{by_pattern}|\b{re.escape(stem(name))}\b|glob|listdir|iterdir|walk|scandir"
+    in_folder = rf"{by_pattern}|\b{re.escape(stem(name))}\b|{'|'.join(_LISTS_FOLDER)}"
     folders = [posixpath.basename(each) for each in folders_above(path)[:-1]]
     of_folder = rf"(?m)(?:^|[/\"'=(\s])(?:{'|'.join(map(re.escape, folders))})(?:[/.\"']|$)"
-    found = []
+    # A reader has one of these texts. Most files have none, and need not be parsed.
+    clues = [name, *([suffix or name, stem(name), *_LISTS_FOLDER] if by_search else ())]
     for reader in files_with(tree, [name, *(folders or [suffix])], _READERS, whole_words=False):
         if reader == path or reader.startswith(".") or is_documentation(tree, reader):
             continue
-        code = _URL.sub("", _code_of(reader, tree.read(reader) or b""))
+        content = tree.read(reader) or b""
+        if not any(os.fsencode(clue) in content for clue in clues):
+            continue
+        code = _code_of(reader, content)
         is_near = (
             re.search(of_folder, code) and re.search(in_folder, code)
             if folder
             else re.search(by_pattern, code)
         )
         if re.search(by_name, code) or (by_search and is_near):
-            found.append(reader)
-    return found
+            yield reader
 
 
 # A change to many documents would otherwise parse each possible reader once for each of them.
 @lru_cache(maxsize=4096)
 def _code_of(path: str, content: bytes) -> str:
     """Return what a file could use to name another: its text without comments and docstrings."""
+    code = content
     if is_native(path) and file_type(path).language:
-        content = cpp.parse(content).code or content
-    elif path.endswith(".py") and (syntax := python.parse(content).syntax):
-        docstrings = {node.value for node in ast.walk(syntax) if isinstance(node, ast.Expr)}
-        return "\n".join(
-            text for node in ast.walk(syntax) if node not in docstrings for text in _names_in(node)
-        )
+        code = cpp.parse(content).code or content
+    elif path.endswith(".py") and (names := _python_names(content)):
+        code = names.encode(errors="replace")
     elif not is_native(path):
-        content = re.sub(rb"(?m)^\s*#.*", b"", content)
-    return content.decode(errors="replace")
+        code = re.sub(rb"(?m)^[ \t]*#.*", b"", content)
+    text = code.decode(errors="replace")
+    return _URL.sub("", text) if "://" in text else text
 
 
-def _names_in(node: ast.AST) -> list[str]:
-    fields = ("value", "module", "name", "attr", "id")
-    return [text for field in fields if isinstance(text := getattr(node, field, None), str)]
+def _python_names(content: bytes) -> str:
+    """List names and strings, one to a line, but no docstrings. Empty if it does not parse."""
+
+    def parse() -> str:
+        syntax = python.parse(content).syntax
+        docstrings: set[ast.AST] = set()
+        names = []
+        for node in ast.walk(syntax) if syntax else ():
+            if isinstance(node, ast.Expr):
+                docstrings.add(node.value)
+            elif node not in docstrings:
+                fields = vars(node)
+                names += [text for key in _NAME_FIELDS if isinstance(text := fields.get(key), str)]
+        return "\n".join(dict.fromkeys(names)) + "\n" if syntax else ""
+
+    return parsed_once(str, content, parse)

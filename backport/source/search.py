@@ -14,11 +14,15 @@ from backport.source.file_types import BINARY_SUFFIXES, CPP_LIKE_SUFFIXES
 from backport.source.files import per_tree
 
 # git reads every file again for each search, and one file of ours can ask about hundreds of names.
-_SEARCHES_BY_GIT = 6
+_SEARCHES_BY_GIT = 2
 _FEW_TEXTS = 12
+# Listing the words of a file takes as long as about this many searches of it.
+_SEARCHES_BEFORE_LISTING = 40
 _MOST_BYTES_LOADED = 32 * MIB
 _MOST_FILES_LOADED = 20_000
 _BINARY_WITHIN = 8000
+WORD = re.compile(rb"\w+")
+_WORDS_APART = bytes(byte if WORD.match(bytes([byte])) else ord(" ") for byte in range(256))
 
 Endings = tuple[str, ...]
 
@@ -31,6 +35,13 @@ def files_with(
     if not wanted:
         return []
     return list(_searcher_of(tree).find(wanted, tuple(endings) or ("",), whole_words))
+
+
+def files_by_word(tree: Tree, words: Iterable[str], endings: Endings) -> dict[str, list[str]]:
+    """For each word, the text files that hold it, among those with one of the `endings`."""
+    wanted = {os.fsencode(word): word for word in words}
+    found = _searcher_of(tree).by_word(tuple(filter(None, wanted)), endings) if wanted else {}
+    return {word: found.get(text, []) for text, word in wanted.items()}
 
 
 def matches_in(tree: Tree, pattern: str, endings: Iterable[str]) -> list[tuple[str, str]]:
@@ -57,28 +68,56 @@ def _grep(tree: Tree, flags: list[str], endings: Iterable[str], input: bytes = b
 class _Searcher:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._searches: Counter[Endings] = Counter()
+        self._tried: set[Endings] = set()
         self._loaded: dict[Endings, dict[str, bytes]] = {}
+        self._words_sought = 0
         self.find = lru_cache(maxsize=256)(self._find)
 
     def _find(self, texts: tuple[bytes, ...], endings: Endings, whole_words: bool) -> list[str]:
-        self._searches[endings] += 1
+        # git is quicker with many texts at once, unless they are words.
+        are_words = whole_words and all(map(WORD.fullmatch, texts))
+        if not self._is_loaded(endings) or (len(texts) > _FEW_TEXTS and not are_words):
+            return self._run_grep(texts, endings, whole_words)
+        files = self._loaded[endings]
+        if whole_words:
+            holders = set().union(*self._with_words(texts, files).values())
+            return [path for path in files if path in holders]
+        return [path for path, body in files.items() if any(text in body for text in texts)]
+
+    def by_word(self, words: tuple[bytes, ...], endings: Endings) -> dict[bytes, list[str]]:
+        if self._is_loaded(endings):
+            return self._with_words(words, self._loaded[endings])
+        paths = self._run_grep(words, endings, whole_words=True) if words else []
+        return self._with_words(words, {path: self._tree.read(path) or b"" for path in paths})
+
+    def _is_loaded(self, endings: Endings) -> bool:
+        searches = _searches_in(self._tree.repo)
+        searches[endings] += 1
         # Following C++ calls takes many searches, in two trees that share most of their files.
         is_native = set(endings) <= set(CPP_LIKE_SUFFIXES)
-        if self._searches[endings] == (1 if is_native else _SEARCHES_BY_GIT + 1):
+        if endings not in self._tried and (is_native or searches[endings] > _SEARCHES_BY_GIT):
+            self._tried.add(endings)
             self._load(endings)
-        # git is quicker with many texts at once.
-        if endings not in self._loaded or len(texts) > _FEW_TEXTS:
-            return self._run_grep(texts, endings, whole_words)
-        holders: set[str] = set()
-        for text in texts:
-            found = {path: body for path, body in self._loaded[endings].items() if text in body}
-            if whole_words and found:
+        return endings in self._loaded
+
+    def _with_words(
+        self, texts: tuple[bytes, ...], files: dict[str, bytes]
+    ) -> dict[bytes, list[str]]:
+        """Return the files that have each text, with no letter or digit next to it."""
+        self._words_sought += len(texts)
+        found: dict[bytes, list[str]] = {text: [] for text in texts}
+        listed = set(filter(WORD.fullmatch, texts))
+        if self._words_sought <= _SEARCHES_BEFORE_LISTING:
+            listed = set()
+        for path, body in files.items() if listed else ():
+            for word in listed & words_in(body):
+                found[word].append(path)
+        for text in found.keys() - listed:
+            if likely := [path for path, body in files.items() if text in body]:
                 # The text comes first in the pattern, so that `re` skips to it.
-                word = re.compile(rb"%s(?!\w)(?<!\w%s)" % (re.escape(text), re.escape(text)))
-                found = {path: body for path, body in found.items() if word.search(body)}
-            holders.update(found)
-        return [path for path in self._loaded[endings] if path in holders]
+                whole = re.compile(rb"%s(?!\w)(?<!\w%s)" % (re.escape(text), re.escape(text)))
+                found[text] = [path for path in likely if whole.search(files[path])]
+        return found
 
     def _blob_ids(self, endings: Endings) -> dict[str, str]:
         patterns = [f"*{ending}" for ending in endings if "*" in ending]
@@ -109,10 +148,21 @@ class _Searcher:
         return [row.partition(":")[2] for row in found.split("\0")[:-1]]
 
 
+@lru_cache(maxsize=_MOST_FILES_LOADED)
+def words_in(content: bytes) -> frozenset[bytes]:
+    return frozenset(content.translate(_WORDS_APART).split())
+
+
 @lru_cache(maxsize=1)
 def _contents_of(_: Repo) -> dict[str, bytes]:
     """Return the loaded files by their ids. Most are the same in all trees."""
     return {}
+
+
+@lru_cache(maxsize=1)
+def _searches_in(_: Repo) -> Counter[Endings]:
+    """Count the searches of all trees, since the files that are loaded serve them all."""
+    return Counter()
 
 
 _searcher_of = per_tree(_Searcher, most=3)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 
 from msgspec import Struct
@@ -43,7 +44,6 @@ class AddedLines:
     def __init__(self, repo: Repo, file: FileDiff) -> None:
         self._repo, self._file = repo, file
         self._contents: dict[Entry | None, bytes] = {}
-        self._squeezed: dict[Entry | None, bytes] = {}
 
     def copies(self, hunk: DiffHunk, target: Entry | None) -> Copies | None:
         """Count the hunk's lines in `target`. None if it does not have them, as is usual."""
@@ -52,8 +52,8 @@ class AddedLines:
         file, wanted = self._file, b"".join(pieces)
         if len(used := words(code)) < _FEWEST_WORDS or not self._has_gained(target, used, pieces):
             return None
-        lines = self._content(target).split(b"\n")
-        if wanted not in self._text(target) and not _count(wanted, lines):
+        content = self._content(target)
+        if wanted not in self._text(target) and not _count(wanted, _code_of_file(content)):
             return None
         numbers = [n for n, line in enumerate(hunk.added, hunk.new_start) if line.strip()]
         own = [d for d in self._definitions(file.new) if any(map(d.has_line, numbers))]
@@ -64,7 +64,7 @@ class AddedLines:
             lines = self._part(entry, names, is_loose)
             if not names and len(wanted) < _DISTINCT_LETTERS:
                 lines = self._near(hunk, lines)
-            counts.append(_count(wanted, lines))
+            counts.append(_count(wanted, _code_of(lines)))
         line = next((d.line for d in self._definitions(target) if d.name in names), None)
         return Copies(own[0].name if own else "", line, *counts)
 
@@ -85,9 +85,7 @@ class AddedLines:
         return self._contents[entry]
 
     def _text(self, entry: Entry | None) -> bytes:
-        if entry not in self._squeezed:
-            self._squeezed[entry] = squeezed(self._content(entry))
-        return self._squeezed[entry]
+        return _squeezed_file(self._content(entry))
 
     def _definitions(self, entry: Entry | None) -> Sequence[Definition]:
         found = definitions_of(self._file.path, self._content(entry)) or ()
@@ -115,8 +113,36 @@ class AddedLines:
         return []
 
 
-def _count(wanted: bytes, lines: list[bytes]) -> int:
+class _Code(Struct, frozen=True):
+    """Lines without comments, imports and layout, joined."""
+
+    text: bytes
+    line_ends: set[int]
+
+
+def _code_of(lines: list[bytes]) -> _Code:
+    pieces = list(map(_code_of_line, lines))
+    return _Code(b"".join(pieces), set(accumulate(map(len, pieces), initial=0)))
+
+
+# Hunk after hunk is sought in one file, whose versions share most of their lines.
+@lru_cache(maxsize=65536)
+def _code_of_line(line: bytes) -> bytes:
+    [code] = without_comments([line])
+    return b"" if _IMPORT.match(code) else squeezed(code)
+
+
+@lru_cache(maxsize=32)
+def _code_of_file(content: bytes) -> _Code:
+    return _code_of(content.split(b"\n"))
+
+
+_squeezed_file = lru_cache(maxsize=32)(squeezed)
+
+
+def _count(wanted: bytes, code: _Code) -> int:
     """Count where `wanted` makes whole lines, so that `n = 1` is not found in `min = 10`."""
-    pieces = [squeezed(line) for line in without_comments(lines) if not _IMPORT.match(line)]
-    text, ends = b"".join(pieces), set(accumulate(map(len, pieces), initial=0))
-    return sum(start + len(wanted) in ends and text.startswith(wanted, start) for start in ends)
+    count, start = 0, -1
+    while (start := code.text.find(wanted, start + 1)) >= 0:
+        count += start in code.line_ends and start + len(wanted) in code.line_ends
+    return count

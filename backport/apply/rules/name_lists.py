@@ -5,6 +5,7 @@ import io
 import re
 import tokenize
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from backport.apply.rules.entries import ListEntry
 from backport.diff.lines import Lines
@@ -12,6 +13,7 @@ from backport.diff.lines import Lines
 DEFINITIONS = (b"def ", b"async def ", b"class ")
 _NOT_CODE = (tokenize.NL, tokenize.COMMENT, tokenize.ENCODING, tokenize.NEWLINE)
 _OPENING = re.compile(rb"\s*(?:from\b.*?\bimport\b\s*\(?|__all__[^=]*=\s*[(\[])", re.DOTALL)
+_STARTS_LIST = re.compile(rb"\s*(?:from|import|__all__)\b")
 _CLOSING = {b"(": b")", b"[": b"]"}
 _INDENT = b"    "
 _USUAL_WIDTHS = (79, 80, 88, 100, 120)
@@ -36,6 +38,12 @@ def _indent(line: bytes) -> bytes:
 
 def read(lines: Lines) -> list[NameList]:
     """Find the imports and `__all__`. Nothing else is parsed, so newer syntax does no harm."""
+    return list(_read(tuple(lines)))
+
+
+# The search for prerequisites merges the same versions of a file many times.
+@lru_cache(maxsize=64)
+def _read(lines: Lines) -> list[NameList]:
     found = []
     try:
         for start, end, context in _statements(lines):
@@ -50,6 +58,8 @@ def _statements(lines: Lines) -> Iterator[tuple[int, int, tuple[bytes, ...]]]:
     context: tuple[bytes, ...] = ()
     header = b""
     first = None
+    # Python's tokenizer is slow, and most imports are at the top.
+    last = max((n for n, line in enumerate(lines, 1) if _STARTS_LIST.match(line)), default=0)
     for token in tokenize.tokenize(io.BytesIO(b"".join(lines)).readline):
         if token.type == tokenize.INDENT:
             context += (header,)
@@ -61,6 +71,8 @@ def _statements(lines: Lines) -> Iterator[tuple[int, int, tuple[bytes, ...]]]:
                 header = header.partition(b"(")[0]
             if first.string in ("from", "import", "__all__"):
                 yield first.start[0] - 1, token.start[0], context
+            if token.start[0] >= last:
+                return
             first = None
         elif token.type not in _NOT_CODE:
             first = first or token

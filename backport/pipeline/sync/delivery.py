@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from backport.config import Config
 from backport.git.merge import scratch_commit
+from backport.memo import Memo
 from backport.model import CommitId, PickedCommit, TreeId
 from backport.phrases import count
 from backport.pipeline.evaluate import evaluate
-from backport.pipeline.memo import Memo
 from backport.pipeline.pick import pick_each
 from backport.pipeline.request import Testing
 from backport.pipeline.sync.request import SyncRequest

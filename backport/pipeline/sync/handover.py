@@ -10,9 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backport.config import Config
+from backport.memo import Memo
 from backport.model import CommitId
 from backport.phrases import short
-from backport.pipeline.memo import Memo
 from backport.pipeline.paused import Pause
 from backport.pipeline.pick import pick_each
 from backport.pipeline.sync.request import SyncRequest

@@ -12,9 +12,9 @@ from backport.check import check
 from backport.errors import GitError, UsageError
 from backport.git import Repo
 from backport.git.merge import merge_trees
+from backport.memo import Memo
 from backport.model import CommitId, Finding, RelatedCommit, Resolve, TreeId
 from backport.phrases import count, place, some
-from backport.pipeline.memo import Memo
 from backport.plan.prerequisite_candidates import CandidateFinder
 from backport.plan.presence import Ports
 from backport.plan.selection import pick_of

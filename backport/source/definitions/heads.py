@@ -114,7 +114,8 @@ def _type_name(flat: str) -> tuple[str, str] | None:
 
 def _decoded(code: bytes) -> str:
     """Make each placeholder of a template, such as `@name@`, part of the word that it is in."""
-    return code[:_LONGEST].decode(errors="replace").replace("@", "_")
+    # Blanked comments leave long runs of spaces, on which the patterns are slow.
+    return b" ".join(code.split())[:_LONGEST].decode(errors="replace").replace("@", "_")
 
 
 def _flat(head: str) -> str:

@@ -7,6 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 
+from msgspec import Struct
+
+from backport.memo import parsed_once
 from backport.source.cpp import CppFile, Directive, blank
 from backport.source.definitions import heads
 from backport.source.definitions.definition import Definition, DefinitionKind
@@ -42,8 +45,9 @@ class NativeDefinition(Definition):
         names: Sequence[str],
         spans: Sequence[Span],
         owner: str = "",
+        lines: Sequence[range] = (),
     ) -> None:
-        lines = [range(file.line_of(start), file.line_of(end - 1) + 1) for start, end in spans]
+        lines = lines or [range(file.line_of(at), file.line_of(end - 1) + 1) for at, end in spans]
         super().__init__(kind, names[0] if names else "", owner, lines)
         self.file, self.spans = file, spans
         self.words = names
@@ -106,7 +110,7 @@ class NativeDefinition(Definition):
         is_static = not self.owner and re.match(r"[^(=]*\b(static|typedef|using)\b", self.head)
         return bool(is_static) or self.kind in ("type", "macro") or "(unnamed)" in self.namespace
 
-    @property
+    @cached_property
     def runs_at_load(self) -> bool:
         """Whether it may run code, and so change other variables, as the library loads."""
         if self.kind != "variable":
@@ -116,7 +120,7 @@ class NativeDefinition(Definition):
 
     @property
     def may_be_unrelated(self) -> bool:
-        return bool(self.owner and re.search(rb"\b(class|struct)\b", self.file.statements))
+        return bool(self.owner) and self.file.has_classes
 
     @cached_property
     def is_implicit(self) -> bool:
@@ -137,14 +141,47 @@ class NativeDefinition(Definition):
         return "\n".join(filter(None, [*conditions, self.heading, *parts]))
 
 
+class _Stored(Struct, array_like=True):
+    """A definition in the cache: all that is asked of those that no code uses."""
+
+    kind: DefinitionKind
+    own_name: str
+    words: Sequence[str]
+    spans: Sequence[Span]
+    lines: Sequence[Span]
+    owner: str
+    namespace: str
+    heading: str
+    is_operator: bool
+    is_implicit: bool
+    runs_at_load: bool
+
+    @classmethod
+    def of(cls, found: NativeDefinition) -> "_Stored":
+        fields = {name: getattr(found, name) for name in cls.__struct_fields__}
+        return cls(**fields | {"lines": [(span.start, span.stop) for span in found.lines]})
+
+    def in_file(self, file: CppFile) -> NativeDefinition:
+        lines = [range(*span) for span in self.lines]
+        found = NativeDefinition(file, self.kind, self.words, self.spans, self.owner, lines)
+        found.own_name, found.namespace, found.heading = self.own_name, self.namespace, self.heading
+        found.is_operator, found.is_implicit = self.is_operator, self.is_implicit
+        found.runs_at_load = self.runs_at_load
+        return found
+
+
 @lru_cache(maxsize=2048)
 def native_definitions(file: CppFile) -> list[NativeDefinition]:
     """List a file's definitions, except those under `#if 0`."""
-    splitter = _Splitter(file)
-    found = [*splitter.split(0, len(splitter.text)), *_directives(file)]
-    if file.directives:
-        found = [each for each in found if not _is_under_if_0(file, each.line)]
-    return found
+
+    def split() -> list[_Stored]:
+        splitter = _Splitter(file)
+        found = [*splitter.split(0, len(splitter.text)), *_directives(file)]
+        if any(directive.text in ("0", "false") for directive in file.directives):
+            found = [each for each in found if not _is_under_if_0(file, each.line)]
+        return list(map(_Stored.of, found))
+
+    return [each.in_file(file) for each in parsed_once(list[_Stored], file.content, split)]
 
 
 def whole_file(file: CppFile, name: str) -> NativeDefinition:

@@ -3,6 +3,7 @@
 It matches names and knows no types. So it may find too much, and should not find too little.
 """
 
+import os
 import posixpath
 import re
 from collections import defaultdict
@@ -23,7 +24,7 @@ from backport.source.file_types import CPP_LIKE_SUFFIXES, is_unit
 from backport.source.headers import headers_of
 from backport.source.ops.names import devices_in
 from backport.source.ops.paths import facts_of
-from backport.source.search import files_with
+from backport.source.search import files_by_word
 
 _FIRST_MACRO_ARGUMENT = re.compile(r"\b[A-Z\d_]*(?:DISPATCH|CALL)[A-Z\d_]*\s*\(\s*(\w+)\s*[,)]")
 _STANDARD_HEADER = re.compile(
@@ -118,11 +119,13 @@ class NativeGraph:
         return self._holders[word.lstrip('"')]
 
     def search(self, words: Iterable[str]) -> None:
-        if new := {word.lstrip('"') for word in words} - self._holders.keys():
-            paths = files_with(self.tree, new, CPP_LIKE_SUFFIXES)
-            code = [path for path in paths if facts_of(path).is_native]
-            for word in new:
-                self._holders[word] = [p for p in code if word.encode() in self.file(p).content]
+        new = {bare for word in words if (bare := word.lstrip('"')) not in self._holders}
+        for word, paths in files_by_word(self.tree, new, CPP_LIKE_SUFFIXES).items():
+            code = (path for path in paths if facts_of(path).is_native)
+            # The word may be in a branch that is left out.
+            self._holders[word] = [
+                p for p in code if not self._undefined or os.fsencode(word) in self.file(p).content
+            ]
 
     def _file(self, path: str) -> cpp.CppFile:
         return without_branches(cpp.load_or_empty(self.tree, path), self._undefined)
@@ -136,9 +139,12 @@ class NativeGraph:
 
     def _included(self, root: str) -> list[str]:
         """List a file and all that it includes, directly or not."""
-        files = [root]
+        files, seen = [root], {root}
         for path in files:
-            files += [p for _, found in self.includes(path) for p in found if p not in files]
+            direct = (p for _, found in self.includes(path) for p in found)
+            new = dict.fromkeys(p for p in direct if p not in seen)
+            files += new
+            seen.update(new)
         return files
 
     def _resolve(self, path: str, include: cpp.Include) -> list[str]:
@@ -162,23 +168,23 @@ class NativeGraph:
         scope: VisibleCode = self.scope(context.roots)
         uses: Uses = defaultdict(list)
         elsewhere: dict[str, set[str]] = defaultdict(set)
-        for each, path in scope.named_by(definition):
+        for each, path in dict.fromkeys(scope.named_by(definition)):
             if each is not definition:
                 uses[each.key].append(Located(each, path, context))
-        for include, paths in self.includes(user.path):
-            if definition.kind != "other" and definition.has_line(include.line):
+        has_includes = definition.kind != "other" and "#" in definition.code
+        for include, paths in self.includes(user.path) if has_includes else ():
+            if definition.has_line(include.line):
                 uses[include.name] += [Located(self.whole_file(p), p, context) for p in paths]
         for found in uses.values():
-            kinds = [each.definition.kind for each in found]
+            declared = sum(each.definition.kind == "declaration" for each in found)
             is_its_body = (
                 definition.kind == "function" and found[0].definition.key == definition.key
             )
-            if not is_its_body and 0 < kinds.count("declaration") >= len(kinds) - kinds.count(
-                "declaration"
-            ):
+            if not is_its_body and 0 < declared >= len(found) - declared:
                 elsewhere[found[0].definition.own_name].add(found[0].definition.owner)
         # A dispatcher names itself to a macro, and each device registers under that name.
-        for word in _FIRST_MACRO_ARGUMENT.findall(definition.code):
+        may_dispatch = "DISPATCH" in definition.code or "CALL" in definition.code
+        for word in _FIRST_MACRO_ARGUMENT.findall(definition.code) if may_dispatch else ():
             if any(each.kind == "function" for each, _ in scope.by_word.get(word, ())):
                 elsewhere[word].add("")
         if definition.own_name.startswith('"'):
@@ -226,6 +232,8 @@ def _names_other_device(heading: str, device: str | None) -> bool:
 
 def nearest_copies(paths: Sequence[str], user: str) -> list[str]:
     """Of files with one name, keep the nearest. The others belong to another build."""
+    if len(set(map(posixpath.basename, paths))) == len(paths):
+        return list(paths)
     closeness = {path: len(posixpath.commonpath([path, user])) for path in paths}
     best: dict[str, int] = defaultdict(int)
     for path, shared in closeness.items():
@@ -235,6 +243,8 @@ def nearest_copies(paths: Sequence[str], user: str) -> list[str]:
 
 def _without_prototypes(found: list[Located]) -> list[Located]:
     """Drop each prototype that adds nothing to its body, such as a default or an attribute."""
+    if len(found) == 1:
+        return found
     found = list(dict.fromkeys(found))
     if all(each.definition.kind in ("declaration", "registration") for each in found):
         return found

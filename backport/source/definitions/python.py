@@ -1,6 +1,7 @@
 """Splits a Python file into functions, classes, methods, variables and imports."""
 
 import ast
+import codecs
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -53,6 +54,21 @@ class PythonDefinition(Definition):
         if isinstance(node := self.statement, ast.ClassDef):
             own = [*node.decorator_list, *node.bases, *node.keywords, *_fields(node)]
         return [*(test for _, test in self.conditions if test), *own]
+
+    @cached_property
+    def set_in_constructor(self) -> dict[str, list["PythonDefinition"]]:
+        """For a class, the assignments of its constructor, by their dotted targets."""
+        found = defaultdict(list)
+        for method in (*self.members.get("__init__", ()), *self.members.get("__post_init__", ())):
+            for node in ast.walk(method.statement):
+                if not isinstance(node, ast.Assign | ast.AnnAssign):
+                    continue
+                for key in dict.fromkeys(map(dotted, _targets(node))):
+                    name = key.removeprefix("self.")
+                    assignment = PythonDefinition(self.file, "variable", name, node, (), self.name)
+                    assignment.method = method.statement
+                    found[key].append(assignment)
+        return found
 
     @cached_property
     def text(self) -> str:
@@ -113,15 +129,15 @@ class PythonFile:
 
     @cached_property
     def source(self) -> list[str]:
-        lines = self.module.content.splitlines()
-        return [line.decode("utf-8-sig", errors="replace") for line in lines]
+        lines = self.module.content.removeprefix(codecs.BOM_UTF8).splitlines()
+        return [line.decode(errors="replace") for line in lines]
 
     @cached_property
     def definitions(self) -> list[PythonDefinition]:
         """All definitions that are not part of another: no imports, and no `self.name = ...`."""
         found = [each for named in self.by_name.values() for each in named if not each.imported]
         for each in found:
-            found += [m for named in each.members.values() for m in named if not m.method]
+            found += [member for named in each.members.values() for member in named]
         return found
 
     def _split(
@@ -174,21 +190,7 @@ class PythonFile:
 
     def assignments(self, owner: PythonDefinition, name: str) -> list[PythonDefinition]:
         """Find where the constructor of a class sets `self.name`."""
-        key = f"self.{name}"
-        if key not in owner.members:
-            owner.members[key] = []
-            for method in (
-                *owner.members.get("__init__", ()),
-                *owner.members.get("__post_init__", ()),
-            ):
-                for node in ast.walk(method.statement):
-                    if isinstance(node, ast.Assign | ast.AnnAssign) and key in map(
-                        dotted, _targets(node)
-                    ):
-                        found = PythonDefinition(self, "variable", name, node, (), owner.name)
-                        found.method = method.statement
-                        owner.members[key].append(found)
-        return owner.members[key]
+        return owner.set_in_constructor.get(f"self.{name}", [])
 
 
 @lru_cache(maxsize=1024)

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import product
 
 from backport.source.definitions.native import NativeDefinition
@@ -12,7 +12,8 @@ from backport.source.file_types import is_unit
 
 InFile = tuple[NativeDefinition, str]
 
-_PASTED = re.compile(r"\w+(?:\s*##\s*\w+)+")
+_WORD = re.compile(r"\w+")
+_PASTED = re.compile(r"\b\w+(?:\s*##\s*\w+)+")
 _BUILT_IN = re.compile(
     r"void|bool|char|short|int|long|float|double|half|unsigned|const|true|false|u?int\d+_t"
     r"|size_t|std|at|c10|torch"
@@ -26,11 +27,14 @@ class VisibleCode:
         self.unnamed: list[InFile] = []
         """What has an effect though no code names it."""
         self._operators: list[InFile] = []
+        self._registrations: list[InFile] = []
         self._matching = cache(lambda shape: set(filter(re.compile(shape).fullmatch, self.by_word)))
         for path, definitions in files.items():
             for each in definitions:
                 for word in each.words:
                     self.by_word[word].append((each, path))
+                if each.kind == "registration":
+                    self._registrations.append((each, path))
                 if each.is_implicit:
                     self.by_word[f"{each.owner}::"].append((each, path))
                 elif each.is_operator:
@@ -43,7 +47,7 @@ class VisibleCode:
         pasted: set[str] = set()
         for word in sorted(user.used.keys() & self.by_word.keys()):
             found = self.by_word[word]
-            is_defined = any(each.kind != "registration" for each, _ in found)
+            is_defined = len(found) > len(self._registered.get(word, ()))
             for each, path in found:
                 if _may_mean(user, word, each, is_defined):
                     yield each, path
@@ -75,24 +79,41 @@ class VisibleCode:
 
     def _made_by_macros(self, user: NativeDefinition) -> Iterator[InFile]:
         """A macro may make a name from its argument, as `DEFINE(add)` makes `add_kernel`."""
-        for word in sorted(user.used.keys() - self.by_word.keys()):
-            for part in {word.rpartition("_")[0], word.partition("_")[2]} & self.by_word.keys():
-                if not is_common(part):
-                    yield from (f for f in self.by_word[part] if f[0].kind == "registration")
+        registered = self._registered
+        if not registered:
+            return
+        for word in sorted(word for word in user.used if "_" in word and word not in self.by_word):
+            for part in dict.fromkeys((word.rpartition("_")[0], word.partition("_")[2])):
+                yield from registered.get(part, ())
+
+    @cached_property
+    def _registered(self) -> dict[str, list[InFile]]:
+        by_word = defaultdict(list)
+        for found in self._registrations:
+            for word in found[0].words:
+                if not is_common(word):
+                    by_word[word].append(found)
+        return by_word
 
     def _pasted(self, macro: NativeDefinition, user: NativeDefinition) -> Iterator[str]:
         """Yield the visible names that a macro can paste together for one of its callers."""
-        parameters = set(re.findall(r"\w+", macro.code.partition("define")[2].partition(")")[0]))
+        parameters, pastes = _pastes_of(macro.code)
         calls = (after[:200].partition(";")[0] for after in user.code.split(macro.own_name)[1:])
-        arguments = sorted(set(re.findall(r"\w+", " ".join(calls))))
-        for joined in _PASTED.findall(macro.code):
-            parts = re.findall(r"\w+", joined)
+        arguments = sorted(set(_WORD.findall(" ".join(calls))))
+        for parts in pastes:
             if user.kind != "macro" and sum(part in parameters for part in parts) <= 2:
                 choices = (arguments if part in parameters else [part] for part in parts)
                 yield from filter(self.by_word.__contains__, map("".join, product(*choices)))
             elif sum(len(part) for part in parts if part not in parameters) > 2:
                 # The arguments come from further up, so any name of this shape may be meant.
                 yield from self._matching("".join(r"\w+" if p in parameters else p for p in parts))
+
+
+@lru_cache(maxsize=1024)
+def _pastes_of(macro: str) -> tuple[set[str], set[tuple[str, ...]]]:
+    """Return a macro's parameters, and the parts of each name that it pastes together."""
+    parameters = set(_WORD.findall(macro.partition("define")[2].partition(")")[0]))
+    return parameters, {tuple(_WORD.findall(joined)) for joined in _PASTED.findall(macro)}
 
 
 def may_call(user: NativeDefinition, word: str, found: NativeDefinition) -> bool:

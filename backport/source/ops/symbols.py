@@ -6,9 +6,10 @@ from backport.source.cpp import CppFile
 from backport.source.devices import DEVICES
 
 _DEFINITION = re.compile(r"^(?:[\w:<>,*& ]*[ *&])?(\w+)\s*\([^;{}]*\)\s*(?:const\s*)?\{", re.M)
-_EXTENSION_CALL = re.compile(
-    r"\b(?:ops\.(?!aten\b)\w+|_C|\w*(?:ext|ext_module|extension|_cuda|_cpp|_backend))\.(\w+)\b"
-)
+_EXTENSION_ENDINGS = (r"\b_C", "ext", "ext_module", "extension", "_cuda", "_cpp", "_backend")
+# It starts with the dot and looks back, since `re` finds a plain character far more quickly.
+_AFTER_EXTENSION = "|".join(rf"(?<={ending}\.)" for ending in _EXTENSION_ENDINGS)
+_EXTENSION_CALL = re.compile(rf"\.(?:(?<=\bops\.)(?!aten\b)\w+\.|{_AFTER_EXTENSION})(\w+)")
 _PYTHON_COMMENT = re.compile(r'""".*?"""|# [^\n]*', re.S)
 _PYTHON_DEFINITION = re.compile(r"^(?:def|class) +(\w+)", re.M)
 _COMPUTES = re.compile(rb"data_ptr|accessor\s*<|AT_DISPATCH_|LIBRARY_IMPL\(\s*\w+\s*,\s*CPU\b")

@@ -10,6 +10,8 @@ from backport.source.devices import DEVICES
 from backport.source.ops.lines import NONE, Devices
 from backport.source.ops.names import devices_in, hinted_devices
 
+# The versions of a file share most of their lines.
+_LINES_KEPT = 65536
 _PROSE = re.compile(r"""(["'])(?:\\.|(?!\1).)*\1""")
 _NAMES = "|".join(name for name in DEVICES if name != "cpu")
 _API = re.compile(
@@ -26,6 +28,8 @@ _TESTS_CHIP = re.compile(
     r"(?i)\bis_(?:ascend_?)?[39][1-6]0[a-z]?\(|\bsoc_version\b *(?:[=!<>]=|in\b)"
 )
 _CHIP_ENUM = re.compile(r"\b\w+(?:Device|Soc|Chip)(?:Type|Version)\.\w")
+# One of these is in all that the patterns above match, and is far quicker to find.
+_CLUES = ("torch", "acl.", "is_", "soc_version", "type.", "version.", *DEVICES)
 
 
 class Wording(Struct, frozen=True):
@@ -51,7 +55,10 @@ def sure_wording(sole_accelerator: str | None) -> Wording:
     def calls(text: str) -> Devices:
         return _apis_in(text) & {sole_accelerator}
 
+    @lru_cache(maxsize=_LINES_KEPT)
     def tests(text: str) -> Devices:
+        if not any(map(text.lower().__contains__, _CLUES)):
+            return NONE
         # A port has only one device, so a test for a kind of chip is about that device.
         is_for_chip = _TESTS_CHIP.search(text) or (
             "." in text and sole_accelerator in devices_in(" ".join(_CHIP_ENUM.findall(text)))
@@ -77,7 +84,7 @@ def _apis_in(text: str) -> Devices:
     return devices_in(found.replace("acl.", "npu."))
 
 
-@lru_cache(maxsize=32768)
+@lru_cache(maxsize=_LINES_KEPT)
 def _tested(text: str) -> Devices:
     if not (devices_in(text) or hinted_devices(text)):
         return NONE

@@ -1,6 +1,9 @@
 """Small results in the cache, so that a rerun does no work again. Losing one costs only time."""
 
 import hashlib
+import os
+import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,14 +16,17 @@ from backport import cache as disk
 from backport.locks import digest, write_atomically
 
 _Value = TypeVar("_Value")
+SMALLEST_KEPT = 2000
+"""In bytes. A smaller file is parsed about as fast as a result is read."""
 
 
 class Memo(Generic[_Value]):
     """Values of one type. `scope` is all that they depend on, apart from each one's key."""
 
-    def __init__(self, kind: type[_Value], *scope: object) -> None:
+    def __init__(self, kind: type[_Value], *scope: object, package: str = "") -> None:
+        """Name a `package` of ours if no code outside it can change the values."""
         self._kind = kind
-        self._folder = disk.root() / "results" / digest(_own_code(), kind.__name__, scope)
+        self._folder = disk.root() / "results" / digest(_own_code(package), str(kind), scope)
 
     def get(self, *key: object) -> _Value | None:
         with suppress(OSError, ValueError, msgspec.DecodeError):
@@ -39,12 +45,32 @@ class Memo(Generic[_Value]):
         return self._folder / f"{digest(key)}.json"
 
 
+def parsed_once(kind: type[_Value], content: bytes, parse: Callable[[], _Value]) -> _Value:
+    """Return what `parse` finds in a file's content, or what it found in an earlier run."""
+    if len(content) < SMALLEST_KEPT:
+        return parse()
+    memo, key = _parse_memo(kind, parse.__qualname__, disk.root()), hashlib.sha256(content).digest()
+    if (found := memo.get(key)) is None:
+        memo.put(found := parse(), key)
+    return found
+
+
+@cache
+def _parse_memo(kind: type[_Value], parser: str, _root: Path) -> Memo[_Value]:
+    # Python's own parser differs from version to version.
+    return Memo(kind, parser, sys.version, package="source")
+
+
 def _checksum(key: object, content: bytes) -> bytes:
     return digest(key, hashlib.sha256(content).hexdigest()).encode()
 
 
 @cache
-def _own_code() -> str:
+def _own_code(package: str) -> str:
     """Return a digest that changes when backport is upgraded or edited."""
-    files = sorted(Path(backport.__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+    found = hashlib.sha256()
+    for folder, inner, names in os.walk(Path(backport.__file__).parent / package):
+        inner[:] = sorted(name for name in inner if name != "__pycache__")
+        for name in sorted(name for name in names if name.endswith(".py")):
+            found.update(Path(folder, name).read_bytes())
+    return found.hexdigest()
