@@ -10,7 +10,7 @@ import sys
 
 from benchmarks.measure import conclude
 
-_NAMES = ("pick", "missing", "history", "ops", "kills", "faults", "identical")
+_NAMES = ("pick", "growth", "missing", "history", "ops", "kills", "faults", "identical")
 
 
 def _arguments(name: str, args: argparse.Namespace) -> list[str] | None:

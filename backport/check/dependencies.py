@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from backport.check import declared
 from backport.check.change import Change
@@ -142,11 +143,18 @@ def _is_library(path: str) -> bool:
 
 def _imports(content: bytes, package: str) -> bool:
     """Whether some code always imports a package."""
-    word = re.escape(package.encode())
-    if re.search(rb"(?m)^(?:from|import) %s\b" % word, content):
+    plain, possible = _imported_words(content)
+    if package.encode() in plain:
         return True
-    may_import = re.search(rb"(?:from|import|,)[ \t]+%s\b" % word, content)
-    return bool(may_import) and any(name.package == package for name in added_code(content).names)
+    is_possible = package.encode() in possible
+    return is_possible and any(name.package == package for name in added_code(content).names)
+
+
+@lru_cache(maxsize=64)
+def _imported_words(content: bytes) -> tuple[set[bytes], set[bytes]]:
+    """Return the packages that lines without indentation import, and all that may be imported."""
+    plain = re.findall(rb"\n(?:from|import) (\w+)", b"\n" + content)
+    return set(plain), set(re.findall(rb"(?:from|import|,)[ \t]+(?=(\w+))", content))
 
 
 def _is_imported(tree: Tree, file: File, package: str, without: set[str]) -> bool:

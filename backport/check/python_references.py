@@ -41,8 +41,8 @@ def counterpart(tree: Tree, path: str, key: Key) -> Reference | None:
     """Find the same reference in another tree, whose file may be in another folder."""
     graph = python_graph(tree)
     for other in [path] if path in tree else tree.named(posixpath.basename(path)):
-        for each in graph.file(other).definitions:
-            if each.name == key[0] and (found := _in_definition(each).get(key)):
+        for each in graph.file(other).by_full_name.get(key[0], ()):
+            if found := _in_definition(each).get(key):
                 return Reference(graph.locate(each, other), *found)
     return None
 

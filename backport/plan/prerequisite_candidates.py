@@ -19,7 +19,7 @@ from backport.runs import unique
 from backport.source.file_types import CODE_SUFFIXES
 from backport.source.files import stem
 from backport.source.ops.paths import facts_of
-from backport.source.search import files_with
+from backport.source.search import files_with, words_in
 
 MAX_HISTORY = 300
 """The newest commits that are read for one conflict or finding."""
@@ -89,9 +89,8 @@ class CandidateFinder:
                 if _IMPORT.search(added) or (file.new and not file.old):
                     return True
                 if file.old and file.old.is_file and (ours := target.read(file.path)):
-                    theirs = self.repo.blob(file.old.id)
-                    names = set(re.findall(rb"\w+", added))
-                    if any(name in theirs and name not in ours for name in names):
+                    theirs = words_in(self.repo.blob(file.old.id))
+                    if (words_in(added) & theirs) - words_in(ours):
                         return True
         return False
 

@@ -46,8 +46,8 @@ def _splices(
     removing: bool,
 ) -> list[Splice] | None:
     width = name_lists.line_width(base + target + source)
-    gained = {name for s in change.new for name in s.names if not _has(change.old, s, name)}
-    elsewhere = {name for s in target for name in s.names if not _has(base, s, name)}
+    gained = {name for _, name in _keyed_names(change.new) - _keyed_names(change.old)}
+    elsewhere = {name for _, name in _keyed_names(target) - _keyed_names(base)}
     splices: list[Splice] = []
     for slot in dict.fromkeys(statement.slot for statement in change.old + change.new):
         old = [statement for statement in change.old if statement.slot == slot]
@@ -82,8 +82,8 @@ def _names(statements: Sequence[NameList]) -> list[bytes]:
     return [name for statement in statements for name in statement.names]
 
 
-def _has(statements: Sequence[NameList], like: NameList, name: bytes) -> bool:
-    return any(other.key == like.key and name in other.names for other in statements)
+def _keyed_names(statements: Sequence[NameList]) -> set[tuple[object, bytes]]:
+    return {(statement.key, name) for statement in statements for name in statement.names}
 
 
 def _comments(statements: Sequence[NameList]) -> set[bytes]:

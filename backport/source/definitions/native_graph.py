@@ -6,7 +6,7 @@ It matches names and knows no types. So it may find too much, and should not fin
 import os
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from itertools import islice
@@ -31,6 +31,7 @@ _STANDARD_HEADER = re.compile(
     r"\w+|(assert|complex|ctype|errno|fenv|float|limits|math|memory|signal|std\w+|string|time)\.h"
 )
 _MOST_INCLUDERS = 8
+_QUESTIONS_BEFORE_INDEX = 50
 _TEMPLATE_SUFFIXES = (".in", ".src")
 
 
@@ -51,6 +52,8 @@ class NativeGraph:
         self.included = cache(self._included)
         self.whole_file = cache(self._whole_file)
         self._bodies = cache(self._find_bodies)
+        self._users_by_word = cache(self._index_users)
+        self._questions: Counter[str] = Counter()
         self._holders: dict[str, list[str]] = {}
 
     def definitions(self, path: str) -> list[NativeDefinition]:
@@ -58,9 +61,19 @@ class NativeGraph:
 
     def definitions_with(self, path: str, word: str) -> list[NativeDefinition]:
         """List the definitions of a file whose code has a word."""
+        self._questions[path] += 1
+        if self._questions[path] > _QUESTIONS_BEFORE_INDEX:
+            return self._users_by_word(path).get(word, [])
         if word.encode() not in self.file(path).content:
             return []
         return [each for each in self.definitions(path) if word in each.code and word in each.used]
+
+    def _index_users(self, path: str) -> dict[str, list[NativeDefinition]]:
+        users = defaultdict(list)
+        for each in self.definitions(path):
+            for word in each.used:
+                users[word].append(each)
+        return users
 
     def locate(self, definition: NativeDefinition, path: str, device: str | None = None) -> Located:
         """Place a definition in a compilation of its own file."""

@@ -140,6 +140,14 @@ class PythonFile:
             found += [member for named in each.members.values() for member in named]
         return found
 
+    @cached_property
+    def by_full_name(self) -> dict[str, list[PythonDefinition]]:
+        """The definitions, with a member under `Class.name`."""
+        found = defaultdict(list)
+        for each in self.definitions:
+            found[each.name].append(each)
+        return found
+
     def _split(
         self, body: list[ast.stmt], conditions: tuple[tuple[str, ast.expr | None], ...], owner: str
     ) -> Iterator[PythonDefinition]:
