@@ -1,4 +1,10 @@
-"""The proposals in which rules can resolve one region, most likely first."""
+"""The proposals in which rules can resolve one region, most likely first.
+
+A region is split into the smallest pieces that the sides change, and only the pick's own edits are
+made. Where the target is only behind, the source's whole side is preferred if what comes along is
+only layout or comments, if some of it must come anyway, or if the unpicked commits are small.
+Being small never brings lines that the pick merely inserts beside.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,8 @@
-"""Resolves the conflicts of one text file, as far as the rules and the checks allow."""
+"""Resolves the conflicts of one text file, as far as the rules and the checks allow.
+
+The rules for tables and lists go first. Each result goes through the checks of one file, and a
+candidate with fewer errors beats the first choice.
+"""
 
 from __future__ import annotations
 

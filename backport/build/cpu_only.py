@@ -1,4 +1,8 @@
-"""Hides the CUDA toolkit from a build that wants it, where torch cannot use it."""
+"""Hides the CUDA toolkit from a build that wants it, where torch cannot use it.
+
+That is when torch has no CUDA support or has another major version, or nothing names an
+architecture. Switches of `setup.py`, such as `FORCE_CUDA` and `CPU_ONLY`, are set for the CPU too.
+"""
 
 import os
 import re

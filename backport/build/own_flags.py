@@ -1,4 +1,7 @@
-"""The flags and GPU architectures that a project compiles a file with, read from its files."""
+"""The flags and GPU architectures that a project compiles a file with, read from its files.
+
+A flag that is computed, or set under a condition other than the device, is missed.
+"""
 
 import posixpath
 import re

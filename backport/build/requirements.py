@@ -1,4 +1,9 @@
-"""Says what an interpreter lacks to build and test a project, and how to install it."""
+"""Says what an interpreter lacks to build and test a project, and how to install it.
+
+The build needs what `setup.py` imports, or its backend. A test needs what it, its `conftest.py`
+files and the project's modules import, and the plugins of pytest's settings. Kernels that are built
+on first use need ninja, or numpy for Triton's interpreter.
+"""
 
 import re
 import shlex

@@ -1,4 +1,8 @@
-"""C++ definitions and registrations that appear twice."""
+"""C++ definitions and registrations that appear twice.
+
+It is an error under `#if` branches that can both hold; overloads and specialisations differ. In two
+files of one folder it is a warning, except for an op's schema.
+"""
 
 import posixpath
 from collections.abc import Iterator

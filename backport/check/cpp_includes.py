@@ -1,4 +1,9 @@
-"""Includes of the project's own headers that cannot be found."""
+"""Includes of the project's own headers that cannot be found.
+
+A quoted header is an error if it is only on the source branch, was removed, or has a relative path
+into the tree. A new one that neither branch has is a warning. Nothing is reported if it has a
+template, a build file names it, or it is already included from outside the tree.
+"""
 
 import posixpath
 import re

@@ -1,4 +1,9 @@
-"""C++ members and argument lists that the pick uses, and that only the source branch has."""
+"""C++ members and argument lists that the pick uses, and that only the source branch has.
+
+A variable's type is known only if the function declares it. A lacking member is only a warning if
+the type has a base class or a macro in its body. So is a wrong number of arguments, if the call is
+on an object or the source only added an overload.
+"""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,7 @@
-"""C++ names that the project defined before the pick, or defines on the source branch only."""
+"""C++ names that the project defined before the pick, or defines on the source branch only.
+
+A use is an error, or a warning if the name stood under an `#if` or a macro or library may give it.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Finds added C++ that needs a newer standard than the release branch compiles with."""
+"""Finds added C++ that needs a newer standard than the release branch compiles with.
+
+It knows common syntax, headers and `std::` names of C++14 to C++23, and no C standard. If a build
+chooses among standards, the newest counts, unless the source has dropped the oldest.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""The problems that TOML and YAML files have in common."""
+"""The problems that TOML and YAML files have in common.
+
+A file with template signs (`{{`, `{%`, `<%`, `@NAME@`) gets only warnings. `${{ }}` is not one.
+"""
 
 import re
 

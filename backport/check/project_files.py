@@ -1,4 +1,8 @@
-"""Files of the project that the pick names by a literal path, and only the source branch has."""
+"""Files of the project that the pick names by a literal path, and only the source branch has.
+
+It is an error if Python reads the file, or CMake or Meson builds it. It is a warning if the code
+may write the file or tests for it, and in shell scripts and Makefiles.
+"""
 
 import ast
 import posixpath

@@ -1,4 +1,9 @@
-"""Python definitions that appear twice in one block, so that the first is lost."""
+"""Python definitions that appear twice in one block, so that the first is lost.
+
+A function, class, property setter or enum member is an error, unless the first is used in between
+or is an `@overload`. So is a dict's key with two different values. A repeated import, constant or
+entry of `__all__` is a warning.
+"""
 
 import ast
 from collections.abc import Iterator

@@ -1,4 +1,11 @@
-"""Imports from the project, and dotted names through them, that do not resolve."""
+"""Imports from the project, and dotted names through them, that do not resolve.
+
+Imports are followed through re-exports, star imports and `__all__`. One that fails is an error at
+the top level, in a function or under a plain `if`. It is a warning under a `try` that catches it,
+under `TYPE_CHECKING` or `hasattr`, in a `.pyi`, if the name may come from `__getattr__`,
+`globals()` or compiled code, or if neither branch has a module that is named like a built one.
+Nothing is reported under `pytest.raises`, or for a module that the build makes.
+"""
 
 import posixpath
 import re

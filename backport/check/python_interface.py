@@ -1,4 +1,8 @@
-"""Python names that the pick removes, and signatures that it changes so that old calls break."""
+"""Python names that the pick removes, and signatures that it changes so that old calls break.
+
+griffe is not used. Version 2.4.1 reads a commit by making a worktree and a branch in the user's
+repository, and takes 0.43 CPU seconds to load mmcv once: about as long as a whole dry run.
+"""
 
 import ast
 import re

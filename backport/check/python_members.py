@@ -1,4 +1,10 @@
-"""Methods, attributes and arguments that the pick uses, and that only the source branch has."""
+"""Methods, attributes and arguments that the pick uses, and that only the source branch has.
+
+A new use is reported, in tests too, if it fits the source commit and not the backport. Calls
+include constructors, dataclasses, `Function.apply` and Triton launches. It is only a warning if an
+outside base class, a subclass, `__getattr__`, a patch or another decorator may make it fit. Under
+`hasattr`, `pytest.raises` or a `try` that catches the failure, it is a warning at most.
+"""
 
 import ast
 import re

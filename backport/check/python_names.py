@@ -1,4 +1,7 @@
-"""Python names that nothing defines."""
+"""Python names that nothing defines.
+
+pyflakes finds them. One in a quoted or postponed annotation is only a warning.
+"""
 
 import ast
 import posixpath

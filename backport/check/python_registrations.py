@@ -1,4 +1,7 @@
-"""Python registrations that a registry would refuse the second time."""
+"""Python registrations that a registry would refuse the second time.
+
+Across files it is an error only if their packages always import both.
+"""
 
 import ast
 import posixpath

@@ -1,4 +1,7 @@
-"""Unchanged Python files that use a module, name or method that the pick removed."""
+"""Unchanged Python files that use a module, name or method that the pick removed.
+
+A call of a removed method is an error through `self` in a class with no bases, and else a warning.
+"""
 
 import ast
 import os

@@ -1,4 +1,8 @@
-"""Works out which class or function of the project an expression means, where that is plain."""
+"""Works out which class or function of the project an expression means, where that is plain.
+
+A class is known from `self`, `super()`, an annotation, a constructor, a function's result, or a
+fixture in the same file.
+"""
 
 import ast
 from collections import defaultdict

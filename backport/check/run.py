@@ -1,4 +1,9 @@
-"""Chooses the checks for each changed file, and for the files that depend on them."""
+"""Chooses the checks for each changed file, and for the files that depend on them.
+
+The picked commit's own tree shows what belongs to the project: a header, module or op that is
+there, and not on the release branch, is missing. A file that did not parse before the pick either
+is `unchecked`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,9 @@
-"""Finds text that a backport writes into the notes of a version which cannot have it."""
+"""Finds text that a backport writes into the notes of a version which cannot have it.
+
+A version has shipped if it is tagged in the branch's history, is older than the branch's version,
+has a date, or stands below Unreleased. A later series is one such as 1.2.0 on 1.1.9, but not 2.4
+on 2.3 while the source is at 3.0.
+"""
 
 import posixpath
 import re

@@ -1,4 +1,9 @@
-"""Makes the text of the workflows from the templates."""
+"""Makes the text of the workflows from the templates.
+
+They pass actionlint and zizmor. Two of zizmor's audits are waived in place: the `workflow_run`
+trigger, and the `./` form of a local action. Under nektos/act they have run with checkout 7.0.1 and
+download-artifact 8.0.1.
+"""
 
 import json
 import re

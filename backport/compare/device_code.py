@@ -1,4 +1,9 @@
-"""The code that the touched ops run on one device, and whether it is the same on both sides."""
+"""The code that the touched ops run on one device, and whether it is the same on both sides.
+
+More counts here than for a difference: `using namespace`, pragmas, code that runs as the library
+loads, any submodule that could be included, and the op's files in other languages. A branch under
+a macro that `setup.py` defines only for other devices does not count.
+"""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,8 @@
-"""A pull request's body: the report, and a hidden copy that later evidence is added to."""
+"""A pull request's body: the report, and a hidden copy that later evidence is added to.
+
+To fit, the copy drops long diffs and then passed tests. At last it holds only what failed or needs
+review.
+"""
 
 import base64
 import re

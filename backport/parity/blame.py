@@ -1,4 +1,13 @@
-"""Decides whose fault a differing call is, from the facts of probe/relations.py."""
+"""Decides whose fault a differing call is, from the facts of probe/relations.py.
+
+A call of the source is left out if the release branch refused it before the pick too. It is drift
+if the branches differed in it before, by no less or in a call that the change alters.
+
+A call of the release branch may change as it does on the source, but saved weights that no longer
+load need review. It fails if the change does not alter it on the source. One that only the release
+branch has fails if it now raises, if its arguments go to other parameters, or if the change alters
+no result on the source. What the source cannot show needs review.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

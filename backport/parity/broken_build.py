@@ -1,4 +1,8 @@
-"""Decides whether a build fails because of the pick, or would fail without it too."""
+"""Decides whether a build fails because of the pick, or would fail without it too.
+
+A new error in a unit that is compiled by itself also fails the backport, unless the source commit
+has it too and a missing flag or header could explain it.
+"""
 
 import re
 from collections import Counter

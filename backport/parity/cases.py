@@ -1,4 +1,8 @@
-"""Chooses the calls to replay, and spends the budget on their variations."""
+"""Chooses the calls to replay, and spends the budget on their variations.
+
+A function gets a larger share if its code changed or differs, and the literals of those lines are
+tried first.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator

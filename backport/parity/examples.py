@@ -1,4 +1,8 @@
-"""Shrinks each failing call, and writes it as an example to read and a test to run."""
+"""Shrinks each failing call, and writes it as an example to read and a test to run.
+
+A test is offered only once it has failed on the backport and passed on the other commit. So there
+is none for a write outside a tensor, a bypassed kernel or a hang.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

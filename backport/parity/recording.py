@@ -1,4 +1,7 @@
-"""Records one side's calls and learns what they give. The source's serves any number of targets."""
+"""Records one side's calls and learns what they give. The source's serves any number of targets.
+
+For scale: all of mmcv 2.x's op tests record about 0.4 GiB on the CPU. The largest call is 305 MiB.
+"""
 
 import hashlib
 import shutil

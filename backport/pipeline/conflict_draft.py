@@ -1,4 +1,7 @@
-"""Commits a conflict as it is, for `pr.conflicts = "draft"`."""
+"""Commits a conflict as it is, for `pr.conflicts = "draft"`.
+
+An audit of that commit fails, even if the conflict has no markers.
+"""
 
 from msgspec.structs import replace
 

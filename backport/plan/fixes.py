@@ -1,4 +1,9 @@
-"""Finds later commits of the source that fix or revert the lines being picked."""
+"""Finds later commits of the source that fix or revert the lines being picked.
+
+Blame shows which commits change the picked lines or add lines among them, through renames,
+reformatting and earlier fixes. A commit that puts back the replaced lines is a revert, whatever
+its message says.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,10 @@
-"""Judges one source commit by its hunks, the ports that point at it, and the target's files."""
+"""Judges one source commit by its hunks, the ports that point at it, and the target's files.
+
+A port whose lines are in another function does not count if the target has the right function too.
+If it has no function of the source's name, the commit is `partial`. The change in another place of
+the same function, or in other layout, is `present` only if a clue points at the port. A trailer
+makes any shared line enough for `partial`. With no port, `present` needs every hunk.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Literal

@@ -1,4 +1,9 @@
-"""Finds the target's commits that may be ports of a source commit. Content must confirm them."""
+"""Finds the target's commits that may be ports of a source commit. Content must confirm them.
+
+The clues: a trailer on either side; the same patch id; the PR number in the subject, or in the
+merge that brought it; the same subject apart from case, `[tags]` and `(#N)`; and the subject or
+number listed in the body of a squash, on either side.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

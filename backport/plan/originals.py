@@ -1,4 +1,10 @@
-"""Finds the source commits of a backport that was made by hand, from what its messages say."""
+"""Finds the source commits of a backport that was made by hand, from what its messages say.
+
+The first of these that gives any counts: the commit ids that a message names; its PR numbers, as
+`(#12)` or on a line about backporting; its subject or those listed in its body, if that commit
+changed a file of the same name. A pull request that is named and not found needs review, unless it
+is the only one and the subject finds the commit.
+"""
 
 import re
 from collections.abc import Callable, Sequence

@@ -1,4 +1,9 @@
-"""Guesses which unpicked commits would fix a conflict or a failed check. Trials confirm them."""
+"""Guesses which unpicked commits would fix a conflict or a failed check. Trials confirm them.
+
+For a conflict: the commits that added or removed the lines in which the branches differ, or added
+the file. For a finding: those that added the header, module or build rule, those that define,
+export or register the name, and the one that stopped using a name which the pick removes.
+"""
 
 import posixpath
 import re

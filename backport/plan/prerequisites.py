@@ -1,4 +1,9 @@
-"""Finds the fewest unpicked commits that a pick needs in order to apply and pass the checks."""
+"""Finds the fewest unpicked commits that a pick needs in order to apply and pass the checks.
+
+Trials use the user's tier of rules and go on past conflicts, which finds a lacking header even
+while the docs conflict. A prerequisite's own needs are followed. Those needed only for docs come
+last.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

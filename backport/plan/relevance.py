@@ -1,4 +1,9 @@
-"""Says how much a missing fix matters to the target, by the code that it changes."""
+"""Says how much a missing fix matters to the target, by the code that it changes.
+
+It fixes a backport if it changes lines that both branches gained after the fork, or names a
+backported commit or its PR. It does not apply if each hunk is in a file, class or function that
+the target never had. Code that the source moved or rewrote is looked for by its names and lines.
+"""
 
 import posixpath
 import re

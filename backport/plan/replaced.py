@@ -1,4 +1,8 @@
-"""Tells a port that the target replaced by newer code from one that it reverted."""
+"""Tells a port that the target replaced by newer code from one that it reverted.
+
+A later commit is a revert if its message says so, or if it adds no other code. Docs and tests are
+not code here. A reverted port is `missing` again, and a replaced one is `partial`.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,10 @@
-"""Compares source commits with the difference between two trees."""
+"""Compares source commits with the difference between two trees.
+
+A hunk is `adapted` if a later source commit rewrote it, or if only spacing, wrapping, quotes or
+trailing commas differ. In other words, in another place, or at the cost of one of the release
+branch's own changes, it needs review too. It is `dropped` if the target lacks the file or the
+package, and with a review if it lacks only the lines. Anything else that is absent is `lost`.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property

@@ -1,4 +1,9 @@
-"""Finds the edits that a backport makes in another definition than its source does."""
+"""Finds the edits that a backport makes in another definition than its source does.
+
+An edit is misplaced when more than half of its lines are missing from the function, type, macro or
+variable that the source changes, and are in another. Overloads and namespaces are different places.
+Only Python and C-like code is read, tests included. A change of comments alone is not seen.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

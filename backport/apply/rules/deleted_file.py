@@ -1,4 +1,8 @@
-"""The pick changes a file that the target deleted, or never had."""
+"""The pick changes a file that the target deleted, or never had.
+
+The rule waits for tier `all` if the file's code now lives in another file. It also waits if the
+target never had the file, and that is code other than a test or an example, or all of the pick.
+"""
 
 import os
 import re

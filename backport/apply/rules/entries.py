@@ -1,4 +1,9 @@
-"""Shared by the rules that merge lists whose order matters little: imports, includes, bindings."""
+"""Shared by the rules that merge lists whose order matters little: imports, includes, bindings.
+
+A new entry goes in its sorted place if the list is sorted. Otherwise it follows the entry that it
+follows in the source, and any that the target added there. One that the source itself puts out of
+order keeps that place, since its order may matter.
+"""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher

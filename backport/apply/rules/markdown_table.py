@@ -1,4 +1,7 @@
-"""Markdown tables, merged cell by cell. Rows match by first cell, columns by header."""
+"""Markdown tables, merged cell by cell. Rows match by first cell, columns by header.
+
+A new row that has to be cut to the target's columns waits for tier `all`.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,8 @@
-"""The pick deletes or replaces a whole file that the target has not touched since the fork."""
+"""The pick deletes or replaces a whole file that the target has not touched since the fork.
+
+Replacing a binary file, LFS pointer, symlink or submodule waits for tier `all`, because unpicked
+changes come along.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,8 @@
-"""Stores the arguments of the calls that tests make, within limits."""
+"""Stores the arguments of the calls that tests make, within limits.
+
+Strides, shared storage and the state of the random generators are stored too. A Python call counts
+if it has a tensor or an array among its arguments, or only numbers.
+"""
 
 from __future__ import annotations
 

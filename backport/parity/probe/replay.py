@@ -1,6 +1,11 @@
 """Replays cases. A case is *expected* from the commit that recorded it: the source or the target.
 
 Each public method of `_Replayer` is a mode, and returns the fields of one case's end event.
+
+New memory is filled with one byte in three runs and another in the fourth; on the CPU this needs
+glibc. So elements that the source never writes are ignored, and those that only the backport leaves
+unwritten fail. A call that differs is run again on inputs moved by their last bit: a difference no
+larger than that causes is rounding, as from another order of summation.
 """
 
 from __future__ import annotations

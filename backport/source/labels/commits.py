@@ -1,4 +1,10 @@
-"""Gives each commit the ops whose code it changes, and the devices whose own code it changes."""
+"""Gives each commit the ops whose code it changes, and the devices whose own code it changes.
+
+So these give no device: a name in a message or a variable, code after an assertion, and a module
+with Triton kernels outside those kernels and their launch. A header that many ops share has only
+its own device. A line of `setup.py` has those of its own line, call or branch. In a port, Python is
+the device's if it is an op's own code, calls the device's API or tests for a kind of chip.
+"""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,10 @@
-"""Finds the definitions in a Python module that are an op's own code."""
+"""Finds the definitions in a Python module that are an op's own code.
+
+That is its kernels, launcher, autograd Function, registration and thin wrappers; a `custom_op` that
+calls it, with that one's fake and sharding rules; and where an `__init__.py` takes its names from.
+Outside an `ops` folder, a module only collects ops if most of the names that it registers, and at
+least two, share no word with its own name. `--op` with the module's name then takes them all.
+"""
 
 import ast
 import posixpath

@@ -1,4 +1,9 @@
-"""The accelerator that a project uses where its code names none, as in a Triton kernel."""
+"""The accelerator that a project uses where its code names none, as in a Triton kernel.
+
+A port is a project that is named after another device than CUDA (`lib_ascend`) or requires that
+device's torch or Triton, and that compiles for no other. There, compiled code with no device in its
+path is that device's, and so is code that names CUDA.
+"""
 
 import re
 from collections import Counter

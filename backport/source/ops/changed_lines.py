@@ -1,4 +1,10 @@
-"""Reads what the code around each changed line says about its devices and its op."""
+"""Reads what the code around each changed line says about its devices and its op.
+
+Only one device reaches code under a test for it, after an early return or an assertion, in a
+function that is named or registered for it, or in a helper that only such code uses. The `else` of
+a test for the CPU belongs to the op's other devices. Both sides of a test for a kind of CPU, such
+as AVX, belong to the CPU.
+"""
 
 import re
 from collections.abc import Iterator

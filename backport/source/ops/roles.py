@@ -1,4 +1,9 @@
-"""The ops of one tree, and the role that each file plays for them."""
+"""The ops of one tree, and the role that each file plays for them.
+
+A source with no kernel, registration or function of tensors is no op. A module without kernels in
+an `ops` folder is an op if it has an autograd Function, if a third of the folder's modules have
+kernels, or if only a few lack them.
+"""
 
 import posixpath
 import re
