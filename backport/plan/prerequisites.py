@@ -54,7 +54,7 @@ class PrerequisiteSearch:
         """Search, and return the prerequisites in history order."""
         self.trials.limits = self._limits(EAGER_FACTOR if eager else 1)
         tried = itertools.count(1)
-        self.trials.on_trial = lambda: update(f"{next(tried)} tries, {len(self.needed)} found")
+        self.trials.on_trial = lambda: update(f"try {next(tried)}, {len(self.needed)} found")
         # The checks cost most, and after a conflict they are run only for this search.
         has_checked = not self.trials.series(self.asked).stop
         wants_checks = eager or has_checked or self.finder.may_use_missing_names()

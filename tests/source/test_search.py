@@ -1,6 +1,6 @@
 import random
 
-from backport.source.search import files_with
+from backport.source.search import files_by_word, files_with
 
 WORDS = ["nms", "nms_rotated", "soft_nms", "a.b", "import *", '"x/', "é", "Nms", "_"]
 GLUE = [" ", "\n", "", "(", "é", ".", "\r\n", "9"]
@@ -39,3 +39,19 @@ def test_a_picture_that_the_clone_lacks_does_not_stop_a_search_of_all_files(proj
     with project.open() as repo:
         for number in range(9):
             assert files_with(repo.tree(head), ["nms", f"x{number}"]) == ["b.in"]
+
+
+def test_a_search_for_many_words_finds_for_each_what_git_does(project):
+    draw = random.Random(0)
+    words = [*WORDS, *(f"w{number}" for number in range(50))]
+    files = {
+        f"f{number}.cpp": "".join(draw.choice(words) + draw.choice(GLUE) for _ in range(40))
+        for number in range(6)
+    }
+    head = project.commit("Add", files)
+    with project.open() as repo:
+        found = files_by_word(repo.tree(head), words, (".cpp",))
+        for word in words:
+            listed = repo.attempt("grep", "-lwF", word, head, "--", "*.cpp").out.decode().split()
+            assert found[word] == [row.partition(":")[2] for row in listed], word
+    assert sum(map(len, found.values())) > 50

@@ -18,7 +18,7 @@ from backport.source.labels.modules import OpModule
 from backport.source.ops.accelerator import sole_accelerator
 from backport.source.ops.changed_lines import LineReader
 from backport.source.ops.changes import Touched
-from backport.source.ops.comments import changed_lines, has_only_comments
+from backport.source.ops.comments import changed_code, changed_lines, has_only_comments
 from backport.source.ops.lines import NONE
 from backport.source.ops.names import ACCELERATOR
 from backport.source.ops.paths import facts_of
@@ -34,6 +34,7 @@ _SEARCH_BYTES = 100_000
 _LONGEST_CALL = 30
 """In lines."""
 _LAUNCH = re.compile(rb"\bnum_(?:warps|stages)\b|\bBLOCK_|\bgrid\b|\btriton\.")
+_DEFINES = re.compile(rb"\s*(?:@|(?:def|class|from|import) )")
 _REGISTERED = re.compile(rb'\.(?:def|impl)\(\s*"(?:\w+::)?(\w+)')
 
 
@@ -56,7 +57,9 @@ class Labeller:
 
     def label(self, sha: str, files: Sequence[FileDiff]) -> Touched:
         result = Touched()
-        for file in self._with_moves(sha, [each for each in files if not _is_for_tests(each)]):
+        files = self._with_moves(sha, [each for each in files if not _is_for_tests(each)])
+        # Once a port's kernels have given its device, other modules need not be parsed for it.
+        for file in sorted(files, key=lambda each: not facts_of(each.path).among_kernels):
             facts = facts_of(file.path)
             if facts.kind == "python":
                 self._add_python(result, sha, file)
@@ -129,7 +132,7 @@ class Labeller:
         ops |= {op for each in (old, new) if len(each.whole_ops) == 1 for op in each.whole_ops}
         if users:
             ops |= ops_using(self._repo.tree(sha), users, new, names, MANY_OPS)
-        if self._sole and ops:
+        if self._sole and (ops or (may_name_device and self._calls_device(file))):
             devices.add(self._sole)
         # A backend's module is that device's alone, whatever it was copied from.
         if devices <= {"cuda"}:
@@ -152,6 +155,12 @@ class Labeller:
             if any(map(self._wording.in_test, lines)):
                 return True
         return False
+
+    def _calls_device(self, file: FileDiff) -> bool:
+        """Whether a changed line itself calls the device's API, which spares parsing the file."""
+        lines = (line for side in changed_code(self._repo, file) for line in side.values())
+        calls = (line for line in lines if b"(" in line and not _DEFINES.match(line))
+        return any(self._wording.in_statement(line.decode(errors="replace")) for line in calls)
 
     def _changes_kernel(self, module: OpModule, file: FileDiff, names: set[str]) -> bool:
         """Whether a change is to a module's kernels, or to how they are launched."""
