@@ -1,5 +1,7 @@
 #include "cpu/vector_math.h"
 
+#include <functional>
+
 #include "common/focal_loss.h"
 #include "cpu/parallel.h"
 
@@ -17,15 +19,18 @@ class Rows {
         target_(dense(target)),
         weight_(dense(weight, wide_dtype(input))) {}
 
-  // Calls `run(row, logits, label, weight)` for each row.
+  // Calls `run(row, logits, label, weight)` for each row. Each thread calls a copy of its own.
   template <class Run>
-  void each(Run run) const {
+  void each(const Run& run) const {
     const T* logits = reading<T>(input_);
     const int64_t* labels = reading<int64_t>(target_);
     const T* weights = reading<T>(weight_);
-    parallel_each(count, classes * 4, [&](int64_t row) {
-      const int64_t label = labels[row];
-      run(row, logits + row * classes, label, weights && label >= 0 ? weights[label] : T(1));
+    parallel_ranges(count, classes * 4, [&](int64_t begin, int64_t end) {
+      Run own = run;
+      for (int64_t row = begin; row < end; ++row) {
+        const int64_t label = labels[row];
+        own(row, logits + row * classes, label, weights && label >= 0 ? weights[label] : T(1));
+      }
     });
   }
 
@@ -80,17 +85,53 @@ Tensor sigmoid_backward(const Tensor& grad, const Tensor& input, const Tensor& t
   return dense(output, input.scalar_type());
 }
 
+// What a SoftmaxAnswer is made from.
+template <class T>
+struct RowSums {
+  T shifted_target, others;
+
+  SoftmaxAnswer<T> answer() const { return {shifted_target, others}; }
+};
+
+// The processor's own prefetching stops at the end of a page. A hint past the tensor is harmless.
+inline void fetch_next_page(const void* row, int64_t bytes) {
+  constexpr int64_t kLine = 64, kPage = 4096;
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(row) + kPage;
+  for (int64_t at = 0; at < smaller(bytes, kPage); at += kLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + at));
+  }
+}
+
+// Joins `values` in eight interleaved chains, which one vector holds. GCC's `omp simd` reduction
+// goes through memory, which is slow where the count is no multiple of eight.
+template <class T, class Join>
+T fold(const T* values, int64_t count, T start, Join join) {
+  T lane[8] = {start, start, start, start, start, start, start, start};
+  int64_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+#pragma omp simd
+    for (int k = 0; k < 8; ++k) lane[k] = join(lane[k], values[i + k]);
+  }
+  T result = join(join(join(lane[0], lane[4]), join(lane[2], lane[6])),
+                  join(join(lane[1], lane[5]), join(lane[3], lane[7])));
+  for (; i < count; ++i) result = join(result, values[i]);
+  return result;
+}
+
+template <class T>
+ALSO_FOR_AVX512 void shifted_exp(const T* logit, int64_t classes, T shift, T* powers) {
+#pragma omp simd
+  for (int64_t c = 0; c < classes; ++c) powers[c] = std::exp(logit[c] - shift);
+}
+
 // Leaves exp(logit - largest) in `powers`, with a zero at the label.
 template <class T>
-SoftmaxAnswer<T> softmax_row(const T* logit, int64_t classes, int64_t label, T* powers) {
-  T largest = logit[0], others = 0;
-#pragma omp simd reduction(max : largest)
-  for (int64_t c = 0; c < classes; ++c) largest = larger(largest, logit[c]);
-#pragma omp simd
-  for (int64_t c = 0; c < classes; ++c) powers[c] = std::exp(logit[c] - largest);
+RowSums<T> softmax_row(const T* logit, int64_t classes, int64_t label, T* powers) {
+  fetch_next_page(logit, classes * sizeof(T));
+  const T largest = fold(logit, classes, logit[0], [](T a, T b) { return larger(a, b); });
+  shifted_exp(logit, classes, largest, powers);
   powers[label] = 0;
-#pragma omp simd reduction(+ : others)
-  for (int64_t c = 0; c < classes; ++c) others += powers[c];
+  const T others = fold(powers, classes, T(0), std::plus<T>());
   return {logit[label] - largest, others};
 }
 
@@ -102,11 +143,14 @@ Tensor softmax_forward(const Tensor& input, const Tensor& target, const Optional
     const Rows<T> rows(input, target, weight);
     const SoftmaxFocal<T> focal{T(gamma), T(alpha)};
     T* losses = writing<T>(output);
-    rows.each([&](int64_t row, const T* logit, int64_t label, T scale) {
-      if (label < 0) return;
-      thread_local std::vector<T> powers;
-      powers.resize(rows.classes);
-      losses[row] = scale * focal.loss(softmax_row(logit, rows.classes, label, powers.data()));
+    std::vector<RowSums<T>> sums(rows.count);
+    rows.each([&, powers = std::vector<T>(rows.classes)](int64_t row, const T* logit, int64_t label,
+                                                         T) mutable {
+      if (label >= 0) sums[row] = softmax_row(logit, rows.classes, label, powers.data());
+    });
+    // A loss is a chain of slow calls. In a loop of their own, those of several rows overlap.
+    rows.each([&](int64_t row, const T*, int64_t label, T scale) {
+      if (label >= 0) losses[row] = scale * focal.loss(sums[row].answer());
     });
   });
   return dense(output, input.scalar_type());
@@ -129,7 +173,7 @@ Tensor softmax_backward(const Tensor& grad, const Tensor& input, const Tensor& t
         std::fill_n(to, classes, T(0));
         return;
       }
-      const SoftmaxAnswer<T> answer = softmax_row(logit, classes, label, to);
+      const SoftmaxAnswer<T> answer = softmax_row(logit, classes, label, to).answer();
       const T factor = grads[row] * scale * focal.slope_factor(answer);
       const T per_power = factor / answer.total;
       for (int64_t c = 0; c < classes; ++c) to[c] *= per_power;

@@ -11,4 +11,8 @@ __attribute__((simd("notinbranch"))) float logf(float) noexcept;
 __attribute__((simd("notinbranch"))) double exp(double) noexcept;
 __attribute__((simd("notinbranch"))) double log(double) noexcept;
 }
+// Compiles a function twice. The loader picks the form that this processor can run.
+#define ALSO_FOR_AVX512 __attribute__((target_clones("avx512f", "default")))
+#else
+#define ALSO_FOR_AVX512
 #endif

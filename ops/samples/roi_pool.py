@@ -44,3 +44,8 @@ def roi_pool(draw: Draw) -> Iterator[Sample]:
         yield Sample(f"not finite, {name} channels", (odd, boxes(draw, 24, 2, 8), 3))
     yield Sample("empty", (image, torch.zeros(0, 5), 2))
     yield Sample("no channels", (draw.variable(2, 0, 4, 4), boxes(draw, 2, 2, 4), 2))
+    wide = draw.normal(2, 37, 12, 14).round()
+    odd = wide.where(wide < 2, torch.nan).where(wide > -1, -torch.inf)
+    few = torch.cat([boxes(draw, 2, 2, 12), awkward_boxes()[[0, 1, 2, 5, 6]]])
+    yield Sample("few regions, many channels, tied", (wide.requires_grad_(), few, (2, 3)))
+    yield Sample("few regions, many channels, not finite", (odd, few, (2, 3)))

@@ -57,6 +57,12 @@ def test_split_work_matches_reference_on_every_run(op, device, three_threads):
         assert all(map(torch.equal, first, second))
 
 
+def test_a_thread_can_start_in_the_middle_of_a_region(three_threads):
+    draw = Draw(3)
+    arguments = (draw.normal(2, 72, 24, 20), boxes(draw, 4, 2, 22), 7)
+    assert_matches_reference("roi_pool", Sample("few", arguments).to("cpu", torch.float32))
+
+
 @pytest.mark.parametrize("device", [CUDA])
 class TestPastTwoBillionValues:
     """The last image starts beyond 2**31, and must give what it gives alone."""
