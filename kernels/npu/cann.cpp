@@ -2,11 +2,17 @@
 // torch_npu's headers pull in all of ATen, so they are compiled once, here.
 #include "npu/cann.h"
 
+#include <acl/acl_base.h>
 #include <torch_npu/csrc/framework/OpCommand.h>
 
 namespace backport_ops {
 
-void CannCall::run() {
+std::string CannCall::chip() {
+  const char* name = aclrtGetSocName();
+  return name ? name : "a chip that CANN cannot name";
+}
+
+void CannCall::submit() {
   at_npu::native::OpCommand command;
   command.Name(name_);
   for (const auto& [name, tensor] : inputs_) {

@@ -12,6 +12,7 @@
 #include <variant>
 
 #include "common/tensor.h"
+#include "npu/chips.h"
 
 namespace backport_ops {
 
@@ -38,9 +39,15 @@ class CannCall {
     return *this;
   }
 
-  void run();
+  void run() {
+    check_chip(chip(), name_);
+    submit();
+  }
 
  private:
+  static std::string chip();
+  void submit();
+
   std::string name_;
   std::vector<std::pair<std::string, OptionalTensor>> inputs_;
   std::vector<std::pair<std::string, Tensor>> outputs_;

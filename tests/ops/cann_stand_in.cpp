@@ -21,7 +21,13 @@ struct Describe {
 
 }  // namespace
 
-void CannCall::run() {
+std::string CannCall::chip() {
+  torch::jit::Stack stack;
+  c10::Dispatcher::singleton().findSchemaOrThrow("cann::chip", "").callBoxed(stack);
+  return stack[0].toStringRef();
+}
+
+void CannCall::submit() {
   std::vector<std::string> names;
   c10::List<OptionalTensor> inputs;
   std::vector<Tensor> outputs;

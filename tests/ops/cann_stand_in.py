@@ -14,6 +14,7 @@ from backport_ops.build.toolchain import find_torch_npu
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.ops import cann_models
+from tests.ops.precompiled import precompiled_npu_headers
 
 HERE = Path(__file__).parent
 PROTOTYPES = msgspec.toml.decode((HERE / "cann_prototypes.toml").read_bytes())["operators"]
@@ -59,11 +60,12 @@ def check_call(operator, inputs, outputs, attributes):
 class StandIn:
     """Serves the calls of adapters that were linked with cann_stand_in.cpp. One per process."""
 
-    def __init__(self, toolchain):
-        flags = tuple(flag for flag in toolchain.link_flags if flag != "-ltorch_npu")
-        self.toolchain = replace(toolchain, link_flags=flags)
+    def __init__(self):
         self.called = set()
+        self.chip = "Ascend910B3"
         self.cann = torch.library.Library("cann", "DEF")
+        self.cann.define("chip() -> str")
+        self.cann.impl("chip", lambda: self.chip, "CompositeExplicitAutograd")
         self.cann.define(
             "run(str operator, str[] names, Tensor?[] inputs, Tensor(a!)[] outputs, "
             "str attributes) -> ()"
@@ -77,7 +79,10 @@ class StandIn:
     def load(self, owner, sources):
         stand_in = (HERE / "cann_stand_in.cpp").read_bytes()
         sources = {**sources, "npu/cann.cpp": stand_in}
-        torch.ops.load_library(build_library(self.toolchain, sources, f"{HERE} {owner}"))
+        with precompiled_npu_headers() as toolchain:
+            flags = tuple(flag for flag in toolchain.link_flags if flag != "-ltorch_npu")
+            toolchain = replace(toolchain, link_flags=flags)
+            torch.ops.load_library(build_library(toolchain, sources, f"{HERE} {owner}"))
 
     def load_mutant(self, key, file, edits):
         """Loads one adapter with `edits` made to it, under a dispatch key of its own."""

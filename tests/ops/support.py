@@ -22,6 +22,10 @@ on_each_device = pytest.mark.parametrize("device", ["cpu", CUDA, NPU])
 on_accelerators = pytest.mark.parametrize("device", [CUDA, NPU])
 on_devices_with_float64 = pytest.mark.parametrize("device", ["cpu", CUDA])
 
+if backport_ops.IS_NPU_AVAILABLE:
+    # Convolutions would round float32 to HF32, which is far coarser than the tolerance below.
+    torch.npu.conv.allow_hf32 = torch.npu.matmul.allow_hf32 = False
+
 # The error allowed, relative to a value and to the largest value of its tensor.
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 16e-3}
 

@@ -9,9 +9,15 @@ from backport_ops.build.cache import build_library
 from backport_ops.build.toolchain import TORCH, find_torch_npu
 from backport_ops.samples import OPS
 
+from tests.ops.precompiled import build_npu
 from tests.ops.support import kernel_names, require_toolchain
 
 pytestmark = pytest.mark.slow
+
+
+def built(backend):
+    require_toolchain(backend)
+    return build_npu() if backend == "npu" else build(backend)
 
 
 def output_of(*command):
@@ -36,23 +42,22 @@ def torch_libraries():
 
 
 def test_cuda_library_needs_only_what_torch_has():
-    require_toolchain("cuda")
-    missing = unresolved_symbols(build("cuda"), torch_libraries())
+    missing = unresolved_symbols(built("cuda"), torch_libraries())
     # A CPU-only torch declares this one function of its stable ABI, but leaves it out.
     assert missing <= {"aoti_torch_get_current_cuda_stream"}
 
 
 def test_npu_library_needs_only_what_torch_and_torch_npu_have():
-    require_toolchain("npu")
+    library = built("npu")
     providers = [*torch_libraries(), find_torch_npu() / "lib" / "libtorch_npu.so"]
-    # These make and free a list of attributes, and belong to CANN's libascendcl.
-    assert unresolved_symbols(build("npu"), providers) <= {"aclopCreateAttr", "aclopDestroyAttr"}
+    # These belong to CANN's libraries, which torch_npu loads.
+    from_cann = {"aclopCreateAttr", "aclopDestroyAttr", "aclrtGetSocName"}
+    assert unresolved_symbols(library, providers) <= from_cann
 
 
 @pytest.mark.parametrize("backend", ["cpu", "cuda", "npu"])
 def test_backend_registers_every_op(backend):
-    require_toolchain(backend)
-    content = build(backend).read_bytes()
+    content = built(backend).read_bytes()
     assert len(kernel_names()) == 2 * len(OPS) - 1  # nms has no backward pass.
     assert [name for name in kernel_names() if f"{name}\0".encode() not in content] == []
 

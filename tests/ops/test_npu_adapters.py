@@ -1,13 +1,18 @@
 """The NPU code, run without an NPU: compositions as they are, adapters against a stand-in."""
 
+import re
+from contextlib import nullcontext
+
 import backport_ops
 import pytest
 import torch
 from backport_ops.build import kernel_sources
+from backport_ops.build.toolchain import find_torch_npu
 from backport_ops.samples import OPS, sample_inputs
 
 from tests.ops.cann_stand_in import PROTOTYPES, BadCall, OnKernelsOf, StandIn, check_call
-from tests.ops.support import assert_matches_reference, require_toolchain
+from tests.ops.precompiled import build_npu
+from tests.ops.support import assert_matches_reference
 
 pytestmark = [
     pytest.mark.slow,
@@ -17,7 +22,10 @@ pytestmark = [
 
 @pytest.fixture(scope="session")
 def stand_in():
-    server = StandIn(require_toolchain("npu"))
+    # test_linking.py builds this too. Its lock keeps two workers from compiling the same adapters
+    # at once, and ccache then serves the stand-in.
+    build_npu()
+    server = StandIn()
     server.load("adapters", kernel_sources("npu"))
     return server
 
@@ -41,6 +49,36 @@ def test_every_prototype_is_called(stand_in):
 def test_float64_is_refused(stand_in):
     with OnKernelsOf("PrivateUse1"), pytest.raises(ValueError, match="an NPU does not have"):
         backport_ops.psa_mask(torch.ones(1, 1, 2, 2, dtype=torch.float64), 0, 1)
+
+
+WITHOUT_ACLOP = ("deform_conv2d", "modulated_deform_conv2d", "masked_conv2d", "bezier_align")
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_ascend_950_refuses_only_the_ops_that_need_aclop(stand_in, op, monkeypatch):
+    monkeypatch.setattr(stand_in, "chip", "Ascend950PR_9599")
+    stand_in.called.clear()
+    refusal = "cannot run on Ascend950PR_9599: .* needs an Ascend 910.* Move the tensors to the CPU"
+    refused = pytest.raises(NotImplementedError, match=refusal)
+    with nullcontext() if op in WITHOUT_ACLOP else refused:
+        assert_matches_reference(op, next(sample_inputs(op)), within=OnKernelsOf("PrivateUse1"))
+    assert not stand_in.called
+
+
+def test_every_chip_before_ascend_950_is_supported(stand_in, monkeypatch):
+    def is_supported(chip):
+        monkeypatch.setattr(stand_in, "chip", chip)
+        try:
+            with OnKernelsOf("PrivateUse1"):
+                backport_ops.psa_mask(torch.ones(1, 1, 2, 2), 0, 1)
+        except NotImplementedError:
+            return False
+        return True
+
+    header = find_torch_npu() / "include/torch_npu/csrc/core/npu/NpuVariables.h"
+    listed = re.findall(r"\bAscend\w+", header.read_text())
+    chips = [*listed, "Ascend910_9599", "Ascend960"]
+    assert list(filter(is_supported, chips)) == listed[: listed.index("Ascend950")]
 
 
 SWAPPED_GRADIENTS = {
