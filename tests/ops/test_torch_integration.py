@@ -60,6 +60,8 @@ def test_compiles_into_one_graph(op, device):
 @on_each_device
 # That cache's key leaves out our fake kernels and derivatives. Compiled C++ is still reused.
 @torch._inductor.config.patch(fx_graph_cache=False)
+# Inductor's own few loops stay scalar. It would compile and run a probe for each vector extension.
+@torch._inductor.config.patch({"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False})
 def test_detection_head_compiles_with_inductor(device):
     def head(image, offset, weight, bias, boxes, scores):
         features = backport_ops.deform_conv2d(image, offset, weight, padding=1)
