@@ -9,6 +9,12 @@ LARGEST_DIFFED = 16 * MIB
 """A larger file counts as one hunk, as a binary file does."""
 LARGEST_FILE = 256 * MIB
 LONGEST_SERIES = 1000
+BINARY_SUFFIXES = (
+    *(".so", ".pyd", ".dylib", ".a", ".whl", ".zip", ".gz", ".tgz", ".xz", ".tar"),
+    *(".png", ".jpg", ".jpeg", ".gif", ".mp4", ".pdf"),
+    *(".pt", ".pth", ".npy", ".npz", ".onnx", ".safetensors", ".pkl", ".bin"),
+)
+"""A search of all files skips these. They are often large, and a partial clone may lack them."""
 
 
 def refuse_large_file(path: str, size: int) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from posixpath import basename, dirname
 
 from backport.apply.kinds import with_readable_names
@@ -52,6 +52,7 @@ class Attempt:
         """New files whose folder the target split up, which git counts as a conflict."""
         self.notes: list[str] = []
         self._edits: dict[str, Entry | None] = {}
+        self._in_style = cache(self._merge_in_style)
         for stages in merge.unmerged:
             self._resolve_conflict(stages)
         self._place_new_files()
@@ -118,7 +119,8 @@ class Attempt:
         if label.encode() not in merged or not all(map(is_text, blobs)):
             return False
         if self.resolve != "none" and rerere.has_resolutions(self.repo):
-            content = rerere.replay(self.repo, path, (self._as_configured, self.merge))
+            style = self.repo.config("merge.conflictStyle") or "merge"
+            content = rerere.replay(self.repo, path, (self._in_style(style), self.merge))
             if content is not None:
                 self._edits[path] = Entry(entry.mode, self.repo.write_blob(content))
                 reason = "A resolution that git rerere had recorded was replayed."
@@ -133,7 +135,7 @@ class Attempt:
             return False
         # Showing the base makes git leave a few conflicts that it would otherwise resolve.
         only_git = self.resolve == "none" and not draft.regions
-        if only_git and any(file.path == path for file in self._as_configured.unmerged):
+        if only_git and any(file.path == path for file in self._in_style("merge").unmerged):
             return False
         sha = short(self.pick.commit.sha)
         content = text.content(draft, ("target", f"parent of {sha}", sha))
@@ -143,12 +145,9 @@ class Attempt:
             self.open[stages] = draft.regions
         return True
 
-    @cached_property
-    def _as_configured(self) -> Merge:
-        """The merge in the user's own conflict style."""
+    def _merge_in_style(self, style: str) -> Merge:
         from backport.git.merge import merge_trees
 
-        style = self.repo.config("merge.conflictStyle") or "merge"
         return merge_trees(self.repo, self.parent.id, self.target.id, self.pick.commit.tree, style)
 
     def _check(self, path: str, content: bytes) -> list[Finding]:

@@ -15,6 +15,7 @@ from backport.diff.lines import Lines, non_blank, split_lines, words
 from backport.diff.markers import Sides
 from backport.git import Repo, Tree
 from backport.git.diff import PATCH_FLAGS, changed_files
+from backport.git.prefetch import prefetch_history
 from backport.phrases import short
 
 _MOST_COMMITS = 500
@@ -92,12 +93,11 @@ class Lineage:
     def _log(self, tip: str, path: str) -> list[FileCommit]:
         if (tip, path) not in self._logs:
             span = f"{self._fork_commit}..{tip}" if self._fork_commit else tip
-            flags = [*PATCH_FLAGS, "--no-merges", "--no-color"]
-            flags += ["--no-show-signature", "--no-follow", "--encoding=UTF-8", f"-{_MOST_COMMITS}"]
-            top = ["-C", str(self.repo.root)] if self.repo.root else []
+            prefetch_history(self.repo, span, path, _MOST_COMMITS)
+            flags = [*PATCH_FLAGS, "--no-merges", f"-{_MOST_COMMITS}"]
             # A partial clone may lack old blobs; what git printed until then is still valid.
             done = self.repo.attempt(
-                *top, "--literal-pathspecs", "log", *flags, "--format=%x00%H %s", span, "--", path
+                "--literal-pathspecs", "log", *flags, "--format=%x00%H %s", span, "--", path
             )
             records = re.split(rb"(?m)^\0", done.out)[1:]
             self._logs[tip, path] = [_parse_commit(record) for record in records]

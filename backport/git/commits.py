@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from backport.errors import GitError
+from backport.git.failures import failure
 from backport.git.objects import RECORD_HEADER, Commit
 from backport.git.repo import WITHOUT_HOOKS, Repo
 from backport.model import CommitId, TreeId
@@ -112,5 +113,5 @@ class CommitWriter:
                 "commit.gpgSign is set: check user.signingKey and gpg.format.",
             )
         if done.code:
-            raise GitError(f"git could not write the commit: {done.err}")
+            raise failure("commit-tree", done.err)
         return CommitId(done.out.decode().strip())

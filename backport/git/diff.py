@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from backport import limits
 from backport.git.objects import Entry
+from backport.git.renames import Files, stand_ins
 from backport.git.repo import Repo
 
 PATCH_FLAGS = ("-p", "-U0", "--no-ext-diff", "--no-textconv")
@@ -41,6 +42,10 @@ class FileDiff(Struct, frozen=True):
     """Empty for a binary or empty file, a pure rename and a change of mode or type."""
 
     @property
+    def blobs(self) -> list[str]:
+        return [entry.id for entry in (self.old, self.new) if entry and entry.kind == "blob"]
+
+    @property
     def added_lines(self) -> list[bytes]:
         return [line for hunk in self.hunks for line in hunk.added]
 
@@ -51,14 +56,41 @@ class FileDiff(Struct, frozen=True):
 
 def changed_files(repo: Repo, old: str, new: str, *, renames: bool = False) -> list[FileDiff]:
     """The files that differ, without their hunks."""
-    raw = repo.recall("diff-tree", *_LISTING, _rename_flag(renames), old, new)
-    return parse_listing(raw)[0]
+    if not (renames and repo.promisor):
+        return _listing(repo, _rename_flag(renames), old, new)
+    before, after = repo.tree(old), repo.tree(new)
+    pairs = zip((before, after), rename_stand_ins(repo, before.id, after.id), strict=True)
+    trees = [repo.edit_tree(tree.id, edits) if edits else tree.id for tree, edits in pairs]
+    return [
+        replace(f, old=f.old and before.entry(f.old_path), new=f.new and after.entry(f.path))
+        for f in _listing(repo, _rename_flag(True), *trees)
+    ]
+
+
+def rename_stand_ins(repo: Repo, old: str, new: str) -> Sequence[Files]:
+    """Prepare a partial clone for a search for renames, and return the edits for both trees."""
+    # Files that moved with no change are paired by their ids.
+    files = _listing(repo, "--find-renames=100%", old, new)
+    removed = {f.path: f.old for f in files if f.old and f.old.is_file and not f.new}
+    added = {f.path: f.new for f in files if f.new and f.new.is_file and not f.old}
+    return stand_ins(repo, removed, added)
+
+
+def require_blobs(repo: Repo, files: Iterable[FileDiff]) -> None:
+    if repo.promisor:
+        repo.promisor.require({blob: file.path for file in files for blob in file.blobs})
+
+
+def _listing(repo: Repo, *arguments: str) -> list[FileDiff]:
+    return parse_listing(repo.recall("--literal-pathspecs", "diff-tree", *_LISTING, *arguments))[0]
 
 
 def diff(
     repo: Repo, old: str, new: str, paths: Sequence[str] = (), *, renames: bool = False
 ) -> list[FileDiff]:
     """The files that differ, with their hunks."""
+    if repo.promisor:
+        require_blobs(repo, _listing(repo, "--no-renames", old, new, "--", *paths))
     flags = [*_LISTING, *PATCH_FLAGS, _rename_flag(renames)]
     raw = repo.recall(
         *LARGE_AS_BINARY, "--literal-pathspecs", "diff-tree", *flags, old, new, "--", *paths

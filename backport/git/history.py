@@ -6,9 +6,17 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from backport.git.diff import LARGE_AS_BINARY, PATCH_FLAGS, FileDiff, parse_listing, with_hunks
+from backport.git.diff import (
+    LARGE_AS_BINARY,
+    PATCH_FLAGS,
+    FileDiff,
+    parse_listing,
+    require_blobs,
+    with_hunks,
+)
 from backport.git.objects import Commit, subject_of
 from backport.git.repo import Repo, input_lines
+from backport.limits import BINARY_SUFFIXES
 from backport.model import CommitId
 
 # Limits the patch text that is held at once.
@@ -37,6 +45,8 @@ def logged(commit: Commit) -> Logged:
 
 def log(repo: Repo, *arguments: str, paths: Sequence[str] = ()) -> list[Logged]:
     """The commits that these `git rev-list` arguments choose, parents before children."""
+    if paths:
+        fetch_trees(repo, *arguments)
     order = ("--topo-order", "--reverse")
     output = ("--encoding=UTF-8", "--no-commit-header", "--format=%x00%H %P%n%B")
     raw = repo.run("rev-list", *order, *output, *arguments, "--", *_pathspecs(paths))
@@ -52,13 +62,45 @@ def changes(
     repo: Repo, shas: Sequence[str], paths: Sequence[str] = (), *, hunks: bool = True
 ) -> Iterator[tuple[str, list[FileDiff]]]:
     """Each commit with the files that it changes. A merge has none, and renames are not found."""
+    if shas and repo.promisor and repo.promisor.lacks_trees:
+        commits = [repo.commit(sha) for sha in shas]
+        commits += [repo.commit(parent) for commit in commits for parent in commit.parents]
+        repo.promisor.fetch(commit.tree for commit in commits)
+    if not (hunks and repo.promisor):
+        yield from _changes(repo, shas, paths, hunks)
+        return
+    # A binary file has no hunks, so it need not be fetched.
+    listed = list(_changes(repo, shas, paths, hunks=False))
+    require_blobs(repo, (f for _, files in listed for f in files if not _is_binary(f)))
+    patches = _changes(repo, shas, paths, hunks=True, without=BINARY_SUFFIXES)
+    for (sha, files), (_, texts) in zip(listed, patches, strict=True):
+        by_path = {file.path: file for file in texts}
+        yield sha, [by_path.get(file.path, file) for file in files]
+
+
+def fetch_trees(repo: Repo, *arguments: str) -> None:
+    """In a treeless clone, fetch the trees of the commits that `git rev-list` would walk."""
+    if repo.promisor and repo.promisor.lacks_trees:
+        span = [each for each in arguments if not each.startswith("-")]
+        trees = repo.text("rev-list", "--boundary", "--no-commit-header", "--format=%T", *span)
+        repo.promisor.fetch(trees.split())
+
+
+def _is_binary(file: FileDiff) -> bool:
+    return file.path.endswith(BINARY_SUFFIXES)
+
+
+def _changes(
+    repo: Repo, shas: Sequence[str], paths: Sequence[str], hunks: bool, without: Sequence[str] = ()
+) -> Iterator[tuple[str, list[FileDiff]]]:
+    specs = [*_pathspecs(paths), *(f":(top,exclude)*{suffix}" for suffix in without)]
     flags = ["--stdin", "--always", "--root", "-r", "-z", "--raw", "--no-renames"]
     flags.append("--ignore-submodules=none")
     if hunks:
         flags += PATCH_FLAGS
     wanted = set(paths)
     size = _PATCHES_PER_CALL if hunks else _LISTINGS_PER_CALL
-    for batch, raw in _diff_tree(repo, [*flags, "--", *_pathspecs(paths)], shas, size):
+    for batch, raw in _diff_tree(repo, [*flags, "--", *specs], shas, size):
         start = 0
         for sha, following in zip(batch, [*batch[1:], None], strict=True):
             start += len(sha) + 1
@@ -78,6 +120,8 @@ def merges_with_changes(repo: Repo, merges: Sequence[str]) -> list[str]:
 
 def patch_ids(repo: Repo, shas: Sequence[str]) -> dict[str, str]:
     """`git patch-id` of each commit that changes anything."""
+    if repo.promisor:
+        require_blobs(repo, (f for _, files in changes(repo, shas, hunks=False) for f in files))
     found = {}
     flags = ["--stdin", "--root", "-p", "--full-index", "--no-ext-diff", "--no-textconv"]
     for _, patches in _diff_tree(repo, flags, shas, _PATCHES_PER_CALL):
@@ -92,7 +136,7 @@ def blame(
 ) -> set[str]:
     """The commits that last changed these lines, ignoring whitespace, back to those in `stop`."""
     ranges = [f"-L{span.start},{span.stop - 1}" for span in lines]
-    flags = ["--incremental", "-w", "--no-textconv", "--no-ignore-revs-file"]
+    flags = ["--incremental", "-w"]
     out = repo.run("blame", *flags, *ranges, commit, *(f"^{sha}" for sha in stop), "--", path)
     return set(map(os.fsdecode, re.findall(rb"(?m)^([0-9a-f]{40,64}) \d+ \d+ \d+$", out)))
 

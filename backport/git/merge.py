@@ -6,11 +6,14 @@ import shlex
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
+from posixpath import dirname
 from tempfile import TemporaryDirectory
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from backport.errors import GitError
+from backport.git.diff import changed_files, rename_stand_ins
+from backport.git.failures import failure
 from backport.git.objects import Entry
 from backport.git.repo import Finished, Repo, Tree
 from backport.model import TreeId
@@ -22,6 +25,7 @@ _SCRATCH_IDENTITY = {
     for key, value in (("NAME", "backport"), ("EMAIL", "backport@invalid"), ("DATE", "@0 +0000"))
 }
 _ATTRIBUTES = ".gitattributes"
+_BUILT_IN_DRIVERS = {"binary", "union"}
 _MOST_CONFLICTS_COUNTED = 127
 
 
@@ -50,7 +54,7 @@ class Merge(Struct, frozen=True):
 def scratch_commit(repo: Repo, tree: str, *parents: str) -> str:
     """Write a commit that is only needed for a computation. No ref will point to it."""
     links = [word for parent in parents for word in ("-p", parent)]
-    return repo.text("commit-tree", "--no-gpg-sign", *links, tree, env=_SCRATCH_IDENTITY)
+    return repo.text("commit-tree", *links, tree, env=repo.isolation.offline | _SCRATCH_IDENTITY)
 
 
 def merge_trees(
@@ -59,13 +63,47 @@ def merge_trees(
     """Merge three trees as `git cherry-pick` does in a checkout of `target`."""
     if target in (base, source):
         return Merge(source, (), clean=True)
+    if repo.promisor:
+        return _merge_in_partial_clone(repo, [base, target, source], style)
+    return _merge(repo, base, target, source, style)
+
+
+def _merge_in_partial_clone(repo: Repo, ids: list[TreeId], style: str) -> Merge:
+    """Merge without the files that only the target added or removed, where the clone lacks them."""
+    base, target, source = trees = [repo.tree(each) for each in ids]
+    picked = changed_files(repo, base.id, source.id)
+    entries = [tree.entry(file.path) for file in picked for tree in trees]
+    assert repo.promisor
+    repo.promisor.fetch(entry.id for entry in entries if entry and entry.kind == "blob")
+    # git looks for the target's renames only if a file or folder of the pick is gone there.
+    places = (file.path if file.old else dirname(file.path) for file in picked)
+    if all(place in target or place not in base for place in places):
+        return _merge(repo, base.id, target.id, source.id, style)
+    removed, added = (
+        {path: entry for path, entry in side.items() if source.entry(path) == base.entry(path)}
+        for side in rename_stand_ins(repo, base.id, target.id)
+    )
+    edits = zip(ids, (removed, added, removed), strict=True)
+    old, ours, theirs = (repo.edit_tree(tree, each) for tree, each in edits)
+    merge = _merge(repo, old, ours, theirs, style)
+    merged, unmerged = repo.tree(merge.tree), {each.path for each in merge.unmerged}
+    stand_ins = {*removed.values(), *added.values()}
+    if any(merged.entry(path) != entry or path in unmerged for path, entry in added.items()) or any(
+        each.base in stand_ins or each.source in stand_ins for each in merge.unmerged
+    ):  # The merge did something to one of them, so it needs the real files.
+        return _merge(repo, base.id, target.id, source.id, style)
+    real = {path: target.entry(path) for path in added}
+    return replace(merge, tree=repo.edit_tree(merge.tree, real))
+
+
+def _merge(repo: Repo, base: TreeId, target: TreeId, source: TreeId, style: str) -> Merge:
     # `merge-tree --merge-base` needs git 2.40, so give both sides the base as their only parent.
     root = scratch_commit(repo, base)
     sides = [scratch_commit(repo, tree, root) for tree in (target, source)]
     paths = list(_changed_on_both(repo, base, target, source))
     with TemporaryDirectory(prefix="backport-merge-") as folder:
         drivers = _write_attributes(folder, repo.tree(target), repo.tree(source), paths)
-        settings = [f"merge.conflictStyle={style}", *(_driver_settings(repo) if drivers else ())]
+        settings = [f"merge.conflictStyle={style}", *_driver_settings(repo, {*drivers.values()})]
         options = [word for setting in settings for word in ("-c", setting)]
         merge = ("merge-tree", "--write-tree", "-z", "--no-messages", *sides)
         done = _run_in(repo, folder, *options, *merge)
@@ -74,7 +112,7 @@ def merge_trees(
     tree = tree[-len(target) :]
     # A bad revision exits 1 just like a conflict, but prints no tree.
     if done.code not in (0, 1) or not re.fullmatch("[0-9a-f]{40,}", tree):
-        raise GitError(f"git could not merge the trees: {done.err}")
+        raise failure("merge-tree", done.err)
     stages: dict[str, list[Entry | None]] = {}
     for row in filter(None, rows):
         about, _, path = row.partition("\t")
@@ -94,7 +132,7 @@ def merge_texts(repo: Repo, base: bytes, target: bytes, source: bytes, label: st
             file.write_bytes(content)
         done = repo.attempt("merge-file", "-p", "--diff3", *["-L", label] * 3, *map(str, files))
     if not 0 <= done.code <= _MOST_CONFLICTS_COUNTED:
-        raise GitError(f"git could not merge a file: {done.err}")
+        raise failure("merge-file", done.err)
     return done.out
 
 
@@ -122,9 +160,8 @@ def _run_in(repo: Repo, folder: str, *args: str, input: bytes = b"") -> Finished
     git reads attributes from the work tree and runs merge drivers there. The user's checkout is
     on some other branch, or absent, and must not get a driver's temporary files.
     """
-    place = ["-C", folder, f"--git-dir={repo.git_dir}", "--work-tree=."]
     no_index = {"GIT_INDEX_FILE": os.path.join(folder, ".git-no-index")}
-    return repo.attempt(*place, *args, input=input, env=no_index)
+    return repo.attempt("-C", folder, "--work-tree=.", *args, input=input, env=no_index)
 
 
 def _write_attributes(folder: str, target: Tree, source: Tree, paths: list[str]) -> dict[str, str]:
@@ -141,29 +178,26 @@ def _write_attributes(folder: str, target: Tree, source: Tree, paths: list[str])
         if ".." not in name.split("/") and (content := target.read(name)):
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_bytes(content)
-    if not paths:
+    if not os.listdir(folder):
         return {}
     listing = os.fsencode("".join(f"{path}\0" for path in paths))
     answer = _run_in(target.repo, folder, "check-attr", "-z", "--stdin", "merge", input=listing)
     fields = os.fsdecode(answer.out).split("\0")
-    default = target.repo.config("merge.default") or "text"
-    special = {"set": "text", "unset": "binary", "unspecified": default}
+    special = {"set": "text", "unset": "binary", "unspecified": "text"}
     drivers = zip(fields[::3], (special.get(value, value) for value in fields[2::3]), strict=False)
     return {path: driver for path, driver in drivers if driver != "text"}
 
 
-def _driver_settings(repo: Repo) -> Iterator[str]:
-    """The user's drivers, with the scripts that they name found in the user's own checkout."""
-    root = repo.root
-    if root is None:
-        return
+def _driver_settings(repo: Repo, names: set[str]) -> Iterator[str]:
+    """These drivers of the user's, with the scripts that they name found in the user's checkout."""
 
     def with_full_path(word: re.Match[str]) -> str:
         named = "/" in word[0] or "." in word[0]
-        script = root / word[0]
-        return shlex.quote(str(script)) if named and os.path.isfile(script) else word[0]
+        if named and repo.root and os.path.isfile(script := repo.root / word[0]):
+            return shlex.quote(str(script))
+        return word[0]
 
-    listing = repo.attempt("config", "-z", "--get-regexp", r"^merge\..*\.driver$").out
-    for row in filter(None, os.fsdecode(listing).split("\0")):
-        key, _, command = row.partition("\n")
-        yield key + "=" + re.sub(r"(?<!\S)[\w.][\w./-]*(?!\S)", with_full_path, command)
+    for key in (f"merge.{name}.driver" for name in sorted(names - _BUILT_IN_DRIVERS)):
+        if command := repo.config(key):
+            command = re.sub(r"(?<!\S)[\w.][\w./-]*(?!\S)", with_full_path, command)
+            yield f"{key}={repo.isolation.outside(command)}"

@@ -4,7 +4,7 @@ import os
 import re
 
 from backport.errors import GitError, UsageError
-from backport.git.remote import CHECK_CONNECTION
+from backport.git.failures import CHECK_CONNECTION
 from backport.git.repo import Repo
 
 _REFUSALS = (

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from backport.errors import GitError
+from backport.git.failures import CHECK_CONNECTION
+from backport.git.promisor import FETCH
 from backport.git.repo import Repo, input_lines
 from backport.model import CommitId
 
-CHECK_CONNECTION = "Check the remote's address, your network and your credentials."
 _HEADS = "refs/heads/"
-_NO_REF_UPDATES = ("--no-tags", "--no-prune", "--no-write-fetch-head", "--refmap=")
-_NO_EXTRA_WORK = ("--no-auto-maintenance", "--no-recurse-submodules")
 
 
 class Remote:
@@ -76,9 +75,7 @@ class Remote:
             self.fetch(*refs, unshallow=unshallow)
 
     def fetch(self, *wanted: str, unshallow: bool = False) -> None:
-        command = ["fetch", "--quiet", *_NO_REF_UPDATES, *_NO_EXTRA_WORK, "--stdin"]
-        if unshallow:
-            command.append("--unshallow")
+        command = [*FETCH, "--unshallow"] if unshallow else FETCH
         self._run(*command, "--", self.name, input=input_lines(wanted))
         self.repo.forget()
 

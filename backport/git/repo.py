@@ -16,8 +16,12 @@ from backport import secrets
 from backport.command_log import log_command
 from backport.errors import GitError, UsageError
 from backport.git.batch import Batch
+from backport.git.failures import failure, next_step_for
+from backport.git.isolation import ISOLATED_COMMANDS, TRUE_HISTORY, Isolation, Settings
 from backport.git.objects import TREE_MODE, Commit, Entry, parse_commit, parse_tree
+from backport.git.promisor import Promisor, promisors_in
 from backport.model import CommitId, TreeId
+from backport.phrases import some
 
 try:
     from git.cmd import Git
@@ -25,21 +29,29 @@ except ImportError as error:  # GitPython looks for git while it is imported.
     raise GitError("git was not found.", "Install git 2.38 or newer.") from error
 
 OLDEST_GIT = (2, 38)
-# The user's hooks, sparse patterns and background jobs are meant for their own checkout.
+# The user's hooks, sparse patterns, shortcuts and background jobs are meant for their own checkout.
 WITHOUT_HOOKS = (
     *("-c", f"core.hooksPath={os.devnull}", "-c", "core.sparseCheckout=false"),
     *("-c", "core.fsmonitor=false", "-c", "maintenance.auto=false"),
+    *("-c", "core.ignoreStat=false", "-c", "core.safecrlf=false", "-c", "submodule.recurse=false"),
 )
+AS_STORED = (
+    *("-c", "core.autocrlf=false", "-c", "core.eol=lf", "-c", "core.symlinks=true"),
+    *("-c", f"core.attributesFile={os.devnull}"),
+)
+"""For files that a program works on, and not the user."""
 _CACHED_OUTPUTS = 64
 # They must fit in a pipe, or git and we would each wait for the other to read.
 _REQUESTS_AT_ONCE = 50
 _LIST_TREE = ("ls-tree", "-r", "-z", "--full-tree")
+_SHORT_ID = re.compile(r"[0-9a-f]{7,39}")
+_FULL_ID = re.compile(r"[0-9a-f]{40,64}")
 _OBJECT_HEADER = re.compile(rb"([0-9a-f]+) \w+ (\d+)\n")
 # git sets these for hooks and aliases. They would point our worktrees at the user's index.
 CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 # These overrule the options that we give.
 _OPTION_VARIABLES = (
-    "GIT_DIFF_OPTS",
+    *("GIT_DIFF_OPTS", "GIT_EXTERNAL_DIFF", "GIT_ATTR_SOURCE", "GIT_CONFIG"),
     *(f"GIT_{kind}_PATHSPECS" for kind in ("LITERAL", "GLOB", "NOGLOB", "ICASE")),
 )
 
@@ -53,6 +65,14 @@ class Finished(Struct, frozen=True):
 def input_lines(items: Iterable[str]) -> bytes:
     """The input for a command with `--stdin`."""
     return os.fsencode("".join(f"{item}\n" for item in items))
+
+
+def _command_in(args: Sequence[str]) -> tuple[str, Sequence[str]]:
+    """Find git's command, and the options before it."""
+    at = 0
+    while at < len(args) - 1 and args[at].startswith("-"):
+        at += 2 if args[at] in ("-c", "-C") else 1
+    return args[at], args[:at]
 
 
 class Repo:
@@ -91,13 +111,53 @@ class Repo:
         # Without a checkout, git prints the first answer and then fails.
         folders = [Path(os.fsdecode(line)) for line in found.out.splitlines()]
         if not folders:
-            reason = found.err.removeprefix("fatal: ")
-            raise UsageError(reason, "Run backport inside a clone of the project.")
+            next_step = next_step_for(found.err, "Run backport inside a clone of the project.")
+            raise UsageError(found.err.removeprefix("fatal: "), next_step)
         repo = cls(folders[0], folders[1] if len(folders) > 1 else None)
         try:
             yield repo
         finally:
             repo.forget()
+            if "isolation" in vars(repo):
+                vars(repo).pop("isolation").remove()
+
+    @cached_property
+    def settings(self) -> Settings:
+        """All of the user's config, as it was when first asked for."""
+        rows = (row.partition("\n") for row in self.text("config", "--list", "-z").split("\0")[:-1])
+        return [(key, value if has_value else "true") for key, has_value, value in rows]
+
+    @property
+    def remotes(self) -> list[str]:
+        """`git remote` would also list a name that has only options, in the global config."""
+        found = (re.fullmatch(r"remote\.(.+)\.url", key) for key, _ in self.settings)
+        return sorted({each[1] for each in found if each})
+
+    @cached_property
+    def isolation(self) -> Isolation:
+        return Isolation(self.git_dir, self.settings, promisors_in(self.settings))
+
+    @cached_property
+    def promisor(self) -> Promisor | None:
+        """None unless this is a partial clone."""
+        if not promisors_in(self.settings):
+            return None
+
+        def run(args: Sequence[str], input: bytes) -> str | None:
+            done = self.attempt(*args, input=input, credentials=True)
+            return done.err if done.code else None
+
+        check = ("cat-file", "--batch-check=%(objectname)")
+        checker = Batch(lambda: self._start(*check, env=self.isolation.offline))
+        return Promisor(self.settings, checker, run)
+
+    @property
+    def unfinished_search(self) -> str | None:
+        """Say what a search for renames had to do without, if anything."""
+        if not (self.promisor and self.promisor.not_searched):
+            return None
+        names = some(sorted(self.promisor.not_searched))
+        return f"The search for renames left out {names}, which this partial clone could not fetch."
 
     def main_checkout(self) -> Path | None:
         """The checkout that holds the repository. None for a bare one."""
@@ -114,6 +174,8 @@ class Repo:
         """Stop the batch processes and clear the cache that a fetch can make out of date."""
         self._reader.stop()
         self._tree_writer.stop()
+        if promisor := vars(self).get("promisor"):
+            promisor.stop()
         self._commits.clear()
 
     def attempt(
@@ -137,9 +199,13 @@ class Repo:
     def _start(
         self, *args: str, env: Mapping[str, str] | None = None, credentials: bool = False
     ) -> subprocess.Popen[bytes]:
+        command, options = _command_in(args)
+        if command in ISOLATED_COMMANDS and not any(o.startswith("--git-dir") for o in options):
+            env = {**self.isolation.env, **(env or {})}
         log_command(["git", *args])
         tokens = self.credentials if credentials else dict.fromkeys(secrets.token_variables(), "")
-        env = {**self.env, **dict.fromkeys(secrets.resolver_keys(), ""), **tokens, **(env or {})}
+        keys = dict.fromkeys(secrets.resolver_keys(), "")
+        env = {**TRUE_HISTORY, **self.env, **keys, **tokens, **(env or {})}
         # GitPython can only add to the environment.
         unset = [f"-u{name}" for name in self._ignored if name in os.environ and name not in env]
         running = self._git.execute(
@@ -157,8 +223,7 @@ class Repo:
         """Run git and return its output, or raise with git's own reason."""
         done = self.attempt(*args, input=input, env=env)
         if done.code:
-            command = secrets.redact(" ".join(args))
-            raise GitError(f"`git {command[:200]}` failed: {done.err}")
+            raise failure(_command_in(args)[0], done.err)
         return done.out
 
     def text(self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> str:
@@ -173,7 +238,17 @@ class Repo:
         """The commit that a revision names, if any. Safe for users' text."""
         if "\0" in revision or "\n" in revision:
             return None
-        self._reader.send(os.fsencode(f"info {revision}^{{commit}}\n"))
+        if revision.startswith(":/"):  # All that follows it would be part of the pattern.
+            found = self._find(revision)
+            return found and self._find(f"{found}^{{commit}}")
+        found = self._find(f"{revision}^{{commit}}")
+        if found and _SHORT_ID.fullmatch(revision) and not found.startswith(revision):
+            # git prefers a ref of that name, except in what `git describe` prints.
+            return self._find(f"id-g{revision}^{{commit}}") or found
+        return found
+
+    def _find(self, name: str) -> CommitId | None:
+        self._reader.send(os.fsencode(f"info {name}\n"))
         answer = self._reader.read_line()
         if not answer:  # Some revisions, such as an `@{upstream}` that is not set, make git exit.
             self._reader.stop()
@@ -209,6 +284,8 @@ class Repo:
 
     def blobs(self, object_ids: Sequence[str]) -> Iterator[bytes]:
         """Read many blobs. git works on the next ones while we read the first."""
+        if self.promisor:
+            self.promisor.require({each: self.promisor.name_of(each) for each in object_ids})
         for first in range(0, len(object_ids), _REQUESTS_AT_ONCE):
             batch = object_ids[first : first + _REQUESTS_AT_ONCE]
             self._reader.send(input_lines(f"contents {each}" for each in batch))
@@ -262,7 +339,7 @@ class Repo:
         self._tree_writer.send(os.fsencode(f"{listing}\0"))
         if tree_id := self._tree_writer.read_line():
             return tree_id.decode().strip()
-        raise GitError(f"`git mktree` failed: {self._tree_writer.stop()}")
+        raise failure("mktree", self._tree_writer.stop())
 
     def _object(self, name: str) -> tuple[str, bytes]:
         # GitPython's own reader refuses the ids of a SHA-256 repository.
@@ -272,10 +349,12 @@ class Repo:
     def _content(self, name: str, size: int) -> bytes:
         content = self._reader.read(size)
         if self._reader.read(1) != b"\n":
-            raise GitError(f"git stopped while it read {name}: {self._reader.stop()}")
+            raise failure("cat-file", self._reader.stop())
         return content
 
     def _header(self, command: str, name: str) -> tuple[str, int]:
+        if self.promisor and _FULL_ID.fullmatch(name):
+            self.promisor.require_one(name)
         self._reader.send(os.fsencode(f"{command} {name}\n"))
         return self._parse_header(name)
 
@@ -303,6 +382,8 @@ class Tree:
             if found is None or not found.is_folder:
                 return None
             found = self.repo.folder(found.id).get(name)
+        if found and self.repo.promisor:
+            self.repo.promisor.places[found.id] = self, path
         return found
 
     def __contains__(self, path: str) -> bool:
@@ -340,4 +421,6 @@ class Tree:
             about, _, path = row.partition("\t")
             mode, _, object_id = about.split()
             files[path] = Entry(mode, object_id)
+        if self.repo.promisor:
+            self.repo.promisor.places |= {entry.id: (self, path) for path, entry in files.items()}
         return files

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from backport.errors import GitError
 from backport.git.objects import SUBMODULE_MODE
-from backport.git.repo import WITHOUT_HOOKS, Repo
+from backport.git.repo import AS_STORED, WITHOUT_HOOKS, Repo
 from backport.git.worktree import remove_tree
 
 
@@ -84,7 +84,7 @@ def _fill(repo: Repo, parent: Path, submodules: list[Submodule], users: _Clone) 
 
 def _restore(repo: Repo, folder: Path, commit: str) -> bool:
     """Check out a commit that the submodule has already. Remove what another one's build left."""
-    git = (*WITHOUT_HOOKS, "-C", str(folder), "--git-dir=.git", "--work-tree=.")
+    git = (*WITHOUT_HOOKS, *AS_STORED, "-C", str(folder), "--git-dir=.git", "--work-tree=.")
     with suppress(GitError):
         is_same = repo.attempt(*git, "rev-parse", "HEAD").out.strip() == commit.encode()
         repo.run(*git, "checkout", "-q", "--force", "--detach", "--no-recurse-submodules", commit)
@@ -113,7 +113,7 @@ def _fetch(repo: Repo, parent: Path, submodule: Submodule) -> None:
     if (parent / submodule.path / ".git").is_dir():  # It was borrowed.
         _empty(parent / submodule.path)
     # `--init` would write to the user's config, which worktrees share.
-    git = (*WITHOUT_HOOKS, "-c", "submodule.active=.", "-C", str(parent))
+    git = (*WITHOUT_HOOKS, *AS_STORED, "-c", "submodule.active=.", "-C", str(parent))
     update = ("submodule", "update", "--quiet", "--force", "--checkout")
     done = repo.attempt(*git, *update, "--", f":(literal){submodule.path}")
     if done.code:

@@ -9,21 +9,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from backport.errors import GitError
-from backport.git.repo import WITHOUT_HOOKS, Repo
+from backport.git.repo import AS_STORED, WITHOUT_HOOKS, Repo
 from backport.locks import write_atomically
 
 
 class Worktree:
     """A worktree at `path`. The caller must hold a lock on `path` while it changes it."""
 
-    def __init__(self, repo: Repo, path: Path) -> None:
+    def __init__(self, repo: Repo, path: Path, *, for_user: bool = False) -> None:
+        """`for_user` gives the files the line endings that the user's own git will expect."""
         self.repo = repo
         self.path = path
+        self._settings = WITHOUT_HOOKS if for_user else (*WITHOUT_HOOKS, *AS_STORED)
 
     def run(self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> str:
         # Without these, git would find the user's repository above us if `.git` were deleted.
         where = ("-C", str(self.path), f"--git-dir={self.path}/.git", f"--work-tree={self.path}")
-        return self.repo.text(*WITHOUT_HOOKS, *where, *args, input=input, env=env)
+        return self.repo.text(*self._settings, *where, *args, input=input, env=env)
 
     def paths(self, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
         """Run a command that has `-z`, and split its output."""
@@ -54,6 +56,9 @@ class Worktree:
 
     def check_out(self, commit: str, tree: str | None = None) -> None:
         """Move HEAD to `commit` and the files to `tree`. Unchanged files keep their times."""
+        if self.repo.promisor:
+            files = self.repo.tree(tree or commit).files.items()
+            self.repo.promisor.require({e.id: path for path, e in files if e.kind == "blob"})
         if self.is_usable():
             with suppress(GitError):  # A kill may have left it broken.
                 self._switch(commit, tree or commit)

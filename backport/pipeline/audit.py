@@ -12,15 +12,14 @@ from backport.apply.series import outcome_of
 from backport.errors import UsageError
 from backport.git import Repo
 from backport.git.diff import diff
-from backport.git.history import log
 from backport.limits import refuse_long_series
 from backport.model import CommitId, PickedCommit
 from backport.pipeline.evaluate import evaluate
 from backport.pipeline.left_out import Acceptance, accept, how_to_accept, with_accepted
-from backport.pipeline.workspace import Workspace
+from backport.pipeline.workspace import Workspace, with_dots
 from backport.plan.order import HistoryOrder
 from backport.plan.originals import Originals, find_originals
-from backport.plan.selection import pick_of
+from backport.plan.selection import in_range, pick_of
 from backport.results import Candidate, Results
 from backport.runs import unique
 
@@ -61,7 +60,7 @@ def existing_backport(
         find = partial(_find_commit, workspace)
         originals = find_originals(repo, base, head, lambda: workspace.source(source).tip, find)
     target = Candidate(
-        branch=range.partition("..")[0] or "HEAD",
+        branch=with_dots(range).partition("..")[0] or "HEAD",
         stages=["apply"],
         gaps=originals.gaps,
         notes=originals.notes,
@@ -83,12 +82,11 @@ def _find_commit(workspace: Workspace, text: str) -> str | None:
 def _named_picks(workspace: Workspace, sources: Sequence[str], base: str) -> list[Pick]:
     repo = workspace.repo
     shas = []
-    for text in sources:
-        if ".." in text:
-            start, end = workspace.range(text)
-            shas += [commit.sha for commit in log(repo, end, f"^{start}") if not commit.is_merge]
-        else:
-            shas.append(workspace.commit(text))
+    for revision in workspace.revisions(sources):
+        is_range = ".." in revision
+        shas += (
+            [c.sha for c in in_range(repo, revision) if not c.is_merge] if is_range else [revision]
+        )
     refuse_long_series(len(shas))
     shas = unique(shas)
     return [pick_of(repo, sha) for sha in HistoryOrder(repo, shas, base).sort(shas)]

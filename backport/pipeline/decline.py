@@ -7,12 +7,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from backport.errors import UsageError
-from backport.git.history import log
 from backport.limits import refuse_long_series
 from backport.model import SCHEMA, CommitId, PickedCommit
 from backport.phrases import short
 from backport.pipeline.workspace import Branch, Workspace
 from backport.plan.declined import FILE_NAME, Declined, edit_declined, read_declined
+from backport.plan.selection import in_range
 from backport.runs import unique
 
 
@@ -42,7 +42,9 @@ def decline(
         raise UsageError("A declined commit needs a reason.", 'Add one, as in -m "Too risky".')
     checkout = require_checkout(workspace)
     names = unique(branch.name for branch in _targets(workspace, branches))
-    shas = unique(sha for text in revisions for sha in _commits(workspace, text))
+    shas = unique(
+        sha for each in workspace.revisions(revisions) for sha in _commits(workspace, each)
+    )
     added = [
         Declined(branch=name, commit=sha, subject=workspace.repo.commit(sha).subject, reason=reason)
         for name in names
@@ -86,18 +88,18 @@ def _targets(workspace: Workspace, names: Sequence[str]) -> list[Branch]:
     return targets
 
 
-def _commits(workspace: Workspace, text: str) -> list[CommitId]:
+def _commits(workspace: Workspace, revision: str) -> list[CommitId]:
     """List the commits of a range, or those that a merge brought. `missing` lists no merges."""
     repo = workspace.repo
-    if ".." in text:
-        start, end = workspace.range(text)
-    elif len((commit := repo.commit(workspace.commit(text))).parents) > 1:
-        start, end = commit.parents[0], commit.sha
-    else:
-        return [commit.sha]
-    shas = [each.sha for each in log(repo, "--no-merges", end, f"^{start}")]
+    if ".." not in revision:
+        commit = repo.commit(revision)
+        if len(commit.parents) < 2:
+            return [commit.sha]
+        revision = f"{commit.parents[0]}..{commit.sha}"
+    shas = [each.sha for each in in_range(repo, revision) if not each.is_merge]
     if not shas:
-        raise UsageError(f"{text} contains no commit.", "Write a range as OLDER..NEWER.")
+        name = "..".join(map(short, revision.split("..")))
+        raise UsageError(f"{name} contains no commit.", "Write a range as OLDER..NEWER.")
     refuse_long_series(len(shas))
     return shas
 

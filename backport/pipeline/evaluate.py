@@ -54,6 +54,8 @@ def evaluate(
             applied = [pick for pick in picks if pick.commit.sha not in skipped]
             results = _with_places(workspace, results, applied)
             results = _compared(workspace, results, applied, skipped, None if dry_run else config)
+        if text := workspace.repo.unfinished_search:
+            results = replace(results, gaps=[*results.gaps, Gap("comparison-incomplete", text)])
         if (
             testing
             and results.has_commits

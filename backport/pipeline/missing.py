@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from backport.errors import UsageError
 from backport.git.history import log
+from backport.git.prefetch import prefetch_missing
 from backport.pipeline.memo import Memo
 from backport.pipeline.workspace import Branch, Workspace
 from backport.plan.declined import DeclinedCommits
@@ -42,7 +43,10 @@ def survey_of(
     asked = (source.tip, target.tip, layout, filters.ops, filters.devices)
     memo, key = Memo(Survey, *asked), (only if only is None else sorted(only), with_ops)
     if not (found := memo.get(key)):
+        prefetch_missing(workspace.repo, source.tip, target.tip, only)
         found = survey(workspace.repo, *asked, workspace.progress, only=only, with_ops=with_ops)
+        if note := workspace.repo.unfinished_search:
+            return replace(found, notes=[*found.notes, note])
         memo.put(found, key)
     return found
 

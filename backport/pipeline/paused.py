@@ -15,6 +15,7 @@ from backport.apply.rework import Rework, Reworks
 from backport.errors import BackportError
 from backport.git import Repo
 from backport.git.merge import scratch_commit
+from backport.git.repo import WITHOUT_HOOKS
 from backport.git.worktree import Worktree
 from backport.locks import file_name, write_atomically
 from backport.model import CommitId, RelatedCommit, Resolve, TreeId
@@ -78,7 +79,7 @@ class Pause:
     def __init__(self, workspace: Workspace, name: str) -> None:
         self.name = name
         self.file = workspace.state_dir / "paused" / f"{name}.json"
-        self.worktree = Worktree(workspace.repo, self.file.with_suffix(""))
+        self.worktree = Worktree(workspace.repo, self.file.with_suffix(""), for_user=True)
         self._repo, self._state_dir = workspace.repo, workspace.state_dir
 
     @classmethod
@@ -120,7 +121,7 @@ class Pause:
         trees = [each.tree for reworks in state.reworks.values() for each in reworks]
         kept += [scratch_commit(self._repo, tree) for tree in (*state.resolved.values(), *trees)]
         commit = scratch_commit(self._repo, state.stop_tree, *dict.fromkeys([state.base, *kept]))
-        self._repo.run("update-ref", self._unlock_ref(), commit)
+        self._repo.run(*WITHOUT_HOOKS, "update-ref", self._unlock_ref(), commit)
 
     def _unlock_ref(self) -> str:
         """Return the ref. We hold the pick's lock, so a lock on the ref is from a killed git."""
@@ -187,7 +188,7 @@ class Pause:
         self.worktree.is_usable()  # Repairs links that lead to the repository ours was copied from.
         self.worktree.remove()
         # This fails if packed-refs is locked. That lock is not ours, and the pick must still go.
-        self._repo.attempt("update-ref", "-d", self._unlock_ref())
+        self._repo.attempt(*WITHOUT_HOOKS, "update-ref", "-d", self._unlock_ref())
         for unfinished in self.file.parent.glob(f"{self.file.name}.*.part"):
             unfinished.unlink()
         self.file.unlink(missing_ok=True)

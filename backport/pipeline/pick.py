@@ -50,7 +50,7 @@ def _selection(workspace: Workspace, request: PickRequest) -> Selection:
         forge = open_forge(workspace.repo, workspace.remote, workspace.config.pr)
         merged = forge.merged_pull_request(request.pr)
     return Selection(
-        revisions=tuple(map(workspace.revision, request.revisions)),
+        revisions=tuple(workspace.revisions(request.revisions)),
         pr=request.pr,
         merged=merged,
         ops=request.ops,

@@ -12,6 +12,7 @@ from backport.apply import apply_series
 from backport.apply.rework import Resolutions, Rework
 from backport.config import Config
 from backport.errors import BackportError, UsageError
+from backport.git.repo import WITHOUT_HOOKS
 from backport.phrases import short, some
 from backport.pipeline.job import PickJob
 from backport.pipeline.outcome import EXPECTED_ERRORS, prepare_report_dir, stopped_by, write_report
@@ -170,7 +171,7 @@ def abort(workspace: Workspace, branches: Sequence[str]) -> Path | None:
         # A branch that an earlier --continue made would otherwise look like a person's work.
         state = _load_if_readable(pause)
         if state and workspace.repo.find(f"refs/heads/{state.head_branch}") in state.heads:
-            workspace.repo.attempt("branch", "-D", "--", state.head_branch)
+            workspace.repo.attempt(*WITHOUT_HOOKS, "branch", "-D", "--", state.head_branch)
         pause.remove()
         if state:
             forget_answers(workspace.repo, workspace.progress, state.head_branch)

@@ -9,7 +9,7 @@ from backport.pipeline.audit import existing_backport
 from backport.pipeline.evaluate import evaluate
 from backport.pipeline.outcome import prepare_report_dir, write_report
 from backport.pipeline.request import Testing, VerifyRequest
-from backport.pipeline.workspace import Workspace
+from backport.pipeline.workspace import Workspace, with_dots
 from backport.report import folder
 from backport.report.schema import Report
 from backport.report.view import to_results
@@ -31,7 +31,7 @@ def verify(workspace: Workspace, request: VerifyRequest) -> Report:
 
 
 def _in_range(workspace: Workspace, request: VerifyRequest) -> list[Results]:
-    start, dots, end = (request.range or "HEAD").rpartition("..")
+    start, dots, end = with_dots(request.range or "HEAD").rpartition("..")
     if dots and not request.branch:
         name = (start or "HEAD").removeprefix(f"{workspace.remote}/")
     else:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,8 @@ from backport.phrases import some
 from backport.progress import SILENT, Progress
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
-_NAME_AND_STEPS = re.compile(r"(.*?)((?:[~^]\d*)*)", re.DOTALL)
+_NAME_AND_STEPS = re.compile(r"(?!:/)(.*?)((?:\^\{[^}]*\}|[~^]\d*)*)", re.DOTALL)
+_SINCE_PARENT = re.compile(r"(.+)\^-(\d*)", re.DOTALL)
 _FULL_ID_DIGITS = 40
 _MOST_LISTED = 10
 _USUAL_SOURCES = ("master", "main")
@@ -68,7 +69,7 @@ class Workspace:
 
     @cached_property
     def remote(self) -> str | None:
-        names = self.repo.text("remote").split()
+        names = self.repo.remotes
         wanted = self.config.remote
         if wanted in names:
             return wanted
@@ -101,8 +102,9 @@ class Workspace:
         if name := name or self.config.source:
             return self.branch(name)
         default = self._upstream.default_branch if self._upstream else None
-        names = [n for n in dict.fromkeys((default, *_USUAL_SOURCES)) if n in self._branch_names]
-        for branch in map(self.branch, filter(None, names)):
+        usual = list(dict.fromkeys((default, *_USUAL_SOURCES)))
+        names = sorted(self._branches_that(usual.__contains__), key=usual.index)
+        for branch in map(self.branch, names):
             if not containing or self.repo.is_ancestor(containing, branch.tip):
                 return branch
         if containing:
@@ -129,9 +131,7 @@ class Workspace:
         default = self._upstream.default_branch if self._upstream else None
         sources = (self.config.source or default, *_USUAL_SOURCES)
         releases = newest_first(
-            name
-            for name in self._branch_names
-            if is_release(name, self.config) and name not in sources
+            self._branches_that(lambda name: is_release(name, self.config) and name not in sources)
         )
         if wanted:
             # A local branch may be anyone's experiment, and no pull request can target it.
@@ -151,6 +151,11 @@ class Workspace:
             cause if releases else "No branch looks like a release branch.",
             "Name the target with -b, or set `branches` in .backport.toml.",
         )
+
+    def _branches_that(self, fits: Callable[[str], bool]) -> list[str]:
+        """List the remote's branches that fit. Local ones count only if it has none."""
+        remote = self._upstream.branches if self._upstream else ()
+        return list(filter(fits, remote)) or list(filter(fits, self._branch_names))
 
     @cached_property
     def _branch_names(self) -> list[str]:
@@ -204,14 +209,38 @@ class Workspace:
         return found or self.repo.resolve(revision)
 
     def range(self, text: str) -> tuple[CommitId, CommitId]:
-        start, dots, end = text.partition("..")
+        start, dots, end = with_dots(text).partition("..")
         if not dots or end.startswith("."):
             raise UsageError(f"{text!r} is not a range.", "Write it as A..B, with two dots.")
         return self.commit(start or "HEAD"), self.commit(end or "HEAD")
 
-    def revision(self, text: str) -> str:
-        """Rewrite a commit or a range with full ids."""
-        return "..".join(self.range(text)) if ".." in text else self.commit(text)
+    def revisions(self, texts: Sequence[str]) -> list[str]:
+        """Rewrite what `git cherry-pick` takes as full ids, and ranges `A..B` of full ids.
+
+        With `^C`, a range has several starts: `A C..B`.
+        """
+        named = [each for text in texts if text[:1] != "^" for each in self._revisions_in(text)]
+        left_out = [self.commit(text[1:]) for text in texts if text[:1] == "^"]
+        if not left_out:
+            return named
+        if not named:
+            raise UsageError(f"{texts[0]} only leaves commits out.", "Write the range as A..B.")
+        ranges = (each.rpartition("..") for each in named)
+        return [f"{' '.join([*start.split(), *left_out])}..{end}" for start, _, end in ranges]
+
+    def _revisions_in(self, text: str) -> Sequence[str]:
+        if text.startswith(":/"):
+            return [self.commit(text)]
+        if text.endswith("^!"):
+            return [self.commit(text[:-2])]
+        if text.endswith("^@"):
+            if parents := self.repo.commit(self.commit(text[:-2])).parents:
+                return parents
+            raise UsageError(f"{text[:-2]} has no parents.", "Leave out the `^@`.")
+        if "..." in text:
+            one, other = self.range(text.replace("...", "..", 1))
+            return [f"{other}..{one}", f"{one}..{other}"]
+        return ["..".join(self.range(text)) if ".." in with_dots(text) else self.commit(text)]
 
     def _find_or_fetch(self, revision: str) -> CommitId | None:
         remote = self._upstream
@@ -262,8 +291,14 @@ class Workspace:
         self._deepened = True
 
 
+def with_dots(text: str) -> str:
+    """Write git's short forms of a range, `REV^-N` and `REV^!`, as `A..B`."""
+    if since := _SINCE_PARENT.fullmatch(text):
+        return f"{since[1]}^{since[2]}..{since[1]}"
+    return f"{text[:-1]}..{text[:-2]}" if text.endswith("^!") else text
+
+
 def _split(revision: str) -> tuple[str, str]:
     """Split a revision into a name and the steps, such as `~2^`, that follow it."""
     parts = _NAME_AND_STEPS.fullmatch(revision)
-    assert parts
-    return parts[1], parts[2]
+    return (parts[1], parts[2]) if parts else (revision, "")

@@ -56,7 +56,8 @@ class Authorship(Struct, frozen=True):
 
 def authorships(repo: Repo, source: str, target: str) -> dict[str, Authorship]:
     output = ("--encoding=UTF-8", "--no-commit-header", "--format=%H%x00%ct%x00%aN%x00%aE")
-    raw = repo.recall("rev-list", "--no-merges", *output, source, f"^{target}")
+    mailmap = ("-c", f"mailmap.blob={source}:.mailmap")
+    raw = repo.recall(*mailmap, "rev-list", "--no-merges", *output, source, f"^{target}")
     rows = (line.split("\0") for line in raw.decode(errors="replace").split("\n") if line)
     return {
         sha: Authorship(name, email, datetime.fromtimestamp(int(time or 0), timezone.utc))

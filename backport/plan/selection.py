@@ -8,7 +8,8 @@ from backport.apply import Pick
 from backport.config import Config
 from backport.errors import UsageError
 from backport.git import Repo
-from backport.git.history import log, merges_with_changes
+from backport.git.history import Logged, log, merges_with_changes
+from backport.git.prefetch import prefetch_missing, prefetch_picks
 from backport.limits import refuse_long_series
 from backport.model import MergedPullRequest
 from backport.phrases import short
@@ -18,7 +19,7 @@ from backport.plan.order import HistoryOrder
 
 class Selection(Struct, frozen=True):
     revisions: tuple[str, ...] = ()
-    """Full ids, or `A..B` of full ids."""
+    """Full ids, or `A..B` of full ids. `A` may be several, with spaces between them."""
     pr: int | None = None
     merged: MergedPullRequest | None = None
     """What the forge knows of `pr`. None without a forge."""
@@ -69,6 +70,7 @@ def select(
     for sha in shas:
         if reason := selection.declined.reason(sha):
             notes.append(f"{short(sha)} was declined ({reason}). It is picked, as you asked.")
+    prefetch_picks(repo, shas, base)
     picks = [pick_of(repo, sha, selection.mainline) for sha in shas]
     parent = f"parent {selection.mainline}" if selection.mainline else "its first parent (see -m)"
     merges = [short(pick.commit.sha) for pick in picks if pick.mainline]
@@ -76,9 +78,14 @@ def select(
     return picks, notes
 
 
+def in_range(repo: Repo, revision: str) -> list[Logged]:
+    starts, _, end = revision.partition("..")
+    return log(repo, end, *(f"^{start}" for start in starts.split()))
+
+
 def _of_range(repo: Repo, revision: str, notes: list[str]) -> list[str]:
     start, _, end = revision.partition("..")
-    commits = log(repo, end, f"^{start}")
+    commits = in_range(repo, revision)
     refuse_long_series(sum(not commit.is_merge for commit in commits))
     name = f"{short(start)}..{short(end)}"
     if not commits:
@@ -98,6 +105,7 @@ def _of_filters(
 ) -> list[str]:
     from backport.plan.survey import survey
 
+    prefetch_missing(repo, source, base)
     found = survey(repo, source, base, config.layout, selection.ops, selection.devices)
     rows = found.commits
     notes += found.notes

@@ -17,7 +17,7 @@ from backport.apply.products import without_products
 from backport.git import Entry, Repo
 from backport.git.diff import changed_files
 from backport.git.merge import Unmerged
-from backport.git.repo import WITHOUT_HOOKS
+from backport.git.repo import AS_STORED, WITHOUT_HOOKS
 from backport.git.worktree import remove_tree
 from backport.model import CommitId, TreeId
 
@@ -62,7 +62,7 @@ class Scratch:
     def read(self) -> tuple[TreeId, list[str]]:
         """Return the tree of the files as they are now, and the new files that were left out."""
         repo = self._repo
-        self._git(self._index, "-c", "core.safecrlf=false", "add", "-A")
+        self._git(self._index, "-c", f"core.excludesFile={os.devnull}", "add", "-A")
         before, source = repo.tree(self._tree), repo.tree(self._picked)
         now = repo.tree(self._git(self._index, "write-tree"))
         tree, left_out = without_products(now, before, source)
@@ -90,6 +90,6 @@ class Scratch:
 
     def _git(self, index: Path, *args: str, input: bytes = b"") -> str:
         where = ("-C", str(self.path), f"--git-dir={self._repo.git_dir}", "--work-tree=.")
-        settings = (*WITHOUT_HOOKS, "-c", "core.splitIndex=false", "-c", "core.ignoreStat=false")
+        settings = (*WITHOUT_HOOKS, *AS_STORED, "-c", "core.splitIndex=false")
         env = {"GIT_INDEX_FILE": str(index)}
         return self._repo.text(*settings, *where, *args, input=input, env=env)

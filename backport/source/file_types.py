@@ -58,12 +58,6 @@ HEADER_SUFFIXES = suffixes("header")
 CPP_SUFFIXES = suffixes("cpp")
 CPP_LIKE_SUFFIXES = suffixes("cpp", "cpp-like")
 CODE_SUFFIXES = PYTHON_SUFFIXES + CPP_LIKE_SUFFIXES
-BINARY_SUFFIXES = (
-    *suffixes("library"),
-    *(".png", ".jpg", ".jpeg", ".gif", ".mp4", ".pdf", ".zip", ".gz", ".whl", ".a"),
-    *(".pt", ".pth", ".npy", ".npz", ".onnx", ".safetensors", ".pkl", ".bin"),
-)
-"""A search of all files skips these. They are often large, and a partial clone may lack them."""
 
 
 def is_unit(path: str) -> bool:

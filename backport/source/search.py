@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from backport.errors import GitError
 from backport.git import Repo, Tree
-from backport.limits import MIB
-from backport.source.file_types import BINARY_SUFFIXES, CPP_LIKE_SUFFIXES
+from backport.git.failures import failure
+from backport.git.prefetch import prefetch_files
+from backport.limits import BINARY_SUFFIXES, MIB
+from backport.source.file_types import CPP_LIKE_SUFFIXES
 from backport.source.files import per_tree
 
 # git reads every file again for each search, and one file of ours can ask about hundreds of names.
@@ -42,6 +43,8 @@ def matches_in(tree: Tree, pattern: str, endings: Iterable[str]) -> list[tuple[s
 
 def _grep(tree: Tree, flags: list[str], endings: Iterable[str], input: bytes = b"") -> str:
     plain = ["-z", "-I", "--full-name", "--no-color", "--no-line-number", "--no-column"]
+    if tree.repo.promisor:
+        prefetch_files(tree, _searcher_of(tree).blob_ids(endings := tuple(endings)))
     paths = [f":(top)*{ending}" for ending in endings]
     if ":(top)*" in paths:
         paths += [f":(top,exclude)*{suffix}" for suffix in BINARY_SUFFIXES]
@@ -50,7 +53,7 @@ def _grep(tree: Tree, flags: list[str], endings: Iterable[str], input: bytes = b
     )
     # git goes on after a file that it cannot read, and exits as if it had no match there.
     if done.code not in (0, 1) or "unable to read" in done.err:
-        raise GitError(f"git could not search the files: {done.err}")
+        raise failure("grep", done.err)
     return os.fsdecode(done.out)
 
 
@@ -80,7 +83,7 @@ class _Searcher:
             holders.update(found)
         return [path for path in self._loaded[endings] if path in holders]
 
-    def _blob_ids(self, endings: Endings) -> dict[str, str]:
+    def blob_ids(self, endings: Endings) -> dict[str, str]:
         patterns = [f"*{ending}" for ending in endings if "*" in ending]
         return {
             path: entry.id
@@ -90,7 +93,7 @@ class _Searcher:
         }
 
     def _load(self, endings: Endings) -> None:
-        repo, ids = self._tree.repo, self._blob_ids(endings)
+        repo, ids = self._tree.repo, self.blob_ids(endings)
         known = _contents_of(repo)
         new = [blob_id for blob_id in dict.fromkeys(ids.values()) if blob_id not in known]
         if len(new) > _MOST_FILES_LOADED:

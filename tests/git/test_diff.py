@@ -92,7 +92,7 @@ def test_the_hunks_of_random_changes_rebuild_the_new_files(project):
 def test_paths_are_names_and_not_patterns(project):
     sha = project.commit("Add", {"a.txt": "a\n", "*.txt": "star\n"})
     with project.open() as repo:
-        assert [file.path for file in diff(repo, "2.x", sha, ["*.txt"])] == ["*.txt"]
+        assert [file.path for file in diff(repo, repo.resolve("2.x"), sha, ["*.txt"])] == ["*.txt"]
 
 
 def test_a_submodule_that_is_set_to_be_ignored_is_still_a_change(project):

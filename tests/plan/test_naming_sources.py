@@ -94,7 +94,7 @@ def test_a_revert_is_no_backport_of_what_it_reverts(project, message):
     found = originals(project, message.format(sha=sha))
     assert found.picks == [] and "is a revert" in found.notes[0]
     with project.open() as repo:
-        [revert], [fix] = (log(repo, "-1", name) for name in ("2.x", sha))
+        [revert], [fix] = (log(repo, "-1", name) for name in (repo.resolve("2.x"), sha))
     assert LinkIndex([revert], {revert.sha: ("a.txt",)}).links(fix, ("a.txt",), 41) == []
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from backport.git.prefetch import prefetch_picks
 from backport.limits import refuse_long_series
 from backport.locks import write_atomically
 from backport.model import CommitId
@@ -27,6 +28,7 @@ from backport.plan.survey import Survey, SurveyRow
 from backport.report.sync import SyncReport
 from backport.report.view import to_target
 from backport.results import Results
+from backport.runs import unique
 from backport.secrets import redact
 
 
@@ -60,6 +62,7 @@ def _sync(workspace: Workspace, request: SyncRequest, staged: Staged | None) -> 
     found, left, added = _choose(chooser, branches)
     rows = _missing_rows(found)
 
+    prefetch_picks(repo, [sha for sha in rows if sha not in left], target.tip)
     trials = CommitTrials(repo, source.tip, target.tip, config.resolve, request.fresh)
     never_had = {row.sha: row.not_applicable for row in rows.values() if row.not_applicable}
     stacker = Stacker(trials, order, never_had)
@@ -81,13 +84,14 @@ def _sync(workspace: Workspace, request: SyncRequest, staged: Staged | None) -> 
     used = {branches.branch_of(group) for group in backports}
     unused = [pull for branch, (pull, _) in branches.own.items() if branch not in used]
     notes = [f"No commit is left for {pull.url}. It was not changed; close it." for pull in unused]
+    notes += filter(None, [repo.unfinished_search])
     return SyncReport(
         branch=target.name,
         source_branch=source.name,
         commits=[writer.row(row, going.get(sha)) for sha, row in rows.items()],
         targets=[to_target(each) for each in backports.values() if each.has_commits or each.error],
         filtered_out=found.filtered_out,
-        notes=[*found.notes, *branches.notes, *notes],
+        notes=unique([*found.notes, *branches.notes, *notes]),
     )
 
 

@@ -101,7 +101,8 @@ class CommitTrials:
             found = self._judge(tree, sha, self._series(tree, sha))
         except UsageError as error:  # It is over a size limit, which must not stop the others.
             return Attempted("failed", tree, f"{error.cause} {error.next_step}")
-        self._attempts.put(found, tree, sha)
+        if not self.repo.unfinished_search:
+            self._attempts.put(found, tree, sha)
         return found
 
     def _judge(self, tree: TreeId, sha: str, series: Series) -> Attempted:
