@@ -91,6 +91,7 @@ def pull_request_options(command: _Command) -> _Command:
         _takes_names("-l", "--label", "labels", help="Label the PR."),
         _takes_names("--reviewer", "reviewers", help="Ask for a review."),
         _takes_names("--assignee", "assignees", help="Assign the PR."),
+        click.option("--push-remote", metavar="REMOTE", help="Push the branch to this fork."),
     )
     for option in reversed(options):
         command = option(command)

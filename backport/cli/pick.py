@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _FOR_CONTINUE = {
     *("build", "push", "python", "all_tests", "report_dir", "squash", "signoff"),
     *("tests", "exclude_tests", "draft", "labels", "reviewers", "assignees", "resolver"),
+    "push_remote",
 }
 
 

@@ -4,9 +4,16 @@ import os
 import re
 
 from backport.errors import GitError, UsageError
-from backport.git.failures import CHECK_CONNECTION
 from backport.git.repo import Repo
+from backport.secrets import redact
 
+_MOST_HOOK_LINES = 60
+_PORCELAIN = re.compile(r"(?m)^To .*\n(?:[ +*=!-]\t.*\n)+(?:Done$)?")
+_BY_GIT = re.compile(r"(?m)^(remote:|error: failed to push some refs).*")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# git says only this, and nothing of the branch, when the hook fails or the connection breaks.
+_STOPPED_BY_HOOK = re.compile(r"(?m)^error: failed to push some refs")
+_CUT_OFF = re.compile(r"RPC failed|remote end hung up|unexpected disconnect")
 _REFUSALS = (
     (
         r"stale info|fetch first|non-fast-forward",
@@ -27,7 +34,7 @@ _REFUSALS = (
     (
         r"permission|denied|40[13]\b|authentication|could not read username|declined|not allowed",
         "Pushing needs write permission (`contents: write` for a token). "
-        "Without it, set `pr.push-remote` to a fork.",
+        "Without it, name a fork with --push-remote or `pr.push-remote`.",
     ),
 )
 
@@ -37,29 +44,53 @@ def check_branch_name(repo: Repo, branch: str) -> None:
         raise UsageError(f"{branch!r} is not a valid branch name.", "Change `pr.branch`.")
 
 
-def remote_tip(repo: Repo, remote: str, branch: str) -> str | None:
-    ref = f"refs/heads/{branch}"
-    done = repo.attempt("ls-remote", "--", remote, ref, credentials=True)
-    if done.code:
-        raise GitError(f"git could not reach {remote}: {done.err}", CHECK_CONNECTION)
-    rows = (line.partition("\t") for line in os.fsdecode(done.out).split("\n"))
-    return next((sha for sha, _, name in rows if name == ref), None)
+def push(
+    repo: Repo, remote: str, sha: str, branch: str, expected: str | None, *, has_lfs_files: bool
+) -> str:
+    """Set the branch only if it is still at `expected`, or still absent for None.
 
-
-def push(repo: Repo, remote: str, sha: str, branch: str, expected: str | None) -> None:
-    """Set the branch only if it is still at `expected`, or still absent for None."""
+    Return what the pre-push hook printed. `has_lfs_files` says that the remote has those of the
+    new commits. The hook of Git LFS would also want those of the target's recent commits.
+    """
     ref = f"refs/heads/{branch}"
-    refspec = f"{sha}:{ref}"
     lease = f"--force-with-lease={ref}:{expected or ''}"
+    settings = ["-c", "color.transport=false", "-c", "color.push=false", "-c", "color.remote=false"]
+    settings += ["-c", f"remote.{remote}.mirror=false"] if remote in repo.remotes else []
+    settings += ["-c", "lfs.allowIncompletePush=true"] if has_lfs_files else []
     command = ("push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no", lease)
-    done = repo.attempt(*command, "--", remote, refspec, env={"LC_ALL": "C"}, credentials=True)
+    arguments = (*settings, *command, "--", remote, f"{sha}:{ref}")
+    done = repo.attempt(*arguments, env={"LC_ALL": "C"}, credentials=True)
+    out = redact(done.out.decode(errors="replace"))
+    printed = _hook_output(out, done.err) if _has_hook(repo) else None
     if not done.code:
-        return
-    rows = os.fsdecode(done.out).split("\n")
-    refused = [row.rpartition("\t")[2] for row in rows if row.startswith("!")]
+        return printed or ""
+    refused = re.findall(r"(?m)^!\t.*\t(.*)", out)
+    if (
+        printed is not None
+        and not refused
+        and _STOPPED_BY_HOOK.search(done.err)
+        and not _CUT_OFF.search(done.err)
+    ):
+        raise GitError(
+            f"Your pre-push hook stopped the push of {branch}"
+            + (f":\n{printed}\n" if printed else ", and printed nothing."),
+            "The hook runs in your checkout, which does not show the backport. Fix what it reports "
+            f"there or on the branch {branch}, then run this again.",
+        )
     reason = "\n".join([*refused, done.err])
     hints = (hint for pattern, hint in _REFUSALS if re.search(pattern, reason, re.IGNORECASE))
     raise GitError(
         f"{remote} refused the push of {branch}: {reason}",
         next(hints, "Check your network and your permission to write there."),
     )
+
+
+def _has_hook(repo: Repo) -> bool:
+    hook = repo.text("rev-parse", "--path-format=absolute", "--git-path", "hooks/pre-push")
+    return os.access(hook, os.X_OK)
+
+
+def _hook_output(out: str, err: str) -> str:
+    """Take git's own lines out of the output of a push, and keep the end of the rest."""
+    text = _COLOUR.sub("", f"{_PORCELAIN.sub('', out)}\n{_BY_GIT.sub('', err)}")
+    return "\n".join([line for line in text.splitlines() if line.strip()][-_MOST_HOOK_LINES:])

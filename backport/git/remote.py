@@ -17,10 +17,12 @@ class Remote:
     def __init__(self, repo: Repo, name: str) -> None:
         self.repo = repo
         self.name = name
+        self._address = name
+        self._env: dict[str, str] = {}
         self._fetched: set[str] = set()
 
     def _list(self, *patterns: str) -> list[list[str]]:
-        out = self._run("ls-remote", "--symref", "--", self.name, *patterns)
+        out = self._run("ls-remote", "--symref", "--", self._address, *patterns)
         return [line.split("\t") for line in os.fsdecode(out).split("\n") if line]
 
     @cached_property
@@ -41,6 +43,12 @@ class Remote:
         heads = (value for value, ref in self._listing if ref == "HEAD")
         name = next(heads, "").removeprefix(f"ref: {_HEADS}")
         return name if name in self.branches else None
+
+    def listed_tip(self, branch: str) -> CommitId | None:
+        """Ask for the tip of one branch, and fetch nothing."""
+        ref = _HEADS + branch
+        rows = (row for row in self._list(ref) if not row[0].startswith("ref: "))
+        return next((CommitId(value) for value, name in rows if name == ref), None)
 
     def current_tip(self, branch: str) -> CommitId | None:
         """List the branches again, then fetch this one and return its tip, if it exists."""
@@ -76,11 +84,11 @@ class Remote:
 
     def fetch(self, *wanted: str, unshallow: bool = False) -> None:
         command = [*FETCH, "--unshallow"] if unshallow else FETCH
-        self._run(*command, "--", self.name, input=input_lines(wanted))
+        self._run(*command, "--", self._address, input=input_lines(wanted))
         self.repo.forget()
 
     def _run(self, *args: str, input: bytes = b"") -> bytes:
-        done = self.repo.attempt(*args, input=input, credentials=True)
+        done = self.repo.attempt(*args, input=input, env=self._env, credentials=True)
         if done.code:
             raise GitError(f"git could not fetch from {self.name}: {done.err}", CHECK_CONNECTION)
         return done.out

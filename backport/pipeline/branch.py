@@ -13,7 +13,6 @@ from backport.config import Config
 from backport.errors import BackportError, GitError
 from backport.forge.naming import branch_name
 from backport.git import Commit
-from backport.git.remote import Remote
 from backport.git.repo import WITHOUT_HOOKS
 from backport.model import CommitId, RelatedCommit
 from backport.phrases import short
@@ -60,8 +59,8 @@ class BackportBranch:
 
     @cached_property
     def _remote(self) -> CommitId | None:
-        remote = self._config.pr.push_remote or self._workspace.remote
-        return Remote(self._repo, remote).current_tip(self.name) if remote else None
+        remote = self._workspace.destination(self._config.pr, self.name)
+        return remote.current_tip(self.name) if remote else None
 
     @property
     def replaceable_tip(self) -> CommitId | None:

@@ -22,7 +22,7 @@ from backport.build.requirements import (
     listed,
 )
 from backport.errors import BackportError
-from backport.forge import open_forge
+from backport.forge import check_destination, open_forge
 from backport.forge.local import LocalForge
 from backport.git.commits import CommitWriter
 from backport.git.remote import Remote
@@ -106,6 +106,7 @@ def _remote(workspace: Workspace) -> Iterator[Diagnosis]:
 
 
 def _forge(workspace: Workspace) -> str:
+    check_destination(workspace.repo, workspace.remote, workspace.config.pr)
     forge = open_forge(workspace.repo, workspace.remote, workspace.config.pr)
     forge.check_access()
     if isinstance(forge, LocalForge):

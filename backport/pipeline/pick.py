@@ -104,6 +104,7 @@ def require_publishable(workspace: Workspace, branch: Branch, config: Config) ->
             f"{branch.name!r} is not {where}, so no pull request can target it.",
             "Push that branch first, or add --no-push or --dry-run.",
         )
-    from backport.forge import open_forge
+    from backport.forge import check_destination, open_forge
 
+    check_destination(workspace.repo, workspace.remote, config.pr)
     open_forge(workspace.repo, workspace.remote, config.pr).check_access()

@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from backport.config import Config
 from backport.config.pr import PullRequestConfig
 from backport.errors import ForgeError, GitError, UsageError
-from backport.forge import Forge, naming, open_forge
+from backport.forge import Forge, check_destination, naming, open_forge
 from backport.forge.base import Published, Submitted
-from backport.git import push
+from backport.git import lfs, push
+from backport.git.destination import other_push_url
 from backport.git.remote import Remote
-from backport.phrases import short
+from backport.phrases import short, some
 from backport.pipeline.branch import BackportBranch
 from backport.pipeline.conflict_draft import is_draft
 from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
@@ -30,6 +31,8 @@ from backport.results import Results
 from backport.runs import unique
 from backport.source.readers import evidence_needed
 from backport.verdict import decide
+
+_NO_REMOTE = ("This repository has no remote to publish to.", "Add one.")
 
 
 class PublishRequest(Struct, frozen=True):
@@ -52,12 +55,14 @@ def publish_backport(
     `replaces` is the remote branch's tip, when it is known to contain no work by a person.
     """
     repo, head, branch = workspace.repo, str(results.head), str(results.head_branch)
-    remote = config.push_remote or str(workspace.remote)
     try:
         push.check_branch_name(repo, branch)
-        forge = open_forge(repo, workspace.remote, config)
+        check_destination(repo, workspace.remote, config)
+        forge = open_forge(repo, workspace.remote, config, branch)
+        if not (remote := workspace.destination(config, branch)):
+            raise UsageError(*_NO_REMOTE)
         with workspace.progress.step(f"Publishing {branch}"):
-            tip = push.remote_tip(repo, remote, branch)
+            tip = remote.listed_tip(branch)
             results = _unless_closed(forge, results, branch_exists=bool(tip))
             if tip == head:
                 # A rerun here must not erase what another device found, above all a failure.
@@ -65,17 +70,41 @@ def publish_backport(
                 results = with_earlier(results, pull.report if pull else None)
             elif tip and tip != replaces and not repo.is_ancestor(tip, head):
                 raise GitError(
-                    f"{branch} on {remote} is at {short(tip)}, which is not part of this backport.",
+                    f"{branch} on {remote.name} is at {short(tip)}, "
+                    "which is not part of this backport.",
                     "Nothing was overwritten. `backport verify` tests that branch as it is; "
                     "delete it to start again.",
                 )
             else:
                 if tip:
                     forge.before_push(results, config)
-                push.push(repo, remote, head, branch, expected=tip)
+                results = _push(workspace, results, remote.name, tip)
             return _with_pull(results, forge.submit(results, config))
     except EXPECTED_ERRORS as error:
         return stopped_by(error, results, before_verdict=False)
+
+
+def _push(workspace: Workspace, results: Results, remote: str, expected: str | None) -> Results:
+    """Push the head, after its Git LFS files. Add a note if they could not be copied."""
+    repo, head, branch = workspace.repo, str(results.head), str(results.head_branch)
+    pointers = lfs.new_pointers(repo, head, str(results.base))
+    source, has_files = str(workspace.remote), not pointers
+    # The project's own server has the files of its own commits.
+    is_elsewhere = remote != source or other_push_url(repo, remote)
+    if pointers and lfs.is_installed():
+        try:
+            lfs.copy(repo, pointers, source, remote)
+            has_files = True
+        except GitError:
+            if is_elsewhere:
+                raise
+    elif pointers and is_elsewhere:
+        names = some(path for path, _ in pointers.values())
+        note = f"git-lfs is not installed, so {remote} may lack the content of {names}."
+        results = replace(results, notes=[*results.notes, note])
+    if printed := push.push(repo, remote, head, branch, expected, has_lfs_files=has_files):
+        workspace.progress.note(printed)
+    return results
 
 
 def _unless_closed(forge: Forge, results: Results, branch_exists: bool) -> Results:
@@ -102,7 +131,7 @@ def _unless_closed(forge: Forge, results: Results, branch_exists: bool) -> Resul
 def publish_reports(workspace: Workspace, request: PublishRequest) -> list[Results]:
     """Merge report folders and publish them. Stale evidence is refused before anything is."""
     if not workspace.remote:
-        raise UsageError("This repository has no remote to publish to.", "Add one.")
+        raise UsageError(*_NO_REMOTE)
     forge = open_forge(workspace.repo, workspace.remote, workspace.config.pr)
     forge.check_access()
     return [_publish_merged(workspace, *each) for each in _merge_all(workspace, forge, request)]
@@ -214,8 +243,8 @@ def _import_commits(workspace: Workspace, report: Received, name: str) -> None:
 def _find_open_pull(workspace: Workspace, config: Config, head: str, base: str) -> Published | None:
     pull = open_forge(workspace.repo, workspace.remote, config.pr).published(head, base)
     if pull and not pull.number:  # A file of the local forge does not follow its branch.
-        pushed = Remote(workspace.repo, config.pr.push_remote or str(workspace.remote)).branches
-        return pull if pushed.get(pull.head_branch) == head else None
+        remote = workspace.destination(config.pr, pull.head_branch)
+        return pull if remote and remote.listed_tip(pull.head_branch) == head else None
     return pull
 
 
@@ -224,7 +253,8 @@ def _find_merged_pull(workspace: Workspace, config: Config, results: Results) ->
     if not results.is_pick:
         return None
     results = replace(results, head_branch=naming.branch_name(results, config.pr))
-    closed = open_forge(workspace.repo, workspace.remote, config.pr).closed(results)
+    forge = open_forge(workspace.repo, workspace.remote, config.pr, results.head_branch)
+    closed = forge.closed(results)
     return closed.merged if closed and closed.head == results.head else None
 
 
@@ -233,7 +263,7 @@ def _publish_merged(
 ) -> Results:
     try:
         if pull:  # A failure that is found later must reach the open pull request too.
-            forge = open_forge(workspace.repo, workspace.remote, config.pr)
+            forge = open_forge(workspace.repo, workspace.remote, config.pr, pull.head_branch)
             return _with_pull(results, forge.update(pull, results, config.pr))
         if not (decide(results).publishable or is_draft(results, config)):
             return results

@@ -43,6 +43,7 @@ class PickRequest(Struct, frozen=True, kw_only=True):
     assignees: tuple[str, ...] = ()
     resolver: str | None = None
     """The resolver's command. Empty for no resolver, even if the config has one."""
+    push_remote: str | None = None
 
     @property
     def flags_to_repeat(self) -> list[str]:
@@ -54,6 +55,7 @@ class PickRequest(Struct, frozen=True, kw_only=True):
             "--signoff": self.signoff,
             "--draft": self.draft,
             f"--python={self.python}": self.python,
+            f"--push-remote={self.push_remote}": self.push_remote,
         }
         flags |= {f"--test={each}": True for each in self.tests}
         flags |= {f"--exclude-test={each}": True for each in self.exclude_tests}
@@ -63,6 +65,7 @@ class PickRequest(Struct, frozen=True, kw_only=True):
         """Return the config, with what the flags add to it or replace."""
         pr = structs.replace(
             config.pr,
+            push_remote=self.push_remote or config.pr.push_remote,
             draft=config.pr.draft or self.draft,
             labels=unique([*config.pr.labels, *self.labels]),
             reviewers=unique([*config.pr.reviewers, *self.reviewers]),

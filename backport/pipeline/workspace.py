@@ -11,9 +11,11 @@ from msgspec import Struct
 
 from backport.config import Config, load_config
 from backport.config.branches import is_pattern, newest_first
+from backport.config.pr import PullRequestConfig
 from backport.config.targets import expand, is_release
 from backport.errors import GitError, UsageError
 from backport.git import Repo
+from backport.git.destination import Destination, push_remote
 from backport.git.remote import Remote
 from backport.locks import file_name, locked
 from backport.model import CommitId
@@ -83,6 +85,13 @@ class Workspace:
     @cached_property
     def _upstream(self) -> Remote | None:
         return Remote(self.repo, self.remote) if self.remote else None
+
+    def destination(
+        self, config: PullRequestConfig, branch: str | None = None
+    ) -> Destination | None:
+        """Find the remote that a backport's branch is pushed to."""
+        name = push_remote(self.repo, config.push_remote, self.remote, branch)
+        return Destination(self.repo, name) if name else None
 
     @contextmanager
     def lock(self, what: str) -> Iterator[None]:

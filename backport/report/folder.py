@@ -14,7 +14,7 @@ from backport.git import Repo, bundle
 from backport.locks import write_atomically
 from backport.model import SCHEMA
 from backport.report import junit, markdown
-from backport.report.schema import Report, Target, to_json
+from backport.report.schema import Report, Target, from_json, to_json
 from backport.report.view import to_results
 from backport.results import Run
 from backport.secrets import redact
@@ -94,14 +94,14 @@ def load(folder: Path) -> Report:
 
 def decode(content: bytes, origin: str) -> Report:
     try:
-        document = msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"))
+        document = from_json(content.removeprefix(b"\xef\xbb\xbf"))
         if isinstance(document, dict) and document.get("schema") != SCHEMA:
             raise UsageError(
                 f"{origin} is not a report of schema {SCHEMA}.",
                 "Use the same version of backport on every machine.",
             )
         report = msgspec.convert(document, Report)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise UsageError(f"{origin} is not a valid report: {error}", _NEXT_STEP) from None
     for target in report.targets:
         if problem := next(_problems(target), None):

@@ -1,6 +1,8 @@
 """Schema 1 of `report.json`: the public view of the results. docs/commands.md has its fields."""
 
+import base64
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -11,6 +13,8 @@ from backport.results import Gap, Needs, Run
 from backport.secrets import redact_tokens
 
 _EXIT_CODES = {"failed": 1, "conflict": 3}
+_EXACT = "_base64"
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
 class Target(Struct):
@@ -72,6 +76,57 @@ class Report(Struct, kw_only=True):
 
 
 def to_json(value: Any) -> bytes:
-    """Encode as UTF-8 JSON, with tokens hidden. A byte of a path that is not UTF-8 becomes `?`."""
-    text = json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False)
+    """Encode as UTF-8 JSON, with tokens hidden.
+
+    A byte that is not UTF-8 becomes `?`. The field then gets a twin, such as `path_base64`.
+    """
+    document = msgspec.to_builtins(value)
+    text = json.dumps(document, indent=2, ensure_ascii=False)
+    if _NOT_UTF8.search(text):
+        text = json.dumps(_with_exact_bytes(document), indent=2, ensure_ascii=False)
     return redact_tokens(text).encode(errors="replace") + b"\n"
+
+
+def from_json(content: bytes) -> Any:
+    """Decode what `to_json` wrote, with the exact bytes back in their fields."""
+    document = msgspec.json.decode(content)
+    return _restored(document) if f'{_EXACT}"'.encode() in content else document
+
+
+def _with_exact_bytes(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_with_exact_bytes, value))
+    if not isinstance(value, dict):
+        return value
+    fields = {}
+    for key, item in value.items():
+        fields[key] = item = _with_exact_bytes(item)
+        texts = item if isinstance(item, list) else [item]
+        if all(isinstance(text, str) for text in texts) and any(map(_NOT_UTF8.search, texts)):
+            exact = (redact_tokens(text).encode(errors="surrogateescape") for text in texts)
+            encoded = [base64.b64encode(each).decode() for each in exact]
+            fields[key + _EXACT] = encoded if isinstance(item, list) else encoded[0]
+    return fields
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_restored, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _exact(item, value[key + _EXACT]) if key + _EXACT in value else _restored(item)
+        for key, item in value.items()
+        if key.removesuffix(_EXACT) == key
+    }
+
+
+def _exact(shown: Any, encoded: Any) -> Any:
+    """Decode a twin. It may differ from the field that people see only in those bytes."""
+    if isinstance(shown, list) and isinstance(encoded, list):
+        return [_exact(*pair) for pair in zip(shown, encoded, strict=True)]
+    if isinstance(encoded, str):
+        text = base64.b64decode(encoded, validate=True).decode(errors="surrogateescape")
+        if _NOT_UTF8.sub("?", text) == shown:
+            return text
+    raise ValueError(f"a field that ends in {_EXACT} does not match its twin")

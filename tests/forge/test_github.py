@@ -109,17 +109,28 @@ def test_a_plan_without_drafts_marks_the_title(project, github, tested):
     assert github.pulls[1].title == "[2.x] Fix the threshold"
 
 
-def test_the_branch_can_go_to_a_fork(project, github, tested, home):
+@pytest.mark.parametrize("setting", ["push-remote", "remote.pushDefault", "remote.origin.pushurl"])
+def test_the_branch_can_go_to_a_fork(project, github, tested, home, setting):
     shutil.copytree(project.remote, github.folder / "me/kernels.git")
     (home / ".netrc").write_text(
         f"machine 127.0.0.1 login me password {github.token('maintainer')}"
     )
-    project.git("remote", "add", "mine", f"{github.url}/me/kernels.git")
-    configure(project, github, 'push-remote = "mine"')
+    project.git("remote", "add", "mine", url := f"{github.url}/me/kernels.git")
+    if setting == "push-remote":
+        configure(project, github, 'push-remote = "mine"')
+    else:
+        project.git("config", setting, url if setting.endswith("url") else "mine")
     targets = [publish(project, *tested).targets[0] for _ in range(2)]
     [pull] = github.pulls.values()
     assert pull.repository == "me/kernels"
     assert (github.tip(pull.head, "me/kernels"), github.tip(pull.head)) == (targets[1].head, "")
+
+
+def test_a_push_remote_that_is_no_fork_is_refused_before_the_push(project, github, tested):
+    project.git("remote", "add", "backup", project.remote)
+    project.git("config", "remote.pushDefault", "backup")
+    assert "remote.pushDefault is 'backup'" in publish(project, *tested).targets[0].error
+    assert "backport" not in project.git("branch", cwd=project.remote)
 
 
 def test_a_merged_pull_request_is_picked_whole_and_lends_its_title(project, github):

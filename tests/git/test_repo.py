@@ -5,6 +5,7 @@ import pytest
 
 from backport.errors import GitError
 from backport.git import Entry
+from backport.git.diff import diff
 from backport.git.worktree import Worktree
 
 
@@ -30,8 +31,18 @@ def test_git_and_its_hooks_do_not_see_a_forge_token(project, monkeypatch):
     with project.open() as repo:
         assert repo.text("-c", 'alias.show-it=!echo "[$GITHUB_TOKEN]"', "show-it") == "[]"
         with pytest.raises(GitError) as raised:
-            repo.run("rev-parse", "--verify", "a-made-up-token")
-    assert "a-made-up-token" not in raised.value.cause
+            repo.run("rev-list", "a-made-up-token", "--")
+    assert raised.value.cause == "git could not read the history: bad revision '***'"
+
+
+def test_a_failure_has_a_cause_and_a_next_step_in_place_of_the_command(project):
+    sha = project.commit("Add", {"a": "a\n"})
+    blob = project.git("rev-parse", "master:a")
+    (project.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    with project.open() as repo, pytest.raises(GitError) as raised:
+        diff(repo, f"{sha}^", sha)
+    assert raised.value.cause == f"git could not compare two versions: unable to read {blob}"
+    assert "git fsck" in raised.value.next_step
 
 
 def test_the_variables_of_a_hook_reach_no_git_command_and_stay_set(project, monkeypatch):

@@ -175,7 +175,7 @@ def test_bad_usage_says_what_to_do(me, tmp_path):
         ([""], "does not name one commit"),
         ([f"{sha}~99"], "does not name one commit"),
         (["master^{tree}"], "does not name one commit"),
-        (["2.x...master"], "two dots"),
+        (["^2.x"], "only leaves commits out"),
         ([sha, "-b", "2x"], "Did you mean 2.x?"),
         ([sha, "-b", "local-only"], "--no-push"),
         ([sha, "--from", "mastr"], "Did you mean master?"),

@@ -11,7 +11,6 @@ from backport.forge import naming, open_forge
 from backport.forge.hosted import HostedForge
 from backport.forge.queries import OpenPull, open_pulls_into
 from backport.git.history import log
-from backport.git.remote import Remote
 from backport.model import CommitId
 from backport.pipeline.record import record_of
 from backport.pipeline.sync.request import Grouping
@@ -42,8 +41,7 @@ class SyncBranches:
         """Without `push`, a forge that does not answer is only noted."""
         self._workspace, self._repo, self._target = workspace, workspace.repo, target
         self._config, self._grouping, self._push = config, grouping, push
-        remote = config.pr.push_remote or workspace.remote
-        self._remote = Remote(self._repo, remote) if remote else None
+        self._remote = workspace.destination(config.pr)
         self.notes: list[str] = []
 
     def branch_of(self, group: str) -> str:
@@ -92,7 +90,9 @@ class SyncBranches:
         return f"(?:{identifier})".join(map(re.escape, parts))
 
     def _tip(self, name: str) -> CommitId | None:
-        remote = self._remote
+        remote = self._workspace.destination(self._config.pr, name)
+        if remote and self._remote and remote.name == self._remote.name:
+            remote = self._remote  # It has listed its branches already.
         return remote.fetch_branch(name) if remote and name in remote.branches else None
 
     def _may_replace(self, name: str) -> bool:
