@@ -2,7 +2,7 @@
 
 import os
 
-from backport.git.isolation import config_variables
+from backport.git.isolation import Settings, config_variables
 from backport.git.remote import Remote
 from backport.git.repo import Repo
 
@@ -35,6 +35,12 @@ def other_push_url(repo: Repo, remote: str | None) -> str | None:
     return url if url != remote_url(repo, remote) else None
 
 
+def settings_for_remote(repo: Repo, settings: Settings) -> dict[str, str]:
+    """Make the variables that add settings to a command which also gets the credentials."""
+    earlier = int({**os.environ, **repo.credentials}.get("GIT_CONFIG_COUNT") or 0)
+    return config_variables(settings, after=earlier)
+
+
 class Destination(Remote):
     """A remote's branches as a push finds them. `git ls-remote` would ask its fetch URL."""
 
@@ -42,6 +48,5 @@ class Destination(Remote):
         super().__init__(repo, name)
         if url := other_push_url(repo, name):
             # Given as it is, the URL would be rewritten a second time, and `ps` would show it.
-            earlier = int({**os.environ, **repo.credentials}.get("GIT_CONFIG_COUNT") or 0)
             self._address = _ALIAS
-            self._env = config_variables([(f"url.{url}.insteadOf", _ALIAS)], after=earlier)
+            self._env = settings_for_remote(repo, [(f"url.{url}.insteadOf", _ALIAS)])

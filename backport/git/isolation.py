@@ -9,6 +9,7 @@ import re
 import shlex
 import shutil
 import tempfile
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -51,7 +52,8 @@ _HOW_TO_FETCH = re.compile(
 class Isolation:
     def __init__(self, git_dir: Path, settings: Settings, promisors: Sequence[str]) -> None:
         self._git_dir = git_dir
-        self._folder = folder = Path(tempfile.mkdtemp(prefix="backport-git-"))
+        folder = Path(tempfile.mkdtemp(prefix="backport-git-"))
+        self.remove = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         object_format = dict(settings).get("extensions.objectformat", "sha1")
         (folder / "refs").mkdir()
         (folder / "HEAD").write_text("ref: refs/heads/none\n")
@@ -85,9 +87,6 @@ class Isolation:
         # git expands `%` in the whole command.
         start = f"unset GIT_CONFIG_COUNT {' '.join(self._place)}; export {exports}; "
         return start.replace("%", "%%") + command
-
-    def remove(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
 
 
 def config_variables(settings: Settings, after: int = 0) -> dict[str, str]:

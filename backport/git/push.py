@@ -4,6 +4,7 @@ import os
 import re
 
 from backport.errors import GitError, UsageError
+from backport.git.destination import settings_for_remote
 from backport.git.repo import Repo
 from backport.secrets import redact
 
@@ -54,12 +55,14 @@ def push(
     """
     ref = f"refs/heads/{branch}"
     lease = f"--force-with-lease={ref}:{expected or ''}"
-    settings = ["-c", "color.transport=false", "-c", "color.push=false", "-c", "color.remote=false"]
-    settings += ["-c", f"remote.{remote}.mirror=false"] if remote in repo.remotes else []
-    settings += ["-c", "lfs.allowIncompletePush=true"] if has_lfs_files else []
+    settings = [(f"color.{part}", "false") for part in ("push", "remote", "transport")]
+    if remote in repo.remotes:
+        settings.append((f"remote.{remote}.mirror", "false"))
+    if has_lfs_files:
+        settings.append(("lfs.allowIncompletePush", "true"))
     command = ("push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no", lease)
-    arguments = (*settings, *command, "--", remote, f"{sha}:{ref}")
-    done = repo.attempt(*arguments, env={"LC_ALL": "C"}, credentials=True)
+    env = {**settings_for_remote(repo, settings), "LC_ALL": "C"}
+    done = repo.attempt(*command, "--", remote, f"{sha}:{ref}", env=env, credentials=True)
     out = redact(done.out.decode(errors="replace"))
     printed = _hook_output(out, done.err) if _has_hook(repo) else None
     if not done.code:

@@ -81,7 +81,7 @@ def _find_commit(workspace: Workspace, text: str) -> str | None:
 
 def _named_picks(workspace: Workspace, sources: Sequence[str], base: str) -> list[Pick]:
     repo = workspace.repo
-    shas = []
+    shas: list[str] = []
     for revision in workspace.revisions(sources):
         is_range = ".." in revision
         shas += (

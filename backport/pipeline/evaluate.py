@@ -34,7 +34,7 @@ def evaluate(
     """Check and compare the candidate and, with `testing`, build it and run parity."""
     results = Results.of(candidate)
     if candidate.conflict or not (candidate.base and candidate.head):
-        return results
+        return _with_unfinished_search(workspace, results)
     try:
         picks = picks_of(workspace, candidate)
         before, after = map(workspace.repo.tree, (candidate.base, candidate.head))
@@ -54,8 +54,7 @@ def evaluate(
             applied = [pick for pick in picks if pick.commit.sha not in skipped]
             results = _with_places(workspace, results, applied)
             results = _compared(workspace, results, applied, skipped, None if dry_run else config)
-        if text := workspace.repo.unfinished_search:
-            results = replace(results, gaps=[*results.gaps, Gap("comparison-incomplete", text)])
+        results = _with_unfinished_search(workspace, results)
         if (
             testing
             and results.has_commits
@@ -66,6 +65,12 @@ def evaluate(
             return replace(results, runs=[build_and_test(workspace, results, picks, testing)])
     except EXPECTED_ERRORS as error:
         return stopped_by(error, results)
+    return results
+
+
+def _with_unfinished_search(workspace: Workspace, results: Results) -> Results:
+    if text := workspace.repo.unfinished_search:
+        return replace(results, gaps=[*results.gaps, Gap("comparison-incomplete", text)])
     return results
 
 

@@ -126,6 +126,13 @@ def test_the_branch_can_go_to_a_fork(project, github, tested, home, setting):
     assert (github.tip(pull.head, "me/kernels"), github.tip(pull.head)) == (targets[1].head, "")
 
 
+def test_the_forge_is_found_by_the_push_url_of_a_mirror(project, github, monkeypatch):
+    monkeypatch.setenv("GH_HOST", "127.0.0.1")
+    project.write({".backport.toml": None})
+    project.git("config", "remote.origin.pushurl", f"{github.url}/{REPOSITORY}.git")
+    assert forge_of(project).api.address.repository == REPOSITORY
+
+
 def test_a_push_remote_that_is_no_fork_is_refused_before_the_push(project, github, tested):
     project.git("remote", "add", "backup", project.remote)
     project.git("config", "remote.pushDefault", "backup")

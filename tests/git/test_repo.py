@@ -1,11 +1,13 @@
 import os
 import shutil
+import stat
 
 import pytest
 
 from backport.errors import GitError
 from backport.git import Entry
 from backport.git.diff import diff
+from backport.git.merge import scratch_commit
 from backport.git.worktree import Worktree
 
 
@@ -43,6 +45,15 @@ def test_a_failure_has_a_cause_and_a_next_step_in_place_of_the_command(project):
         diff(repo, f"{sha}^", sha)
     assert raised.value.cause == f"git could not compare two versions: unable to read {blob}"
     assert "git fsck" in raised.value.next_step
+
+
+def test_objects_in_a_shared_repository_stay_writable_for_the_group(project):
+    project.git("config", "core.sharedRepository", "group")
+    shutil.rmtree(project.root / ".git/objects")
+    (project.root / ".git/objects").mkdir()
+    with project.open() as repo:
+        commit = scratch_commit(repo, repo.empty_tree())
+    assert (project.root / ".git/objects" / commit[:2]).stat().st_mode & stat.S_IWGRP
 
 
 def test_the_variables_of_a_hook_reach_no_git_command_and_stay_set(project, monkeypatch):
