@@ -244,7 +244,7 @@ class Repo:
         found = self._find(f"{revision}^{{commit}}")
         if found and _SHORT_ID.fullmatch(revision) and not found.startswith(revision):
             # git prefers a ref of that name, except in what `git describe` prints.
-            return self._find(f"id-g{revision}^{{commit}}") or found
+            return self._find(f"tag-1-g{revision}^{{commit}}") or found
         return found
 
     def _find(self, name: str) -> CommitId | None:
