@@ -5,23 +5,24 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from backport.errors import GitError
+from backport.git.failures import CHECK_CONNECTION
+from backport.git.promisor import FETCH
 from backport.git.repo import Repo, input_lines
 from backport.model import CommitId
 
-CHECK_CONNECTION = "Check the remote's address, your network and your credentials."
 _HEADS = "refs/heads/"
-_NO_REF_UPDATES = ("--no-tags", "--no-prune", "--no-write-fetch-head", "--refmap=")
-_NO_EXTRA_WORK = ("--no-auto-maintenance", "--no-recurse-submodules")
 
 
 class Remote:
     def __init__(self, repo: Repo, name: str) -> None:
         self.repo = repo
         self.name = name
+        self._address = name
+        self._env: dict[str, str] = {}
         self._fetched: set[str] = set()
 
     def _list(self, *patterns: str) -> list[list[str]]:
-        out = self._run("ls-remote", "--symref", "--", self.name, *patterns)
+        out = self._run("ls-remote", "--symref", "--", self._address, *patterns)
         return [line.split("\t") for line in os.fsdecode(out).split("\n") if line]
 
     @cached_property
@@ -42,6 +43,12 @@ class Remote:
         heads = (value for value, ref in self._listing if ref == "HEAD")
         name = next(heads, "").removeprefix(f"ref: {_HEADS}")
         return name if name in self.branches else None
+
+    def listed_tip(self, branch: str) -> CommitId | None:
+        """Ask for the tip of one branch, and fetch nothing."""
+        ref = _HEADS + branch
+        rows = (row for row in self._list(ref) if not row[0].startswith("ref: "))
+        return next((CommitId(value) for value, name in rows if name == ref), None)
 
     def current_tip(self, branch: str) -> CommitId | None:
         """List the branches again, then fetch this one and return its tip, if it exists."""
@@ -76,14 +83,12 @@ class Remote:
             self.fetch(*refs, unshallow=unshallow)
 
     def fetch(self, *wanted: str, unshallow: bool = False) -> None:
-        command = ["fetch", "--quiet", *_NO_REF_UPDATES, *_NO_EXTRA_WORK, "--stdin"]
-        if unshallow:
-            command.append("--unshallow")
-        self._run(*command, "--", self.name, input=input_lines(wanted))
+        command = [*FETCH, "--unshallow"] if unshallow else FETCH
+        self._run(*command, "--", self._address, input=input_lines(wanted))
         self.repo.forget()
 
     def _run(self, *args: str, input: bytes = b"") -> bytes:
-        done = self.repo.attempt(*args, input=input, credentials=True)
+        done = self.repo.attempt(*args, input=input, env=self._env, credentials=True)
         if done.code:
             raise GitError(f"git could not fetch from {self.name}: {done.err}", CHECK_CONNECTION)
         return done.out

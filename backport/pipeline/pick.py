@@ -50,7 +50,7 @@ def _selection(workspace: Workspace, request: PickRequest) -> Selection:
         forge = open_forge(workspace.repo, workspace.remote, workspace.config.pr)
         merged = forge.merged_pull_request(request.pr)
     return Selection(
-        revisions=tuple(map(workspace.revision, request.revisions)),
+        revisions=tuple(workspace.revisions(request.revisions)),
         pr=request.pr,
         merged=merged,
         ops=request.ops,
@@ -104,6 +104,7 @@ def require_publishable(workspace: Workspace, branch: Branch, config: Config) ->
             f"{branch.name!r} is not {where}, so no pull request can target it.",
             "Push that branch first, or add --no-push or --dry-run.",
         )
-    from backport.forge import open_forge
+    from backport.forge import check_destination, open_forge
 
+    check_destination(workspace.repo, workspace.remote, config.pr)
     open_forge(workspace.repo, workspace.remote, config.pr).check_access()
