@@ -13,6 +13,7 @@ import msgspec
 
 import backport
 from backport import cache as disk
+from backport.git import Repo
 from backport.locks import digest, write_atomically
 
 _Value = TypeVar("_Value")
@@ -45,20 +46,34 @@ class Memo(Generic[_Value]):
         return self._folder / f"{digest(key)}.json"
 
 
+def computed_once(
+    repo: Repo,
+    kind: type[_Value],
+    key: object,
+    compute: Callable[[], _Value],
+    is_complete: Callable[[_Value], bool],
+) -> _Value:
+    """Return a result that follows from the git objects in `key`, or that of an earlier run."""
+    memo = Memo(kind, sys.version)
+    if (found := memo.get(key)) is None:
+        found = compute()
+        # A clone that lacks history or files may have them the next time.
+        is_whole = not (repo.unfinished_search or (repo.git_dir / "shallow").exists())
+        if is_whole and is_complete(found):
+            memo.put(found, key)
+    return found
+
+
 def parsed_once(kind: type[_Value], content: bytes, parse: Callable[[], _Value]) -> _Value:
     """Return what `parse` finds in a file's content, or what it found in an earlier run."""
     if len(content) < SMALLEST_KEPT:
         return parse()
-    memo, key = _parse_memo(kind, parse.__qualname__, disk.root()), hashlib.sha256(content).digest()
+    # Python's own parser differs from version to version.
+    memo = Memo(kind, parse.__qualname__, sys.version, package="source")
+    key = hashlib.sha256(content).digest()
     if (found := memo.get(key)) is None:
         memo.put(found := parse(), key)
     return found
-
-
-@cache
-def _parse_memo(kind: type[_Value], parser: str, _root: Path) -> Memo[_Value]:
-    # Python's own parser differs from version to version.
-    return Memo(kind, parser, sys.version, package="source")
 
 
 def _checksum(key: object, content: bytes) -> bytes:

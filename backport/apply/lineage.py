@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
 
@@ -43,9 +43,7 @@ class Lineage:
         """The target's commit, before any pick."""
         self.pick = pick
         self._picked = picked
-        self._logs: dict[tuple[str, str], list[FileCommit]] = {}
         self._sizes: dict[str, float] = {}
-        self._incomplete: set[tuple[str, str]] = set()
         self.unread: set[str] = set()
         """The source's paths whose history on the target was needed, but not read completely."""
 
@@ -70,15 +68,15 @@ class Lineage:
 
     def on_target(self, path: str) -> list[FileCommit]:
         """The target's commits that changed the file, newest first."""
-        return self._log(self.target, path)
+        return self._log(self.target, path)[0]
 
     def has_read_all(self, path: str) -> bool:
         """Whether `on_target` gave every commit."""
-        return (self.target, path) not in self._incomplete
+        return self._log(self.target, path)[1]
 
     def unpicked(self, path: str) -> list[FileCommit]:
         """The source's earlier commits to the file that are not picked, newest first."""
-        changes = self._log(self.pick.parent, path) if self.pick.parent else []
+        changes = self._log(self.pick.parent, path)[0] if self.pick.parent else []
         return [change for change in changes if change.sha not in self._picked]
 
     def size(self, sha: str) -> float:
@@ -90,20 +88,21 @@ class Lineage:
             self._sizes[sha] = math.inf if done.code else lines
         return self._sizes[sha]
 
-    def _log(self, tip: str, path: str) -> list[FileCommit]:
-        if (tip, path) not in self._logs:
-            span = f"{self._fork_commit}..{tip}" if self._fork_commit else tip
-            prefetch_history(self.repo, span, path, _MOST_COMMITS)
-            flags = [*PATCH_FLAGS, "--no-merges", f"-{_MOST_COMMITS}"]
-            # A partial clone may lack old blobs; what git printed until then is still valid.
-            done = self.repo.attempt(
-                "--literal-pathspecs", "log", *flags, "--format=%x00%H %s", span, "--", path
-            )
-            records = re.split(rb"(?m)^\0", done.out)[1:]
-            self._logs[tip, path] = [_parse_commit(record) for record in records]
-            if done.code or len(records) == _MOST_COMMITS:
-                self._incomplete.add((tip, path))
-        return self._logs[tip, path]
+    def _log(self, tip: str, path: str) -> tuple[list[FileCommit], bool]:
+        span = f"{self._fork_commit}..{tip}" if self._fork_commit else tip
+        return _log(self.repo, span, path)
+
+
+# Each trial of the search for prerequisites has lineages of its own, which ask the same.
+@lru_cache(maxsize=256)
+def _log(repo: Repo, span: str, path: str) -> tuple[list[FileCommit], bool]:
+    """Return the commits that changed a file, and whether they are all of them."""
+    prefetch_history(repo, span, path, _MOST_COMMITS)
+    flags = [*PATCH_FLAGS, "--no-merges", f"-{_MOST_COMMITS}", "--format=%x00%H %s"]
+    # A partial clone may lack old blobs; what git printed until then is still valid.
+    done = repo.attempt("--literal-pathspecs", "log", *flags, span, "--", path)
+    records = re.split(rb"(?m)^\0", done.out)[1:]
+    return list(map(_parse_commit, records)), not done.code and len(records) < _MOST_COMMITS
 
 
 def _parse_commit(record: bytes) -> FileCommit:

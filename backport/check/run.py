@@ -17,6 +17,7 @@ from backport.check.problem import File, downgrade_in_samples, new_findings
 from backport.errors import GitError
 from backport.git import Repo, Tree
 from backport.limits import LARGEST_PARSED, MIB
+from backport.memo import computed_once
 from backport.model import UNCHECKED, CommitId, Finding, TreeId
 from backport.source import python
 from backport.source.file_types import Language, file_type
@@ -69,6 +70,13 @@ def check(
 # The plan checks its last trial pick, which then is the backport.
 @lru_cache(maxsize=64)
 def _check(repo: Repo, *trees: TreeId) -> list[Finding]:
+    def is_complete(findings: list[Finding]) -> bool:
+        return all(finding.kind != UNCHECKED for finding in findings)
+
+    return computed_once(repo, list[Finding], trees, lambda: _run_checks(repo, trees), is_complete)
+
+
+def _run_checks(repo: Repo, trees: Sequence[TreeId]) -> list[Finding]:
     before, after, *sources = (Tree(repo, tree) for tree in trees)
     change = Change(before, after, sources)
     findings: list[Finding] = []

@@ -3,30 +3,23 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from msgspec import Struct
-
 from backport.compare import differences
 from backport.compare.causes import CauseSearch
 from backport.compare.identical import compare_devices, with_acceptance
 from backport.compare.native_inputs import NativeInputs
-from backport.compare.sides import BothSides, Picked
+from backport.compare.sides import BothSides
+from backport.compare.values import Comparison, Picked
 from backport.compare.walk import MOST_PAIRS, TOP_LEVEL, Walk, walk
 from backport.config import Config
 from backport.errors import GitError
 from backport.git import Repo
-from backport.model import CommitId, DeviceComparison, Difference, TreeId
+from backport.model import CommitId, Difference, TreeId
 from backport.progress import SILENT, Progress, Update, late_step
 from backport.results import Gap
 
 MOST_EXPLAINED = 20
 """The nearest differences, whose commits are looked for."""
 MOST_LISTED = 100
-
-
-class Comparison(Struct, frozen=True):
-    differences: list[Difference] = []
-    devices: list[DeviceComparison] = []
-    gaps: list[Gap] = []
 
 
 def compare(

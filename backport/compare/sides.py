@@ -5,8 +5,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from msgspec import Struct
-
+from backport.compare.values import Picked
 from backport.compare.walk import TOP_LEVEL, Pair
 from backport.git import Repo
 from backport.git.diff import FileDiff, changed_files, diff
@@ -15,11 +14,6 @@ from backport.source.definitions.changed import changed_names
 from backport.source.definitions.definition import Located
 from backport.source.definitions.graph import Graph, is_c_like, is_python, is_readable
 from backport.source.ops.paths import facts_of
-
-
-class Picked(Struct, frozen=True):
-    commit: CommitId
-    parent_tree: TreeId
 
 
 class BothSides:

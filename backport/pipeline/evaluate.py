@@ -5,9 +5,10 @@ from msgspec.structs import replace
 from backport.apply import Pick
 from backport.apply.places.findings import check_places
 from backport.check import check
-from backport.compare.run import compare
+from backport.compare.values import Comparison
 from backport.config import Config
 from backport.errors import GitError, UsageError
+from backport.memo import computed_once
 from backport.model import CommitId, Finding
 from backport.pipeline.outcome import EXPECTED_ERRORS, stopped_by
 from backport.pipeline.provenance import with_provenance
@@ -105,11 +106,17 @@ def _compared(
     config: Config | None,
 ) -> Results:
     """Add the differences from the source, and their unpicked commits as prerequisites."""
-    assert results.base and results.tree
-    repo = workspace.repo
-    found = compare(
-        repo, picked(repo, applied), results.base, results.tree, config, workspace.progress
-    )
+    repo, base, tree = workspace.repo, results.base, results.tree
+    assert base and tree
+    picks = picked(repo, applied)
+
+    def run() -> Comparison:
+        from backport.compare.run import compare
+
+        return compare(repo, picks, base, tree, config, workspace.progress)
+
+    key = (picks, base, tree, config)
+    found = computed_once(repo, Comparison, key, run, is_complete=lambda made: not made.gaps)
     known = {commit.sha for commit in (*results.prerequisites, *results.fixes)} | skipped
     needed = [each for each in prerequisites_of(repo, found.differences) if each.sha not in known]
     return replace(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from backport.apply import Pick
-from backport.compare.sides import Picked
+from backport.compare.values import Picked
 from backport.git import Repo
 from backport.model import CommitId, Difference, RelatedCommit
 

@@ -1,7 +1,7 @@
 import pytest
 
 from backport.compare.run import compare
-from backport.compare.sides import Picked
+from backport.compare.values import Picked
 from backport.config import Config
 
 

@@ -159,7 +159,8 @@ class _Stored(Struct, array_like=True):
     @classmethod
     def of(cls, found: NativeDefinition) -> "_Stored":
         fields = {name: getattr(found, name) for name in cls.__struct_fields__}
-        return cls(**fields | {"lines": [(span.start, span.stop) for span in found.lines]})
+        fields["lines"] = [(span.start, span.stop) for span in found.lines]
+        return cls(**fields)
 
     def in_file(self, file: CppFile) -> NativeDefinition:
         lines = [range(*span) for span in self.lines]
