@@ -55,7 +55,10 @@ json_option = click.option(
     "--json", "as_json", is_flag=True, callback=remember_flag, help="Print one JSON document."
 )
 source_option = takes_branch(
-    "--from", "source", help="The development branch. Default: the remote's default branch."
+    "--from",
+    "source",
+    help="The development branch. "
+    "Default: `source` in the config, else the remote's default branch, master or main.",
 )
 op_option = _takes_names("--op", "ops", help="The commits of this op; repeatable.")
 device_option = takes_devices("--device", "devices", help="The commits of this device; repeatable.")
@@ -102,5 +105,5 @@ targets_option = takes_branch(
     "--branch",
     "branches",
     multiple=True,
-    help="A target; repeatable. Default: the config, else the only release branch.",
+    help="A target; repeatable. Default: `branches` in the config, else the only release branch.",
 )

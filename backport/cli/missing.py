@@ -60,8 +60,9 @@ def command(
         return
     shown = [row for row in found.commits if everything or row.is_to_do]
     lines = _listing(shown, target.name, is_whole=everything or bool(filters.flags)) + found.notes
-    counts = Counter[str](row.state for row in found.commits)
-    totals = ", ".join(f"{counts[state]} {state}" for state in _COLOURS)
+    counts = Counter(dict.fromkeys(_COLOURS, 0))
+    counts.update(map(_state, found.commits))
+    totals = ", ".join(f"{number} {state}" for state, number in counts.items())
     lines.append(f"From {origin.name} to {target.name}: {totals}.")
     lines += _what_is_hidden(found, everything)
     if any(row.is_to_do and not row.was_ported for row in found.commits):
@@ -109,6 +110,8 @@ def _listing(rows: list["SurveyRow"], branch: str, is_whole: bool) -> list[str]:
         if older := len(groups[title]) - len(shown):
             lines.append(f"  ... {older} older ones; --all lists them")
         lines.append("")
+    if sum(map(len, groups.values())) > len(rows):
+        lines.append("A commit of several ops is listed under each, and counted once below.")
     return lines
 
 

@@ -76,12 +76,9 @@ def command(
         for name, value in flags.items()
         if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT and name != "branches"
     }
-    not_allowed = given.keys() - (set() if abort else _FOR_CONTINUE)
-    if resume + skip + abort > 1 or ((resume or skip or abort) and not_allowed):
-        raise UsageError(
-            "--continue, --skip and --abort act on a pick whose commits are already chosen.",
-            "Give one of them, without commits or options that choose commits.",
-        )
+    actions = {"--continue": resume, "--skip": skip, "--abort": abort}
+    if chosen := [flag for flag, is_given in actions.items() if is_given]:
+        _refuse_others(ctx, chosen, given.keys() - (set() if abort else _FOR_CONTINUE))
     if as_json:
         os.environ.setdefault("GIT_TERMINAL_PROMPT", "0")
     with _workspace.open_for_pause(read_only=flags["dry_run"]) as workspace:
@@ -100,6 +97,24 @@ def command(
                 flags["revisions"] = _ask_for_commits(workspace, flags)
             report = pick(workspace, PickRequest(**flags))
     _output.finish(report, as_json, flags["report_dir"])
+
+
+def _refuse_others(ctx: click.Context, actions: list[str], refused: set[str]) -> None:
+    """Refuse a second action on a paused pick, and name the options that the action cannot take."""
+    if len(actions) > 1:
+        raise UsageError(f"{' and '.join(actions)} cannot be used together.", "Give one of them.")
+    names = []
+    for each in ctx.command.params:
+        if each.name in refused:
+            spellings = each.opts if ctx.params[each.name] else each.secondary_opts or each.opts
+            names.append("commits" if isinstance(each, click.Argument) else spellings[-1])
+    if names:
+        leave_out = f"Leave out {' and '.join(names)}."
+        start_again = " To start with other options, run `backport pick --abort`, and pick again."
+        raise UsageError(
+            f"{actions[0]} cannot be used with {' or '.join(names)}.",
+            leave_out if actions == ["--abort"] else leave_out + start_again,
+        )
 
 
 def _ask_for_commits(workspace: "Workspace", flags: dict[str, Any]) -> tuple[str, ...]:

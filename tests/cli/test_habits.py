@@ -132,3 +132,8 @@ def test_bash_completes_commands_flags_branches_and_devices(me, tmp_path):
     assert completions(me, "backport pick -b 2") == ["2.x", "2.1"]
     assert completions(me, "backport verify --on np") == ["npu"]
     assert completions(me, "backport pick -b ", cwd=tmp_path) == []
+
+
+def test_the_help_gives_every_default_of_the_source(project):
+    said = " ".join(project.backport("missing", "--help").out.split())
+    assert "`source` in the config, else the remote's default branch, master or main" in said

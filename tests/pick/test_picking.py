@@ -180,8 +180,9 @@ def test_bad_usage_says_what_to_do(me, tmp_path):
         ([sha, "-b", "local-only"], "--no-push"),
         ([sha, "--from", "mastr"], "Did you mean master?"),
         (["--continue"], "No pick is paused"),
-        (["--continue", sha], "already chosen"),
-        (["--abort", "--continue"], "already chosen"),
+        (["--continue", sha, "--dry-run", "-s"], "cannot be used with commits or --dry-run."),
+        (["--abort", "--no-push"], "--abort cannot be used with --no-build or --no-push."),
+        (["--abort", "--continue"], "--continue and --abort cannot be used together"),
     ]:
         run = me.pick(*args)
         assert (run.code, run.json["schema"]) == (2, 1), args

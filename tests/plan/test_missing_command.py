@@ -138,3 +138,12 @@ def test_a_terminal_offers_a_list_to_choose_from(project, shas):
         os.close(theirs)
     assert 0 < report.index(shas["pool_npu"][:9]) < report.index(shas["nms_cuda"][:9])
     assert shas["nms_npu"][:9] not in report
+
+
+def test_a_commit_that_is_listed_twice_is_counted_once(project, shas):
+    assert "counted once" not in project.backport("missing").out
+    both = project.commit(
+        "Tune both", {f"kernels/cpu/{op}.cpp": "int d;\n" for op in ("nms", "pool")}
+    )
+    out = project.backport("missing").out
+    assert out.count(both[:9]) == 2 and "counted once" in out and ": 5 missing, " in out

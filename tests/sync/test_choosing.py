@@ -64,6 +64,7 @@ def test_fixes_of_backports_come_first_and_fixes_of_absent_code_are_counted(me):
     assert rows[of_file]["not_applicable"] == "the target never had lib/n.py"
     shown = [line.split()[0] for line in out.splitlines() if "  missing  " in line]
     assert shown == [sha[:9] for sha in (by_number, of_port, of_old, feature)]
+    assert f": {len(shown)} missing, 0 partial, 1 present, 2 not-applicable." in out
     assert "Not shown: 2 not-applicable, 1 present. --all lists them." in out
     assert outcomes(sync(me, "--dry-run", "--fixes"))[of_new] == "not-applicable"
     assert groups(sync(me, "--dry-run"))[0][-3:] == [feature, of_new, of_file]
