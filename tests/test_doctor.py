@@ -58,6 +58,17 @@ def test_each_problem_is_named_with_its_next_step(project, bare, tmp_path):
     assert {"git", "remote", "forge", "ccache", "devices"} <= {*rows}
 
 
+def test_no_config_and_workflows_without_a_forge_are_said(project, tmp_path):
+    def rows():
+        return doctor(project, tmp_path / "no-python")[1]
+
+    assert rows()["config"] == ("ok", "none, so the defaults apply")
+    assert "1. Warning: the remote is on no known forge" in project.backport("init").out
+    found = rows()
+    assert found["config"] == ("ok", ".backport.toml, format version 1")
+    assert found["workflows"][0] == "optional" and "only on GitHub" in found["workflows"][1]
+
+
 def test_the_nvcc_that_is_named_is_that_of_cuda_home(project, bare, tmp_path):
     program(tmp_path / "cuda/bin/nvcc", "release 11.1, V11.1.99")
     rows = doctor(project, bare, CUDA_HOME=str(tmp_path / "cuda"))[1]

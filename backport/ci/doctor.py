@@ -10,7 +10,7 @@ from msgspec import Struct
 from backport.ci import policy
 from backport.ci.installed import Workflow, find_workflows
 from backport.ci.policy import Policy
-from backport.ci.setup import unsupported_forge
+from backport.ci.setup import NAME_THE_FORGE, NO_FORGE, unsupported_forge
 from backport.ci.workflows import NOTICE
 from backport.config.targets import is_release
 from backport.errors import BackportError
@@ -77,12 +77,15 @@ def examine_ci(workspace: Workspace) -> Iterator[Diagnosis]:
         yield Diagnosis("workflows", "optional", "not checked, since the forge cannot be asked")
         return
     if not isinstance(forge, HostedForge):
+        yield Diagnosis("workflows", "optional", f"not checked: {NO_FORGE}", NAME_THE_FORGE)
         return
     uses_artifacts = any("/upload-artifact@" in name for w in workflows for name in w.actions)
     if uses_artifacts and (cause := unsupported_forge(forge.api.address)):
         yield Diagnosis("artifacts", "problem", cause, "Use one job with `step: all`.")
     if forge.api.address.kind == "github":
         yield from _Settings(workspace, forge.api, workflows).examine()
+    else:
+        yield Diagnosis("workflows", "optional", "not checked: only GitHub's settings can be read")
 
 
 class _Settings(Struct, frozen=True):

@@ -42,6 +42,9 @@ _REQUIREMENTS = re.compile(r"requirements([-_/](build|runtime|tests?))?\.txt")
 _ENVIRONMENT_VARIABLE = re.compile(rb"""(?:getenv|environ\.get)\(\s*["']([A-Z][A-Z0-9_]+)["']""")
 _MOST_BRANCHES = 5
 
+NO_FORGE = "the remote is on no known forge, and the workflows run only on GitHub"
+NAME_THE_FORGE = "If the project is on GitHub, set `remote` in .backport.toml to that remote."
+
 
 class Written(Struct, frozen=True):
     path: str
@@ -147,7 +150,9 @@ class _Project:
     def next_steps(self, choices: Choices, main_workflow: str) -> Iterator[str]:
         """Yield what the user still has to do."""
         origin, address = choices.origin, self.address
-        if address and (cause := unsupported_forge(address)):
+        if not address:
+            yield f"Warning: {NO_FORGE}. {NAME_THE_FORGE}"
+        elif cause := unsupported_forge(address):
             yield f"{cause} Replace their jobs with one that has `step: all`."
         if choices.runners.get("cpu") == [HOSTED_RUNNER] and set(self.devices) - {"cpu"}:
             yield (

@@ -32,17 +32,23 @@ _TYPE_EXAMPLES = {
 
 def load_config(root: Path | None) -> Config:
     """`.backport.toml`, else `[tool.backport]` of pyproject.toml, else the defaults."""
+    found = find_config(root)
+    return _validate(found[1], found[0]) if found else Config()
+
+
+def find_config(root: Path | None) -> tuple[Path, Any] | None:
+    """Return the file that has the config, and its keys as they are written."""
     if root is None:
-        return Config()
+        return None
     if (own := root / FILE_NAME).is_file():
-        return _validate(_read(own), own)
+        return own, _read(own)
     shared = root / "pyproject.toml"
     # A pyproject.toml that is broken, but holds nothing of ours, is ignored.
     if shared.is_file() and _OUR_TABLE.search(shared.read_bytes()):
         tools = _read(shared).get("tool")
-        if isinstance(tools, dict):
-            return _validate(tools.get("backport", {}), shared)
-    return Config()
+        if isinstance(tools, dict) and "backport" in tools:
+            return shared, tools["backport"]
+    return None
 
 
 def _read(path: Path) -> Any:
