@@ -60,11 +60,6 @@ class Lacking:
         return each_once([*self.for_build, *of_tests])
 
     @property
-    def only_declared(self) -> list[Lack]:
-        needed = {lack.name for lack in self.needed}
-        return [lack for lack in self.declared if lack.name not in needed]
-
-    @property
     def stops_everything(self) -> bool:
         return bool(self.for_build or (self.for_tests and all(self.for_tests.values())))
 
@@ -111,10 +106,21 @@ def find_lacking(
 
 
 def each_once(lacks: Iterable[Lack]) -> list[Lack]:
+    """Keep the first of each package, with the versions of the first that gives any."""
     first: dict[str, Lack] = {}
     for lack in lacks:
-        first.setdefault(lack.name, lack)
+        known = first.setdefault(lack.name, lack)
+        if normalized(known.to_install) == known.name:
+            first[lack.name] = Lack(known.name, lack.to_install, known.why)
     return list(first.values())
+
+
+def needed_and_declared(sides: Sequence[Lacking]) -> tuple[list[Lack], list[Lack]]:
+    """Return what these commits need, and what they only ask for. No package is in both."""
+    needed = each_once(lack for side in sides for lack in side.needed)
+    names = {lack.name for lack in needed}
+    declared = (lack for side in sides for lack in side.declared if lack.name not in names)
+    return needed, each_once(declared)
 
 
 def listed(lacks: Iterable[Lack]) -> str:
@@ -129,7 +135,7 @@ def install_command(python: Interpreter, lacks: Iterable[Lack]) -> str:
     pip = [python.path, "-m", "pip", "install"]
     if "pip" not in python.versions and python.program("uv"):
         pip = ["uv", "pip", "install", "--python", python.path]
-    return shlex.join([*pip, *(lack.to_install for lack in lacks)])
+    return shlex.join([*pip, *sorted((lack.to_install for lack in lacks), key=str.lower)])
 
 
 def _short(module: str) -> str:

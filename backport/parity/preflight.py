@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from backport.build import Builder
 from backport.build.recipe import detect
 from backport.build.requirements import (
-    Lack,
     Lacking,
-    each_once,
     find_lacking,
     install_command,
     listed,
+    needed_and_declared,
 )
 from backport.errors import BackportError
 from backport.git import Tree
@@ -50,13 +49,16 @@ def preflight(
         base = builder.repo.tree(commits.base)
         stops = lacking(base, [test for test in ours.for_tests if test in base]).stops_everything
     sides = [ours, *theirs]
-    needed = each_once(lack for side in sides for lack in side.needed)
-    declared = ours.only_declared
-
-    def advice(lacks: list[Lack]) -> str:
-        return f"{listed(lacks)}. To install, run `{install_command(python, lacks)}`"
-
-    asked = f"The project also asks for {advice(declared)}." if declared else None
+    needed, declared = needed_and_declared(sides)
+    advice = (
+        f"{listed(needed)}. For this backport, run `{install_command(python, needed)}`. "
+        "`backport doctor` checks all the tests, so it may list more"
+    )
+    # One command is enough: a second would leave the reader to choose.
+    how = "`backport doctor` has the command that installs them"
+    if not needed:
+        how = f"To install, run `{install_command(python, declared)}`"
+    asked = f"The project also asks for {listed(declared)}. {how}." if declared else None
     # A build command of the user's may install them itself.
     if stops and "install" not in (config.command or ""):
         if any(lack.name == "torch" for lack in ours.for_build):
@@ -65,9 +67,9 @@ def preflight(
                 "Give --python the interpreter that builds the project, "
                 f"or run `{install_command(python, needed)}`.",
             )
-        return Preflight(cause=f"{python.path} has no {advice(needed)}", declared=asked)
+        return Preflight(cause=f"{python.path} has no {advice}", declared=asked)
     blocked = some(_blocked_tests(sides))
-    text = f"{blocked} cannot run, since {python.path} has no {advice(needed)}."
+    text = f"{blocked} cannot run, since {python.path} has no {advice}."
     return Preflight(blocked_tests=text if blocked else None, declared=asked)
 
 

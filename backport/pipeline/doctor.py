@@ -16,11 +16,12 @@ from backport.build.recipe import detect
 from backport.build.requirements import (
     Lack,
     Lacking,
-    each_once,
     find_lacking,
     install_command,
     listed,
+    needed_and_declared,
 )
+from backport.config.load import find_config
 from backport.errors import BackportError
 from backport.forge import open_forge
 from backport.forge.local import LocalForge
@@ -60,7 +61,7 @@ def examine(workspace: Workspace, python: str | None) -> Iterator[Diagnosis]:
     repo = workspace.repo
     yield Diagnosis("git", "ok", repo.text("--version"))
     yield _attempt("identity", lambda: CommitWriter(repo).committer.decode(errors="replace"))
-    loaded = _attempt("config", lambda: f"format version {workspace.config.version}")
+    loaded = _attempt("config", lambda: _config(workspace))
     yield loaded
     if loaded.state == "problem":
         return
@@ -83,6 +84,12 @@ def _attempt(topic: str, look: Callable[[], str], otherwise: Health = "problem")
     except BackportError as error:
         first_line = redact(error.cause).partition("\n")[0]
         return Diagnosis(topic, otherwise, first_line, redact(error.next_step))
+
+
+def _config(workspace: Workspace) -> str:
+    if found := find_config(workspace.checkout):
+        return f"{found[0].name}, format version {workspace.config.version}"
+    return "none, so the defaults apply"
 
 
 def _remote(workspace: Workspace) -> Iterator[Diagnosis]:
@@ -178,14 +185,13 @@ def _packages(python: Interpreter, sides: list[Lacking]) -> Iterator[Diagnosis]:
     def install(lacks: list[Lack]) -> str:
         return f"Run `{install_command(python, lacks)}`."
 
-    needed = each_once(lack for side in sides for lack in side.needed)
+    needed, declared = needed_and_declared(sides)
     if needed:
         state: Health = "problem" if any(side.stops_everything for side in sides) else "optional"
         yield Diagnosis("packages", state, f"missing: {listed(needed)}", install(needed))
     else:
         yield Diagnosis("packages", "ok", "the build and the tests have what they import")
-    names = {lack.name for lack in needed}
-    if declared := each_once(e for side in sides for e in side.declared if e.name not in names):
+    if declared:
         finding = f"the project also asks for {listed(declared)}"
         yield Diagnosis("declared", "optional", finding, install(declared))
 

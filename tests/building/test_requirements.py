@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from backport.build.recipe import detect
-from backport.build.requirements import find_lacking, install_command
+from backport.build.requirements import find_lacking, install_command, needed_and_declared
 from backport.errors import BackportError
 
 LIBRARY = {"lib/__init__.py": "", "lib/op.py": "def op(x):\n    return x\n"}
@@ -41,11 +41,11 @@ def test_what_always_is_imported_is_needed_as_the_project_declares_it(project, p
     command = shlex.split(install_command(python_with(), found.for_tests[TEST]))
     assert [word.replace(" ", "") for word in command[-4:]] == [
         "opencv-python",
+        "PyYAML>=5",
         "ref_ops@git+https://example.invalid/r.git",
         "scipy",
-        "PyYAML>=5",
     ]
-    assert found.only_declared == []
+    assert needed_and_declared([found])[1] == []
 
 
 def test_all_that_an_installed_module_needs_is_found_at_once(project, python_with):
@@ -126,6 +126,17 @@ def test_nothing_is_built_if_no_test_could_run(project, python_with, evaluate, t
     assert "-m pip install expecttest`" in run.gaps[0].text
 
 
+def test_a_pick_prints_one_command_and_each_package_once(project, python_with, evaluate, tmp_path):
+    start(project, tmp_path, "import einops\n")
+    project.commit("Ask for more", {"requirements.txt": "addict\nrich\n"}, on="2.x")
+    source_only = {TEST: "import lib.op, einops, addict\n", "requirements.txt": "einops>=0.7\n"}
+    project.commit("Use more", source_only)
+    run = evaluate(python_with(), CHANGE)[1]
+    said = " ".join([run.gaps[0].text, *run.notes])
+    assert said.count("pip install") == 1 and "pip install addict 'einops>=0.7'`" in said
+    assert "also asks for rich (" in said
+
+
 def test_the_check_can_be_turned_off(project, python_with, evaluate, tmp_path):
     start(project, tmp_path, "import expecttest\n", "check-requirements = false\n")
     evaluate(python_with(), CHANGE)
@@ -146,7 +157,7 @@ def test_a_build_without_torch_is_an_error_that_lists_everything(project, python
     )
     with pytest.raises(BackportError, match="needs torch") as raised:
         evaluate(python_with(), CHANGE)
-    assert "pip install torch einops`" in raised.value.next_step
+    assert "pip install einops torch`" in raised.value.next_step
 
 
 def test_doctor_says_the_same(project, bare_interpreter):
