@@ -103,6 +103,29 @@ def test_a_reworded_or_moved_hunk_needs_review(history):
     assert (hunk.fate, hunk.review, "config.py" in hunk.reason) == ("adapted", True, True)
 
 
+@pytest.mark.parametrize(
+    ("imports", "fate"), [(["from core.utils import version"], "adapted"), ([], "lost")]
+)
+def test_a_hunk_among_an_earlier_picks_lines_is_not_dropped(history, imports, fate):
+    def with_block(package, *more):
+        lines = [f"from {package}.utils import layers", *more, "layers.add(forward)"]
+        return {"op.py": op() + text(*lines)}
+
+    sources = [
+        history.master(with_block("old", *more)) for more in ([], ["from old.utils import version"])
+    ]
+    first, second = audited(history, sources, with_block("core", *imports)).hunks
+    assert (first.fate, second.fate) == ("adapted", fate)
+    assert "does not have" not in second.reason
+    assert all(f"+{line}" in second.result for line in imports)
+
+
+def test_a_rewritten_earlier_version_does_not_stand_for_the_later(history):
+    sources = [history.master({"op.py": op() + f"size = old.pad(x, {n})\n"}) for n in (1, 2)]
+    target = audited(history, sources, {"op.py": op() + "size = core.pad(x, 1)\n"})
+    assert fates(target)[1] == "lost"
+
+
 def test_an_entry_put_first_in_a_list_instead_of_last_is_not_lost(history):
     def listed(*names):
         return (

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from functools import partial
 
 from backport.apply.ledger.delta import Delta, Window
 from backport.apply.ledger.row import LedgerRow
@@ -11,6 +12,7 @@ from backport.diff.lines import Lines, similarity, tokens, trimmed, without_layo
 from backport.phrases import short
 
 PRESENT = "The target already has it."
+_REWRITTEN = "The backport makes this change with different code."
 _INDENTATION_MATTERS = (".py", ".pyi", ".yaml", ".yml")
 _SAME_LINE = 0.6
 _MOST_EDITS_SHOWN = 20
@@ -39,10 +41,11 @@ class Trace:
         """The backport's edits that belong to it."""
         self._claimed = False
         self._rewritten_by: str | None = None
+        self._added_later: Container[bytes] = ()
 
     def claim_exact(self, added_later: dict[bytes, str], removed_later: dict[bytes, str]) -> None:
         """Claim the lines that match exactly. The maps name later commits that undo a line."""
-        window = self.window
+        window, self._added_later = self.window, added_later
         additions = Counter(self.added) - Counter(self.removed)
         removals = Counter(self.removed) - Counter(self.added)
         # Formatting adds and removes blank lines and brackets, so they count only on their own.
@@ -88,8 +91,9 @@ class Trace:
     def decide_fate(self, deltas: Sequence[Delta], added_earlier: set[bytes]) -> None:
         row = self.row
         if self.missing or self.remaining:
-            if not (self._find_reformatted() or self._find_moved(deltas) or self._find_rewritten()):
-                self._mark_absent()
+            found = self._find_reformatted() or self._find_moved(deltas) or self._find_rewritten()
+            if not (found or self._find_rewritten_lines()):
+                self._mark_absent(added_earlier)
         elif self._rewritten_by:
             row.mark("adapted", f"{short(self._rewritten_by)}, also picked, rewrote it.")
         elif self._claimed or self._is_new(added_earlier):
@@ -178,7 +182,7 @@ class Trace:
             if wanted & (changed := _changed_words(*self.delta.unclaimed(edit))):
                 related.append(edit)
                 made |= changed
-        reason = "The backport makes this change with different code."
+        reason = _REWRITTEN
         if not related or 2 * len(wanted & made) < min(len(wanted), len(made)):
             # Further away, an edit must change exactly the same words.
             others = self.delta.edits[:_MOST_EDITS_SEARCHED] if len(wanted) >= _FEW_WORDS else []
@@ -189,12 +193,37 @@ class Trace:
             self._claim_edits(related)
         return bool(related)
 
+    def _find_rewritten_lines(self) -> bool:
+        """Find a new line for each missing one, even in an edit that another hunk has claimed."""
+        window = self.window
+        surplus = window.surplus
+        lacking = [*self.removed, *(line for line, count in surplus.items() if count < 0)]
+        new = [line for line, count in surplus.items() if count > 0]
+        new = [line for line in new if not (line in window.before_set or line in self._added_later)]
+        if self.remaining or not (new and lacking) or len(new) * len(lacking) > _MOST_COMPARED:
+            return False
+        # A new line stands only for the line that it is most like, which may be the old one.
+        versions = {}
+        for line in new:
+            original = max(lacking, key=partial(similarity, line))
+            if similarity(line, original) >= _SAME_LINE:
+                versions[original] = line
+        if not all(line in versions for line in self.missing):
+            return False
+        own = {versions[line] for line in self.missing}
+        for line in own:
+            self.delta.claim_addition(line, window.after_lines)
+        after = self.delta.after
+        self.edits = [e for e in window.edits if not own.isdisjoint(after[e.new_start : e.new_end])]
+        self.row.mark("adapted", _REWRITTEN, review=True)
+        return True
+
     def _claim_edits(self, claimed: list[Edit]) -> None:
         self.edits = claimed
         for edit in claimed:
             self.delta.claim(edit)
 
-    def _mark_absent(self) -> None:
+    def _mark_absent(self, added_earlier: set[bytes]) -> None:
         row, base, before = self.row, self._base, self.delta.stripped_before
         subjects = [line for line in self.removed if words([line])]
         variants = [variant for line in subjects if (variant := self._variant_of(line))]
@@ -203,7 +232,7 @@ class Trace:
             below = (base[i] for i in range(row.old.stop, len(base)) if words([base[i]]))
             subjects = [line for line in (next(above, b""), next(below, b"")) if line]
         if self._claimed and not self.remaining and all(map(self._variant_of, self.missing)):
-            reason = "Some of its lines are there in the target's own version."
+            reason = "Some of its lines are there in another form."
             row.mark("adapted", reason, review=True)
         elif self._claimed:
             lacking = len(self.missing) + len(self.remaining)
@@ -211,6 +240,8 @@ class Trace:
             row.mark("lost", f"The backport lacks {lacking} of its {total} changed lines.")
         elif variants and self._is_made_in(variants):
             row.mark("present", "The target's version of these lines already has this edit.")
+        elif any(line in added_earlier and line in self.window.after for line in subjects):
+            row.mark("lost", "An earlier commit brings this code, and this change to it is absent.")
         elif (
             subjects
             and not (variants or self._is_too_large)
