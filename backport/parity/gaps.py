@@ -8,6 +8,7 @@ from backport.parity import coverage
 from backport.parity.blame import Blame
 from backport.parity.native_coverage import NativeCoverage
 from backport.parity.observed import Observed
+from backport.parity.release import release_gaps
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
 from backport.results import Gap, GapCode
@@ -60,10 +61,7 @@ def reached_and_gaps(
         gaps.append(
             Gap("coverage-not-measured", f"{text} `parity.cpp-coverage = false` does without.")
         )
-    if seen.release and seen.release.error and seen.release.build.result != "failed":
-        text = f"What worked before the pick could not be recorded: {seen.release.error}."
-        gaps.append(Gap("release-not-recorded", text))
-    return list(dict.fromkeys(reached)), unique([*gaps, *_doubts(seen)])
+    return list(dict.fromkeys(reached)), unique([*gaps, *release_gaps(seen), *_doubts(seen)])
 
 
 def _doubts(seen: Observed) -> Iterator[Gap]:

@@ -9,14 +9,16 @@ from backport.parity.cases import can_be_searched
 from backport.parity.native_coverage import NativeCoverage
 from backport.parity.observed import Observed
 from backport.parity.recording import Recording
+from backport.parity.release import not_replayed
 from backport.parity.scope import Scope
 from backport.phrases import some
 from backport.source.devices import torch_type
 
 _EXPLANATIONS: dict[Blame, str] = {
-    "never-accepted": "Left out, because the release branch never accepted them",
-    "intended": "Calls of the release branch whose result changes as it does on the source",
-    "rounding": "Calls that differ by no more than their own rounding",
+    "never-accepted": "Calls not compared, because the release branch never accepted them",
+    "intended": "No action is needed: the backport changes the results of these calls, "
+    "just as the source commit does",
+    "rounding": "No action is needed: these calls differ only by rounding",
 }
 
 
@@ -28,6 +30,14 @@ def notes_on(
         notes += [*_not_recorded(seen.source), *_not_searched(seen, seen.source, config)]
     if seen.release and seen.release.build.result == "failed":
         notes.append(f"Nothing was recorded before the pick, since {seen.release.error}.")
+    if seen.release and seen.release.search_error:
+        cause = seen.release.search_error
+        notes.append(f"The variations stopped early: on the release branch, {cause}.")
+    if alike := not_replayed(seen).alike:
+        notes.append(
+            "After a variation crashed or hung, those of its kind were not replayed for "
+            f"the release branch's calls of {some(case.call.name for case in alike)}."
+        )
     return notes
 
 

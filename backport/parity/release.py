@@ -8,12 +8,16 @@ from msgspec.structs import replace
 
 from backport.build import Built
 from backport.config import Config
+from backport.parity.cases import ReplayCase
 from backport.parity.corners import Corners
 from backport.parity.hints import hints_of
 from backport.parity.journal import Journal
 from backport.parity.moved import module_name
+from backport.parity.observed import Observed
 from backport.parity.recording import Recording, record
 from backport.parity.scope import Scope
+from backport.phrases import count, some
+from backport.results import Gap
 from backport.source.graph import python_dependencies
 from backport.source.ops.paths import facts_of
 from backport.source.search import files_with
@@ -26,6 +30,39 @@ class Release:
     recording: Recording
     picked_tests: Journal = field(default_factory=Journal)
     """The tests that the pick changes, as the backport has them, run without the pick."""
+
+
+@dataclass(frozen=True)
+class NotReplayed:
+    """The release branch's cases that the backport's replay left out."""
+
+    alike: list[ReplayCase]
+    """Variations of the same kind as one that crashed or hung, whose blame stands for them."""
+    others: list[ReplayCase]
+
+
+def not_replayed(seen: Observed) -> NotReplayed:
+    """Functions that have failed are not listed, since more calls would not change the verdict."""
+    failed = {case.call.name for case in seen.cases if seen.blame.get(case.id) == "fault"}
+    stopped = {c.group for c in seen.cases if c.steps and seen.replayed.outcome(c.id) == "stopped"}
+    found = NotReplayed([], [])
+    for case in seen.cases:
+        is_left_out = case.origin == "target" and case.id not in seen.replayed.ends
+        if is_left_out and case.call.name not in failed:
+            (found.alike if case.group in stopped else found.others).append(case)
+    return found
+
+
+def release_gaps(seen: Observed) -> Iterator[Gap]:
+    if seen.release and seen.release.error and seen.release.build.result != "failed":
+        text = f"What worked before the pick could not be recorded: {seen.release.error}."
+        yield Gap("release-not-recorded", text)
+    if cases := not_replayed(seen).others:
+        text = (
+            f"Crashes or hangs on the backport stopped the replay of {count(len(cases), 'call')} "
+            f"that worked before the pick, of {some(case.call.name for case in cases)}."
+        )
+        yield Gap("release-not-recorded", text)
 
 
 def run_release(corners: Corners, config: Config, all_tests: bool) -> Release:

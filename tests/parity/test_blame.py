@@ -1,10 +1,18 @@
 """Whose fault a difference is, by the facts."""
 
-import pytest
+from types import SimpleNamespace
 
+import pytest
+from msgspec.structs import replace
+
+from backport.config.verify import ParityConfig
 from backport.parity.blame import Context, blame
 from backport.parity.cases import ReplayCase
-from backport.parity.journal import Call, Signature
+from backport.parity.journal import Call, EndEvent, Journal, Signature
+from backport.parity.native_coverage import NativeCoverage
+from backport.parity.notes import notes_on
+from backport.parity.observed import Observed
+from backport.parity.release import release_gaps
 
 RAN = "parent-ran source-ran"
 
@@ -63,3 +71,19 @@ def test_a_new_call_cannot_be_blamed_for_a_variation_of_a_function_that_drifted(
     facts = {old.id: ["parent-knows", "no-worse"], new.id: ["altered"]}
     assert blame([old, new], facts, Context())[new.id] == "drift"
     assert blame([new], facts, Context())[new.id] == "fault"
+
+
+@pytest.mark.parametrize(
+    ("verdict", "group", "gaps", "notes"),
+    [("intended", "other", 1, 0), ("intended", "same", 0, 1), ("fault", "other", 0, 0)],
+)
+def test_what_a_crash_kept_from_being_replayed_is_said(verdict, group, gaps, notes):
+    crashed = replace(case("target", "a", [["empty"]]), group="same")
+    skipped = replace(case("target", "b", [["empty"]]), group=group)
+    replayed = Journal({crashed.id: EndEvent(crashed.id, "stopped")})
+    seen = Observed(cases=[crashed, skipped], replayed=replayed, blame={crashed.id: verdict})
+    assert ["1 call that worked" in gap.text for gap in release_gaps(seen)] == [True] * gaps
+    unchanged = SimpleNamespace(changed_lines={}, native=set())
+    said = " ".join(notes_on(seen, unchanged, NativeCoverage(), ParityConfig()))
+    assert said.count("were not replayed") == notes
+    assert ("No action is needed" in said) == (verdict == "intended")
