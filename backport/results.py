@@ -119,7 +119,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
 
     @property
     def is_pick(self) -> bool:
-        """Whether `pick` made it. An audit knows nothing of rules, prerequisites or later fixes."""
+        """Whether `pick` made it. An audit knows nothing of rules, or of why a commit was added."""
         return "plan" in self.stages
 
 

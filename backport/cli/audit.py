@@ -30,8 +30,8 @@ def command(
     """Look for every hunk of the source commits in the backport RANGE, and run the checks.
 
     RANGE is RELEASE..BACKPORT, squashed or not. Each SOURCE is a commit or a range. Without any,
-    they are found from cherry-pick trailers, PR numbers and subjects. Nothing is built. The exit
-    code is 1 if a hunk was lost or a check fails.
+    they are found from cherry-pick trailers, PR numbers and subjects. Their later fixes are listed.
+    Nothing is built. The exit code is 1 if a hunk was lost or a check fails.
 
     \b
     Examples:

@@ -16,6 +16,7 @@ from backport.git.history import log
 from backport.limits import refuse_long_series
 from backport.model import CommitId, PickedCommit
 from backport.pipeline.evaluate import evaluate
+from backport.pipeline.later_fixes import with_later_fixes
 from backport.pipeline.left_out import Acceptance, accept, how_to_accept, with_accepted
 from backport.pipeline.workspace import Workspace
 from backport.plan.order import HistoryOrder
@@ -70,6 +71,7 @@ def existing_backport(
     found = ledger_of(repo, target, base, head, originals.picks, made)
     if acceptance:
         accept(workspace, found, acceptance)
+    found = with_later_fixes(workspace, found, originals.picks, source)
     return with_accepted(workspace, found, start)
 
 

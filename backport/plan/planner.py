@@ -209,13 +209,7 @@ class _Planner:
         # Even if the target has the revert, the pick brings the reverted lines back.
         if fix.reverts and self.trials.series(self.picks).tree != self.repo.tree(base).id:
             return True
-        if self.repo.is_ancestor(fix.sha, base):
-            return False
-        try:
-            found = self.ports.judge([logged(self.repo.commit(fix.sha))])[fix.sha]
-        except GitError:  # It is safer to list a fix that the target may have.
-            return True
-        return found.state != "present" and not found.files_removed
+        return self.ports.lacks(fix.sha)
 
     def _add(self, commits: list[RelatedCommit]) -> list[RelatedCommit]:
         """Add the commits to the picks, except those that were declined."""

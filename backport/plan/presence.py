@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from backport.errors import UsageError
+from backport.errors import GitError, UsageError
 from backport.git import Repo
-from backport.git.history import Logged, changes, log, patch_ids
+from backport.git.history import Logged, changes, log, logged, patch_ids
 from backport.plan import messages
 from backport.plan.content import Part, TargetContent, parts_of
 from backport.plan.judge import NO_TRACE, Judge, Presence
@@ -33,6 +33,16 @@ class Ports:
         """The lines that linked source commits change, by path."""
         self._known: dict[str, Presence] = {}
         self._ported: dict[str, list[Part]] = {}
+
+    def lacks(self, sha: str) -> bool:
+        """Whether the target could still take this commit."""
+        if self.repo.is_ancestor(sha, self.target):
+            return False
+        try:
+            found = self.judge([logged(self.repo.commit(sha))])[sha]
+        except GitError:  # It is safer to list a commit that the target may have.
+            return True
+        return found.state != "present" and not found.files_removed
 
     def judge(
         self, commits: Sequence[Logged], numbers: Mapping[str, int] | None = None

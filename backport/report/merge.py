@@ -76,6 +76,7 @@ def _combined(main: Results, other: Results) -> Results:
         runs=unique([*main.runs, *other.runs]),
         findings=unique([*main.findings, *other.findings]),
         differences=unique([*main.differences, *other.differences], lambda d: (d.name, d.path)),
+        fixes=unique([*main.fixes, *other.fixes], lambda fix: (fix.sha, fix.reverts)),
         gaps=unique([*main.gaps, *other.gaps]),
         notes=unique([*main.notes, *other.notes]),
     )

@@ -56,8 +56,8 @@ def _target(target: Target) -> Iterator[str]:
     devices = wording.device_code(target, target.comparisons)
     rows = (f"  {_styled(one_line(words), tone)}" for tone, words in devices)
     yield from _section("Code of the touched ops", "", rows)
-    yield from _related("Prerequisites", target.prerequisites, "--with-prerequisites")
-    yield from _related("Later fixes", target.fixes, "--with-fixes")
+    yield from _related(target, "Prerequisites", target.prerequisites, "--with-prerequisites")
+    yield from _related(target, "Later fixes", target.fixes, "--with-fixes")
     yield from _section("Builds", "", _builds(target))
     yield from _section("Tests", wording.test_counts(target), _tests(target))
     yield from _section("Parity", "", _ops(target), most=None)
@@ -140,13 +140,16 @@ def _differences(target: Target) -> Iterator[str]:
     return _section("Code that differs", legend, rows, most=_MOST_DIFFERENCES)
 
 
-def _related(title: str, commits: list[RelatedCommit], option: str) -> Iterator[str]:
+def _related(
+    target: Target, title: str, commits: list[RelatedCommit], option: str
+) -> Iterator[str]:
     rows = []
     for commit in commits:
         sha = _styled(short(commit.sha), "cyan")
         state = _styled("  picked", "good") if commit.picked else _styled("  not picked", "warning")
         rows.append(f"  {sha}{state}  {one_line(commit.subject)}\n      {one_line(commit.reason)}")
-    can_add = any(not commit.picked and not commit.reverts for commit in commits)
+    # Only `pick` has these options.
+    can_add = "plan" in target.stages and any(not (c.picked or c.reverts) for c in commits)
     return _section(title, f"{option} adds them" if can_add else "", rows)
 
 

@@ -81,6 +81,27 @@ def test_a_bad_range_is_a_usage_error(project, sources, text):
     assert project.backport("audit", text, sources[0]).code == 2
 
 
+def test_later_fixes_that_the_backport_lacks_are_listed_and_a_revert_needs_review(project, sources):
+    project.commit("Fix b again", {"b.txt": "b, fixed twice\n"})
+    fix = project.commit("Fix a again", {"a.txt": "a, fixed twice\n"})
+    backport_by_hand(project, "Backport #11 and #12", "ab")
+    project.commit("More", {"b.txt": "b, fixed twice\n"}, on="mine")
+    out = project.backport("audit", "2.x..mine").out
+    assert "It does not include 1 later commit" in out and f"{fix[:9]}  not picked" in out
+    assert "--with-fixes" not in out
+    revert = project.commit("Think again", {"c.txt": "c\n"})
+    project.commit("Fix c (#13)", {"c.txt": "c, fixed\n"}, on="mine")
+    target = project.backport("audit", "mine~1..mine", "--json").target
+    assert (target["codes"], [each["sha"] for each in target["fixes"]]) == (["reverted"], [revert])
+
+
+def test_an_audit_works_offline_and_says_that_it_did_not_search(project, sources, tmp_path):
+    head = backport_by_hand(project, "Squashed", "a")
+    project.git("remote", "set-url", "origin", str(tmp_path / "gone.git"))
+    target = project.backport("audit", f"{head}~1..{head}", sources[0], "--json").target
+    assert target["status"] == "ready" and "did not search for later fixes" in target["notes"][0]
+
+
 def test_a_kernel_that_no_rule_of_the_target_builds_needs_review(project):
     project.fork({"setup.py": 'sources = glob("csrc/cpu/*.cpp")\n', "csrc/cpu/a.cpp": "int a;\n"})
     project.commit("Build for NPUs", {"setup.py": 'sources = glob("csrc/npu/*.cpp")\n'})
