@@ -191,6 +191,8 @@ class OpResult(Struct, frozen=True):
     """The file name of a test that makes that call. It is among the logs."""
     interpreted: bool = False
     """Its Triton kernels ran in Triton's interpreter, on the CPU."""
+    against_release: bool = False
+    """Only the release branch has these calls, so they `passed` against it, not the source."""
 
 
 class TestResult(Struct, frozen=True):

@@ -109,7 +109,8 @@ def _has_evidence(results: Results) -> bool:
 
     def is_enough(run: Run) -> bool:
         built = any(build.side == "backport" and build.result != "failed" for build in run.builds)
-        compared = any(row.result == "passed" or is_accepted(results, row) for row in run.ops)
+        rows = (row for row in run.ops if not row.against_release)
+        compared = any(row.result == "passed" or is_accepted(results, row) for row in rows)
         return {"nothing": True, "build": built, "parity": built and compared}[results.needs]
 
     return any(run.tested and is_enough(run) for run in results.runs)

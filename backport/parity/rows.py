@@ -161,7 +161,8 @@ class OpTable:
         summary = self._summary(cases)
         if limit := self._oversized.get((op, device)):
             summary += f"; others were over {limit}"
-        return OpResult(op, device, "passed", summary, calls=len(cases), dtypes=self._dtypes(cases))
+        row = OpResult(op, device, "passed", summary, calls=len(cases), dtypes=self._dtypes(cases))
+        return replace(row, against_release=all(case.origin == "target" for case in cases))
 
     def _dtypes(self, cases: list[ReplayCase]) -> tuple[str, ...]:
         # A single argument in another dtype does not show that the op computes in it.

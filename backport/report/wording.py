@@ -99,12 +99,13 @@ def status_reasons(target: Target) -> list[str]:
 
 def op_result(row: OpResult) -> tuple[Tone, str]:
     if row.result == "passed":
-        return "good", "passed in Triton's interpreter" if row.interpreted else "passed"
+        words = "same as before the pick" if row.against_release else "passed"
+        return "good", f"{words} in Triton's interpreter" if row.interpreted else words
     if row.result == "failed":
         return ("warning", "differs, as before the pick") if row.drift else ("error", "failed")
     tone: Tone = "warning" if row.required and not row.accepted else "neutral"
     if row.same_as:
-        return tone, f"same code as {one_line(short_name(row.same_as))}; not run here"
+        return tone, f"{one_line(same_code(row.same_as))}; not run here"
     return tone, _OP_NOT_COMPARED[row.result]
 
 
@@ -159,16 +160,25 @@ def causes(target: Target, difference: Difference) -> list[tuple[str, str]]:
     ]
 
 
+def same_code(source: str) -> str:
+    """Device code is all from the binding on. The Python that calls it may still differ."""
+    return f"same device code as {short_name(source)}"
+
+
 def device_code(target: Target, comparisons: Iterable[DeviceComparison]) -> list[tuple[Tone, str]]:
     """Say whether the touched devices' code is the source's. Devices that agree share a line."""
-    source = short_name(target.source_branch or "the source")
+    source = target.source_branch or "the source"
     found: dict[tuple[Tone, str], list[str]] = {}
     for each in comparisons:
-        verdict: tuple[Tone, str] = ("neutral", f"not the same as {source}; {each.reason}")
-        if each.identical:
-            but = f", but {each.reason}" if each.reason else ""
-            verdict = ("good", f"same code as {source}{but}")
-        found.setdefault(verdict, []).append(each.device)
+        words = same_code(source)
+        if not each.identical:
+            words = f"not the same as {short_name(source)}; {each.reason}"
+        elif each.reason and each.for_all_ops:
+            words += f"; in the Python that calls it, {each.reason}"
+        elif each.reason:
+            words += f" for what the change uses; in the rest of these ops, {each.reason}"
+        tone: Tone = "good" if each.identical and not each.reason else "neutral"
+        found.setdefault((tone, words), []).append(each.device)
     return [(tone, f"{', '.join(names)}: {words}") for (tone, words), names in found.items()]
 
 

@@ -75,7 +75,7 @@ def test_identical_code_is_never_passed_and_is_ready_only_if_the_config_accepts_
     sha = library.commit("Change", {"csrc/mlu/twice.mlu": "void twice_mlu() { a(2); }\n"})
     run = library.backport("pick", sha, "--no-push")
     assert "Needs review" in run.out and "`parity.accept-identical` would help" in run.out
-    assert "same code as master; not run here (required)" in run.out
+    assert "same device code as master; not run here (required)" in run.out
     library.write({".backport.toml": "[parity]\naccept-identical = true\n"})
     target = library.backport("pick", sha, "--no-push", "--json").target
     assert (target["mergeable"], target["identical"]) == (True, {"mlu": True})

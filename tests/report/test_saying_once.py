@@ -134,3 +134,28 @@ def test_no_text_closes_an_issue(word, issue):
 @pytest.mark.parametrize("text", ["Fix (#1)", "Add a prefix #1", "Fix nms for #1"])
 def test_text_that_closes_nothing_stays(text):
     assert escape.text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("for_all_ops", "words"),
+    [
+        (True, "same device code as master; in the Python that calls it, the code differs: f"),
+        (False, "for what the change uses; in the rest of these ops, the code differs: f"),
+    ],
+)
+def test_a_device_says_which_code_is_the_same_and_which_differs(for_all_ops, words):
+    compared = model.DeviceComparison("npu", True, "the code differs: f", for_all_ops)
+    made = target(source_branch="master", comparisons=[compared])
+    assert words in terminal.as_text(Report(targets=[made]))
+    assert words in markdown.render_target(made)
+
+
+def test_an_op_of_the_release_branch_alone_is_not_shown_as_compared_with_the_source():
+    own = model.OpResult("smooth", "cpu", "passed", calls=2, against_release=True)
+    built = [model.Build("backport", SOURCE, "built")]
+    alone = target(ops=[own], builds=built, needs="parity")
+    assert alone.codes == ["nothing-compared"]
+    assert target(ops=[own, NO_GPU[0]], builds=built, needs="parity").mergeable
+    page = markdown.render_target(alone)
+    assert "same as before the pick (2 calls)" in page and "has no calls of `smooth`" in page
+    assert "same as before the pick" in terminal.as_text(Report(targets=[alone]))

@@ -64,6 +64,11 @@ def _parity(target: Target, explained: set[OpResult], room: Room) -> Iterator[st
     yield "**Parity:** do the same calls give the same results as on the source commit?"
     yield table(["Op", *map(text, devices)], lines)
     yield room.left_out(ops)
+    if own := [code(room.clip(row.op)) for row in rows if row.against_release]:
+        yield (
+            f"The source commit has no calls of {some(own, _MOST_NAMES)}, "
+            "so those were compared with the release branch before the pick."
+        )
     in_use = {row.device for row in rows if row.required or row.result in ("passed", "failed")}
     if others := [text(device) for device in devices if device not in in_use]:
         yield f"This backport changes no code that is only for {' or '.join(others)}."
@@ -80,7 +85,7 @@ def _cell(row: OpResult, target: Target, is_explained: bool) -> str:
         # Where the config could accept the same code, the reason says that too.
         is_said = any(each.acceptable and each.device == row.device for each in target.comparisons)
         if row.same_as and not is_said:
-            words += f"; same code as {wording.short_name(row.same_as)}"
+            words += f"; {wording.same_code(row.same_as)}"
     return f"{ICONS[tone]} {text(words) if row.same_as else words}"
 
 
