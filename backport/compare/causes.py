@@ -12,34 +12,12 @@ from backport.model import CommitId
 
 MOST_COMMITS = 300
 """The newest commits to a file that are read on each branch."""
-_IMPORTS = (b"from ", b"import ")
 
 Read = Callable[[str, Entry | None], Iterable[str]]
 """Returns the tokens of the code in question in one version of a file."""
 Patches = list[tuple[str, list[FileDiff]]]
 TokenEdit = tuple[frozenset[tuple[str, int]], frozenset[tuple[str, int]]]
 """The pairs of neighbouring tokens that a commit removed, and those that it added."""
-
-
-class _Code:
-    """The code in question, as a difference shows it."""
-
-    def __init__(self, text: bytes) -> None:
-        lines = text.splitlines()
-        self._lines = set(with_words(lines))
-        # It shows the conditions around it, and its imports, in other words than the file has.
-        self._starts: tuple[bytes, ...] = ()
-        if any(line.startswith((b"#", b"if ", b"except ")) for line in lines):
-            self._starts += (b"#", b"if ", b"elif ", b"except")
-        if any(line.startswith(_IMPORTS) for line in self._lines):
-            self._starts += _IMPORTS
-
-    def may_have_any(self, changed: Sequence[bytes]) -> bool:
-        if not self._lines or any(line.startswith(self._starts) for line in changed):
-            return True
-        # The shown lines have no comments at their ends, and may be only part of a line.
-        text = b"\n".join(changed)
-        return any(line in text for line in self._lines)
 
 
 class CauseSearch:
@@ -60,9 +38,9 @@ class CauseSearch:
         `text` is the code of both sides. A commit that has none of its lines is not parsed.
         """
         files = tuple(sorted(set(paths)))
-        code = _Code(text.encode()) if text else None
-        unpicked = _edits(self._history(self._source, self._base, files), code, read)
-        own = _edits(self._history(self._base, self._source, files), code, read)
+        lines = set(with_words(text.encode().splitlines())) if text else None
+        unpicked = _edits(self._history(self._source, self._base, files), lines, read)
+        own = _edits(self._history(self._base, self._source, files), lines, read)
         return (
             [sha for sha, edit in unpicked.items() if edit not in own.values()],
             [sha for sha, edit in own.items() if edit not in unpicked.values()],
@@ -86,13 +64,13 @@ class CauseSearch:
         return list(changes(self._repo, [commit.sha for commit in commits], paths))
 
 
-def _edits(patches: Patches, code: _Code | None, read: Read) -> dict[CommitId, TokenEdit]:
+def _edits(patches: Patches, lines: set[bytes] | None, read: Read) -> dict[CommitId, TokenEdit]:
     """Return what each commit did to the code. A commit and its revert cancel out."""
     edits: dict[CommitId, TokenEdit] = {}
     for sha, files in patches:
         hunks = [hunk for file in files for hunk in file.hunks]
         changed = [line for hunk in hunks for line in with_words(hunk.added + hunk.removed)]
-        if changed and code and not code.may_have_any(changed):
+        if changed and lines and not _shares_a_line(changed, lines):
             continue
         old = _neighbours(read(file.old_path, file.old) for file in files)
         new = _neighbours(read(file.path, file.new) for file in files)
@@ -112,3 +90,12 @@ def _neighbours(versions: Iterable[Iterable[str]]) -> Counter[str]:
             f"{one} {other}" for one, other in zip(tokens, [*tokens[1:], ""], strict=False)
         )
     return counts
+
+
+def _shares_a_line(changed: Sequence[bytes], lines: set[bytes]) -> bool:
+    """Conditions and imports always count, since a definition shows them in other words."""
+    if any(line.startswith((b"#", b"if ", b"from ", b"import ")) for line in changed):
+        return True
+    # The shown lines have no comments at their ends, and may be only part of a line.
+    text = b"\n".join(changed)
+    return any(line in text for line in lines)
