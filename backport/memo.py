@@ -24,10 +24,9 @@ SMALLEST_KEPT = 2000
 class Memo(Generic[_Value]):
     """Values of one type. `scope` is all that they depend on, apart from each one's key."""
 
-    def __init__(self, kind: type[_Value], *scope: object, package: str = "") -> None:
-        """Name a `package` of ours if no code outside it can change the values."""
+    def __init__(self, kind: type[_Value], *scope: object) -> None:
         self._kind = kind
-        self._folder = disk.root() / "results" / digest(_own_code(package), str(kind), scope)
+        self._folder = disk.root() / "results" / digest(_own_code(), str(kind), scope)
 
     def get(self, *key: object) -> _Value | None:
         with suppress(OSError, ValueError, msgspec.DecodeError):
@@ -64,13 +63,18 @@ def computed_once(
     return found
 
 
-def parsed_once(kind: type[_Value], content: bytes, parse: Callable[[], _Value]) -> _Value:
-    """Return what `parse` finds in a file's content, or what it found in an earlier run."""
+def parsed_once(
+    kind: type[_Value], content: bytes, parse: Callable[[], _Value], *variant: object
+) -> _Value:
+    """Return what `parse` finds in a file's content, or what it found in an earlier run.
+
+    `variant` is all else that its result depends on.
+    """
     if len(content) < SMALLEST_KEPT:
         return parse()
     # Python's own parser differs from version to version.
-    memo = Memo(kind, parse.__qualname__, sys.version, package="source")
-    key = hashlib.sha256(content).digest()
+    memo = Memo(kind, parse.__qualname__, sys.version)
+    key = (hashlib.sha256(content).digest(), variant)
     if (found := memo.get(key)) is None:
         memo.put(found := parse(), key)
     return found
@@ -81,10 +85,10 @@ def _checksum(key: object, content: bytes) -> bytes:
 
 
 @cache
-def _own_code(package: str) -> str:
+def _own_code() -> str:
     """Return a digest that changes when backport is upgraded or edited."""
     found = hashlib.sha256()
-    for folder, inner, names in os.walk(Path(backport.__file__).parent / package):
+    for folder, inner, names in os.walk(Path(backport.__file__).parent):
         inner[:] = sorted(name for name in inner if name != "__pycache__")
         for name in sorted(name for name in names if name.endswith(".py")):
             found.update(Path(folder, name).read_bytes())

@@ -49,7 +49,7 @@ class Lineage:
 
     @cached_property
     def _fork_commit(self) -> str | None:
-        return self.repo.merge_base(self.target, self.pick.parent) if self.pick.parent else None
+        return _merge_base(self.repo, self.target, self.pick.parent) if self.pick.parent else None
 
     @cached_property
     def fork(self) -> Tree:
@@ -105,6 +105,10 @@ def _log(repo: Repo, span: str, path: str) -> tuple[list[FileCommit], bool]:
     return list(map(_parse_commit, records)), not done.code and len(records) < _MOST_COMMITS
 
 
+_merge_base = lru_cache(maxsize=256)(Repo.merge_base)
+_kept_edits = lru_cache(maxsize=32)(edits)
+
+
 def _parse_commit(record: bytes) -> FileCommit:
     title, _, patch = record.partition(b"\n")
     sha, _, subject = title.decode(errors="replace").partition(" ")
@@ -142,7 +146,7 @@ class FileHistory:
 
     @cached_property
     def _edits(self) -> list[Edit]:
-        return edits(self._fork, self._target)
+        return _kept_edits(self._fork, tuple(self._target))
 
     def changed(self, lines: range) -> bool:
         """Whether the target added any of these lines, or deleted lines among or next to them."""

@@ -13,6 +13,7 @@ from pyflakes import checker, messages
 
 from backport.check import generated
 from backport.check.problem import File, Problem, Severity, error_if, not_checked
+from backport.memo import parsed_once
 from backport.source import python
 from backport.source.modules import modules_of
 from backport.source.search import files_with
@@ -28,19 +29,26 @@ def problems(file: File) -> Iterator[Problem]:
     if module.syntax is None or file.path.endswith(".pyi"):
         return
     try:
-        flakes = checker.Checker(module.syntax, file.path, _LATER_BUILTINS, withDoctest=False)
+        unbound = _unbound_names(module, file.path)
     except RecursionError:
         yield not_checked(file, "it is nested too deeply to look up its names")
         return
-    unbound = (messages.UndefinedName, messages.UndefinedLocal, messages.ImportStarUsage)
-    for flake in flakes.messages:
-        if isinstance(flake, unbound):
-            name = flake.message_args[0]
-            if severity := _severity(file, module, name, flake.lineno):
-                message = f"`{name}` is not defined here."
-                yield Problem("undefined-name", severity, flake.lineno, message, name, name)
+    for name, line in unbound:
+        if severity := _severity(file, module, name, line):
+            message = f"`{name}` is not defined here."
+            yield Problem("undefined-name", severity, line, message, name, name)
     yield from _undefined_exports(file, module)
     yield from _typing_only_uses(module)
+
+
+def _unbound_names(module: python.Module, path: str) -> list[tuple[str, int]]:
+    def run_pyflakes() -> list[tuple[str, int]]:
+        flakes = checker.Checker(module.syntax, path, _LATER_BUILTINS, withDoctest=False)
+        kinds = (messages.UndefinedName, messages.UndefinedLocal, messages.ImportStarUsage)
+        return [(m.message_args[0], m.lineno) for m in flakes.messages if isinstance(m, kinds)]
+
+    name = posixpath.basename(path)
+    return parsed_once(list[tuple[str, int]], module.content, run_pyflakes, name)
 
 
 def _severity(file: File, module: python.Module, name: str, line: int) -> Severity | None:

@@ -1,6 +1,5 @@
 """Tells a fix from a feature and from reformatting."""
 
-import ast
 import re
 from typing import Literal
 
@@ -8,7 +7,10 @@ from backport.diff.lines import tokens
 from backport.git import Repo
 from backport.git.diff import DiffHunk, FileDiff
 from backport.source import cpp, python
+from backport.source.definitions.python import have_same_tokens
 from backport.source.file_types import CPP_LIKE_SUFFIXES
+from backport.source.ops.comments import changed_code
+from backport.source.search import words_in
 
 Intent = Literal["fix", "feature", "format", "unknown"]
 
@@ -36,6 +38,8 @@ _FEATURE_VERB = re.compile(
     r"|deprecate|migrate|extend|expose|document|release)",
     re.I,
 )
+# A shorter word may be the prefix of a string.
+_NAME = re.compile(rb"\b[A-Za-z_]\w{2,}")
 _IMPORT_LIST = re.compile(rb"\s*(from \S+ import|import |__all__)")
 
 
@@ -55,10 +59,17 @@ def only_reformats(repo: Repo, file: FileDiff) -> bool:
     """Whether a file differs only in layout, comments and docstrings."""
     if not (file.old and file.new and file.old.is_file and file.new.is_file):
         return False
-    old, new = (
-        _without_formatting(file.path, repo.blob(entry.id)) for entry in (file.old, file.new)
-    )
-    return old == new
+    old, new = (repo.blob(entry.id) for entry in (file.old, file.new))
+    if file.path.endswith(CPP_LIKE_SUFFIXES):
+        return tokens([cpp.parse(old).code or old]) == tokens([cpp.parse(new).code or new])
+    if not file.path.endswith(".py"):
+        return old.split() == new.split()
+    # Most changes add or remove a name, and then neither version needs to be parsed.
+    removed, added = (set(_NAME.findall(b"\n".join(s.values()))) for s in changed_code(repo, file))
+    if (removed - words_in(new)) or (added - words_in(old)):
+        return False
+    before, after = python.parse(old).syntax, python.parse(new).syntax
+    return have_same_tokens(before, after) if before and after else old == new
 
 
 def keeps_meaning(path: str, hunk: DiffHunk) -> bool:
@@ -70,21 +81,3 @@ def keeps_meaning(path: str, hunk: DiffHunk) -> bool:
         return set(old) <= set(new)
     indents = {len(line) - len(line.lstrip()) for line in (hunk.removed[0], hunk.added[0])}
     return old == new and (len(indents) == 1 or not path.endswith(".py"))
-
-
-def _without_formatting(path: str, content: bytes) -> object:
-    if path.endswith(CPP_LIKE_SUFFIXES):
-        return tokens([cpp.parse(content).code or content])
-    if not path.endswith(".py"):
-        return content.split()
-    # Not the cached syntax tree, since the docstrings are removed from it.
-    module = python.Module(content).syntax
-    if module is None:
-        return content
-    for node in ast.walk(module):
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value.value = None
-    try:
-        return ast.dump(module)
-    except RecursionError:
-        return content

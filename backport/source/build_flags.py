@@ -8,6 +8,7 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backport.memo import parsed_once
 from backport.source import python
 from backport.source.ops.names import ACCELERATOR, devices_in
 
@@ -60,11 +61,18 @@ class Flag(Struct, frozen=True):
 @lru_cache(maxsize=64)
 def flags_in(path: str, content: bytes) -> frozenset[Flag]:
     """Find the flags in a build file that can change what compiled code computes."""
-    syntax = python.parse(content).syntax if path.endswith(".py") else None
-    numbered = enumerate(content.splitlines(), 1)
-    lines = [number for number, line in numbered if _MAY_HOLD_FLAG.search(line)]
-    found = _in_python(syntax, lines, Flag("")) if syntax else _in_text(content)
-    return frozenset(flag for flag in found if not _WITHOUT_EFFECT.match(flag.text.lower()))
+    is_python = path.endswith(".py")
+
+    def parse() -> frozenset[Flag]:
+        if is_python and (syntax := python.parse(content).syntax):
+            numbered = enumerate(content.splitlines(), 1)
+            lines = [number for number, line in numbered if _MAY_HOLD_FLAG.search(line)]
+            found = _in_python(syntax, lines, Flag(""))
+        else:
+            found = _in_text(content)
+        return frozenset(flag for flag in found if not _WITHOUT_EFFECT.match(flag.text.lower()))
+
+    return parsed_once(frozenset[Flag], content, parse, is_python)
 
 
 def _flags(texts: Sequence[str], place: Flag) -> Iterator[Flag]:

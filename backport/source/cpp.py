@@ -177,9 +177,9 @@ class CppFile:
 
     @cached_property
     def outline(self) -> Outline:
-        from backport.source.cpp_syntax import outline
+        from backport.source.cpp_syntax import Outline, outline
 
-        return outline(self.code)
+        return parsed_once(Outline, self.content, lambda: outline(self.code))
 
     @cached_property
     def defined(self) -> dict[str, int]:
