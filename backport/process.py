@@ -8,8 +8,8 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,6 +19,10 @@ from backport.command_log import log_command
 LARGEST_OUTPUT = 64 * 2**20
 _MARK = "BACKPORT_CHILD"
 _POLL_SECONDS = 0.1
+_REAPER = (
+    "import sys; sys.path[:] = sys.argv[2:]; "
+    "from backport.process import _kill_marked; _kill_marked(sys.argv[1])"
+)
 
 
 class Limit(Struct, frozen=True):
@@ -69,16 +73,7 @@ def run(
     """Run a command and append its output to `log`. Its descendants end when it or we do."""
     log.parent.mkdir(parents=True, exist_ok=True)
     log_command(command)
-    mark = uuid.uuid4().hex
-    # Its input closes when we finish or are killed. It then kills every process with the mark.
-    reaper = subprocess.Popen(
-        [sys.executable, "-I", "-c", _REAPER, mark, *sys.path],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    with reaper, log.open("ab", buffering=0) as file:
+    with _reaped() as mark, log.open("ab", buffering=0) as file:
         file.write(os.fsencode(f"$ {shlex.join(command)}\n"))
         with subprocess.Popen(
             command,
@@ -95,6 +90,41 @@ def run(
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(child.pid, signal.SIGKILL)
     return Ended(child.returncode, limit)
+
+
+@contextmanager
+def _reaped() -> Iterator[str]:
+    """Give a mark for children. Every process that has it is killed afterwards, even if we are."""
+    mark = uuid.uuid4().hex
+    reap = [sys.executable, "-I", "-c", _REAPER, mark, str(Path(__file__).parents[1]), *sys.path]
+    # Its input closes if we are killed. Only then does it pay for starting Python.
+    with subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r line; exec "$@"', "sh", *reap],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as reaper:
+        try:
+            yield mark
+        finally:
+            _kill_marked(mark)
+            reaper.kill()
+
+
+def _kill_marked(mark: str) -> None:
+    """A process group is not enough: ninja and daemons start groups of their own."""
+    import psutil
+
+    for _ in range(100):
+        found = False
+        for pid in psutil.pids():
+            with suppress(psutil.Error):
+                if (process := psutil.Process(pid)).environ().get(_MARK) == mark:
+                    found = True
+                    process.kill()
+        if not found:
+            return
 
 
 def _copy_output(
@@ -122,25 +152,3 @@ def _copy_output(
         if ready and not output:
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_POLL_SECONDS)
-
-
-# A process group is not enough: ninja and daemons start groups of their own.
-_REAPER = f"""
-import sys
-sys.path[:] = sys.argv[2:]
-import psutil
-sys.stdin.buffer.read()
-for _ in range(100):
-    marked = [
-        process
-        for process in psutil.process_iter(["environ"])
-        if (process.info["environ"] or {{}}).get("{_MARK}") == sys.argv[1]
-    ]
-    if not marked:
-        break
-    for process in marked:
-        try:
-            process.kill()
-        except psutil.Error:
-            pass
-"""
