@@ -49,7 +49,9 @@ def with_noise(tensor: torch.Tensor, subject: Subject) -> torch.Tensor:
         new = old + 0.4 * _uniform(old, subject)
     else:
         spread = old.abs().nanmedian()
-        noise = torch.randn((2, *old.shape), generator=subject.generator, dtype=old.dtype)
+        # torch draws float32 several times as fast.
+        noise = torch.randn((2, *old.shape), generator=subject.generator, dtype=torch.float32)
+        noise = noise.double()
         new = old * (1 + 0.2 * noise[0]) + 0.5 * spread * noise[1]
     if is_region_list(old):
         new[:, 0] = old[:, 0]

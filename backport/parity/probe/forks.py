@@ -18,8 +18,8 @@ import sys
 
 SOCKET = "socket"
 _POLL_SECONDS = 0.01
-_SLOW_MODULES = ("torch._dynamo",)
-"""The first call of a custom op imports it."""
+_SLOW_MODULES = ("torch._dynamo", "torch.distributed.tensor")
+"""The first call of a custom op imports one, and that of `assert_close` the other."""
 _SETTINGS = ("TORCHDYNAMO", "TORCH_COMPILE", "TORCH_LOGS", "TRITON")
 
 

@@ -65,6 +65,8 @@ def main() -> None:
     module.main(job)
     if settings["server"]:
         _own("forks").ask_for_slow_modules(settings["server"])
+    if not settings.get("full_exit", True):
+        os._exit(0)  # torch takes longer to unload than most replays take.
     gc.freeze()
 
 

@@ -330,5 +330,3 @@ def main(job: ProbeJob) -> None:
             # After a fault on the device, this raises, and the tool starts a new process.
             torch.zeros(1, device=case["device"]).cpu()
     job.emit("done")
-    if not job["full_exit"]:
-        os._exit(0)  # torch takes longer to unload than most of these runs take.
