@@ -9,10 +9,11 @@ from backport.errors import BackportError
 from backport.git import Repo
 
 PACKAGE = "backport_ops"
+# The basic variations find the demo's fault, so it saves the time of a search.
+CONFIG = '[parity]\nbudget = 0\n\n[build.env]\nBACKPORT_OPS_CACHE = "build"\n'
 _FILES = {
     "Makefile": f"PYTHON ?= python\n\nkernels:\n\t$(PYTHON) -m {PACKAGE}.build cpu\n",
-    # The basic variations find this story's fault, so the demo saves the time of a search.
-    ".backport.toml": '[build.env]\nBACKPORT_OPS_CACHE = "build"\n\n[parity]\nbudget = 0\n',
+    ".backport.toml": CONFIG,
     ".gitignore": "/build/\n__pycache__/\n",
 }
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from backport.demo.scratch import PACKAGE, Scratch
+from backport.demo.scratch import CONFIG, PACKAGE, Scratch
 from backport.model import Status
 
 _FOCAL = "kernels/cpu/focal_loss.cpp"
@@ -74,6 +74,8 @@ class DemoPick(NamedTuple):
 def write_history(folder: Path) -> tuple[Path, list[DemoPick]]:
     scratch = Scratch(folder, ("nms", "focal_loss"))
     scratch.write({**_TESTS, f"{PACKAGE}/{_EXTENT}": _EXTENT_SOURCE})
+    # Optimising the kernels would take longer than these small calls do.
+    scratch.write({".backport.toml": f'{CONFIG}CXXFLAGS = "-O0"\n'})
     scratch.commit("Add nms and focal loss", [(_FOCAL, _WEIGHTED, _UNWEIGHTED)])
     scratch.git("switch", "--quiet", "--create", "2.x")
     inclusive = (_EXTENT, "high - low", "high - low + 1")
