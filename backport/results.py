@@ -32,6 +32,7 @@ RunGapCode = Literal[
     "tests-stopped",
     "code-not-run",
     "file-not-read",
+    "file-absent",
     "changed-test-fails",
     "reference-not-used",
     "coverage-not-measured",

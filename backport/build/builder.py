@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from backport import cache, process
 from backport.build import ascend, checksummed, cpu_only, leftovers, on_first_use, shims
+from backport.build.absent_files import absent_data
 from backport.build.diagnostics import first_error
 from backport.build.disk import require_space
 from backport.build.interpreter import Interpreter
@@ -111,7 +112,8 @@ class Builder:
         tree, record, finished = built.tree, built.record, True
         recipe = detect(tree, built.python, self.config.command)
         submodules = submodules_of(self.repo, record.commit)
-        settings = digest(self.interpreter.fingerprint, recipe, submodules)
+        absent = absent_data(self.repo, record.commit)
+        settings = digest(self.interpreter.fingerprint, recipe, submodules, absent)
         stamp_file = worktree.path.with_name(_STAMP)
         stamp = checksummed.read(stamp_file, _Stamp)
         stamp_file.unlink(missing_ok=True)
@@ -228,7 +230,9 @@ def check_out(worktree: Worktree, commit: CommitId) -> None:
         worktree.run("read-tree", "HEAD")  # Drops the file times that git would trust.
     except GitError:
         worktree.remove()
-    worktree.check_out(commit)
+    repo = worktree.repo
+    absent = dict.fromkeys(absent_data(repo, commit))
+    worktree.check_out(commit, repo.edit_tree(repo.tree(commit).id, absent) if absent else None)
     fill_submodules(worktree.repo, worktree.path, commit)
 
 

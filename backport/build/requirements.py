@@ -34,7 +34,12 @@ _ALWAYS_NEEDED = re.compile(
     r"(install_requires|setup_requires|dependencies)? (setup\.(py|cfg)|pyproject\.toml"
     r"|requirements\.txt|.*\b(build|runtime|base|common)\.txt)"
 )
-_USUAL_PACKAGE = {"opencv": "opencv-python", "yaml": "pyyaml"}
+_USUAL_PACKAGE = {
+    "cuda": "cuda-python",
+    "cutlass": "nvidia-cutlass-dsl",
+    "opencv": "opencv-python",
+    "yaml": "pyyaml",
+}
 
 
 @dataclass(frozen=True)

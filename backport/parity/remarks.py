@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from backport.build.absent_files import absent_data
 from backport.build.ascend import lack_of_op_command
+from backport.git import Repo
 from backport.git.submodules import submodules_of
 from backport.parity.commits import Commits
 from backport.parity.installed_kernels import with_installed_kernels
@@ -12,6 +14,7 @@ from backport.parity.preflight import Preflight
 from backport.parity.references import unknown_keys
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
+from backport.phrases import some
 from backport.results import Gap, Run
 
 
@@ -21,7 +24,7 @@ def with_remarks(
     notes = [ready.blocked_tests, lack_of_op_command(scope.tree, runner.interpreter)]
     if run.gaps or any(test.outcome == "failed-before" for test in run.tests):
         notes.append(ready.declared)
-    gaps = list(_skipped_submodules(scope, commits))
+    gaps = [*_skipped_submodules(scope, commits), *_absent_files(scope, commits)]
     if run.tested:
         notes += scope.selection.notes()
         trees = [side.tree for side in (scope, source) if side]
@@ -44,3 +47,17 @@ def _skipped_submodules(scope: Scope, commits: Commits) -> Iterator[Gap]:
         if each.is_skipped and each.path in scope.changed:
             text = f"The submodule {each.path} changed, but has `update = none` and was not built."
             yield Gap("code-not-run", text, each.path)
+
+
+def _absent_files(scope: Scope, commits: Commits) -> Iterator[Gap]:
+    if paths := absent_files(scope.tree.repo, commits):
+        text = (
+            f"The clone lacks the content of {some(paths)}, so the builds and tests had to do "
+            "without. Run this again in a complete clone."
+        )
+        yield Gap("file-absent", text)
+
+
+def absent_files(repo: Repo, commits: Commits) -> list[str]:
+    sides = filter(None, (commits.head, commits.source))
+    return sorted({path for commit in sides for path in absent_data(repo, commit)})

@@ -20,7 +20,7 @@ from backport.parity.commits import Commits
 from backport.parity.observed import Observed
 from backport.parity.preflight import preflight
 from backport.parity.recording import own_version
-from backport.parity.remarks import with_remarks
+from backport.parity.remarks import absent_files, with_remarks
 from backport.parity.rows import OpTable
 from backport.parity.runner import Runner
 from backport.parity.scope import Scope
@@ -94,6 +94,7 @@ def _cached_or_new_run(
         (config.build, config.parity, config.layout, devices, all_tests),
         python.fingerprint,
         submodules_of(repo, commits.head),
+        absent_files(repo, commits),
     )
     with cache.entry("evidence", key, "the same evidence", progress) as folder:
         file, logs = folder / "run.json", folder / "logs"

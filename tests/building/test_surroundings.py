@@ -170,3 +170,17 @@ def test_a_project_that_builds_on_first_use_lacks_no_extension(project, build):
     assert build(project.commit("Start", files)).record.result == "no-extension"
     loader = {"lib/ext.py": "from torch.utils.cpp_extension import load\n"}
     assert build(project.commit("Load", loader)).record.result == "not-needed"
+
+
+def test_a_build_goes_without_data_that_the_clone_lacks_but_not_without_code(project, build):
+    files = {"setup.py": "pass\n", "data/big.arrow": "large", "lib/op.py": "A = 1\n"}
+    head = project.commit("Start", files)
+    for path in ("data/big.arrow", "lib/op.py"):
+        blob = project.git("rev-parse", f"{head}:{path}")
+        (project.root / ".git" / "objects" / blob[:2] / blob[2:]).unlink()
+        if path.endswith(".py"):
+            with pytest.raises(GitError, match="lib/op.py|" + blob):
+                build(project.git("commit-tree", "-m", "Again", f"{head}^{{tree}}"), "other")
+        else:
+            built = build(head)
+            assert (built.path / "lib/op.py").exists() and not (built.path / path).exists()

@@ -1,0 +1,25 @@
+"""Data files whose content the clone lacks. A build goes without them, and needs review."""
+
+from functools import lru_cache
+
+from backport.git import Repo
+from backport.git.repo import input_lines
+from backport.source.file_types import file_type
+from backport.source.ops.paths import facts_of
+
+
+@lru_cache(maxsize=8)
+def absent_data(repo: Repo, commit: str) -> list[str]:
+    """List the files that are no code, and that neither the clone nor its remote has."""
+    files = {path: entry.id for path, entry in repo.tree(commit).files.items() if entry.is_file}
+    if repo.promisor:
+        absent = repo.promisor.fetch(files.values())
+    else:
+        check = ("cat-file", "--batch-check=%(objectname)", "--buffer")
+        rows = repo.text(*check, input=input_lines(files.values())).splitlines()
+        absent = {row.removesuffix(" missing") for row in rows if row.endswith(" missing")}
+    return [path for path, blob in files.items() if blob in absent and _is_data(path)]
+
+
+def _is_data(path: str) -> bool:
+    return file_type(path).kind in ("data", "docs") and facts_of(path).kind != "build"
