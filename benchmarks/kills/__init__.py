@@ -1,1 +1,1 @@
-"""Stops `pick` and `sync` in many ways, and checks that nothing is harmed and a rerun works."""
+"""Stops commands in many ways, and checks that nothing is harmed and a rerun works."""

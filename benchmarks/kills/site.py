@@ -1,11 +1,13 @@
 """A maintainer's dirty clone of a small extension library, which can be put back as it was."""
 
-import os
 import shutil
 import subprocess
-import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from backport.secrets import environment_without_tokens
+from benchmarks.kills.forge import REPOSITORY, Forge
 from benchmarks.measure import git
 
 _SETUP = """from setuptools import Extension, setup
@@ -33,20 +35,24 @@ _OUR_REFS = ("refs/heads/backport/", "refs/remotes/origin/backport/", "refs/back
 
 
 class Site:
-    """`disk` holds all that a run writes, but for the remote."""
+    """`disk` holds all that a run writes. `outside` has the remote, and does not fill up."""
 
-    def __init__(self, folder: Path, disk: Path) -> None:
-        self._saved = folder / "saved"
-        self.home, self.remote = disk / "maintainer", folder / "remote.git"
+    def __init__(self, saved: Path, disk: Path, outside: Path) -> None:
+        self._saved, self.outside = saved, outside
+        self._saved_forges: dict[str, bytes] = {}
+        self.forge: Forge | None = None
+        self.home, self.remote = disk / "maintainer", outside / f"{REPOSITORY}.git"
         self.clone, self.reports = self.home / "clone", self.home / "reports"
-        self.env = os.environ | {
+        self._env = environment_without_tokens() | {
             "BACKPORT_CACHE_DIR": str(self.home / "cache"),
             "CCACHE_DISABLE": "1",
             "TMPDIR": str(self.home / "tmp"),
         }
         (self.home / "tmp").mkdir(parents=True)
-        git(folder, "init", "-q", "--bare", "--initial-branch=main", str(self.remote))
-        git(folder, "init", "-q", "--initial-branch=main", str(self.clone))
+        # With no sample hooks, there is less to copy for each run.
+        init = ("init", "-q", "--template=", "--initial-branch=main")
+        git(outside, *init, "--bare", str(self.remote))
+        git(disk, *init, str(self.clone))
         self._git("config", "user.name", "Maintainer")
         self._git("config", "user.email", "maintainer@example.invalid")
         self._git("remote", "add", "origin", str(self.remote))
@@ -63,6 +69,7 @@ class Site:
         self._commit("Add a size", {"csrc/scale.c": unbuildable})
         self._git("push", "-q", "origin", "main", "2.x")
         self._leave_work_lying_about()
+        self.save("fresh")
 
     def _git(self, *args: str) -> str:
         return git(self.clone, *args)
@@ -83,29 +90,53 @@ class Site:
         (self.clone / "notes.txt").write_text("not staged\n")
         (self.clone / "untracked.txt").write_text("untracked\n")
 
-    def command(self, *args: str) -> list[str]:
-        return [sys.executable, "-m", "backport", "--verbose", *args, "--json"]
+    @property
+    def env(self) -> dict[str, str]:
+        return self._env | (self.forge.env if self.forge else {})
 
     def save(self, name: str) -> None:
         for folder in (self.home, self.remote):
             shutil.copytree(folder, self._saved / name / folder.name, symlinks=True)
+        if self.forge:
+            self._saved_forges[name] = self.forge.saved()
 
-    def restore(self, name: str) -> None:
+    def has(self, name: str) -> bool:
+        return (self._saved / name).exists()
+
+    @contextmanager
+    def restored(self, name: str, with_forge: bool = False) -> Iterator[None]:
+        """Put everything back as it was saved, and serve the forge if there was one."""
         for folder in (self.home, self.remote):
-            shutil.rmtree(folder)
+            if folder.exists():
+                shutil.rmtree(folder)
             shutil.copytree(self._saved / name / folder.name, folder, symlinks=True)
+        if not with_forge and name not in self._saved_forges:
+            yield
+            return
+        with closing(Forge(self.outside, self._saved_forges.get(name))) as self.forge:
+            (self.clone / ".backport.toml").write_text(self.forge.config)
+            try:
+                yield
+            finally:
+                self.forge = None
+
+    def published(self) -> list[str]:
+        """The tree of each branch that was pushed, and all that the forge shows."""
+        pushed = git(self.remote, "for-each-ref", "--format=%(refname) %(tree)", *_OUR_REFS)
+        if not self.forge:
+            return pushed.splitlines()
+        # Each run makes commits with other ids, so they are named by their place.
+        ours = git(self.remote, "rev-list", "--topo-order", "--branches=backport/", "^2.x").split()
+        places = git(self.remote, "name-rev", "--name-only", *ours).split() if ours else []
+        return [*pushed.splitlines(), *self.forge.shown(dict(zip(ours, places, strict=True)))]
 
     def belongings(self) -> dict[str, bytes | str]:
         """What is the maintainer's: files, index, config, HEAD, stash and refs."""
         own = [path for path in self.clone.rglob("*") if ".git" not in path.parts]
         own += [self.clone / ".git" / name for name in ("index", "config", "HEAD")]
         found: dict[str, bytes | str] = {str(p): p.read_bytes() for p in own if p.is_file()}
-        return found | self.refs(self.clone, ours=False)
-
-    def refs(self, repository: Path, ours: bool) -> dict[str, str]:
-        rows = git(repository, "for-each-ref", "--format=%(refname) %(tree)%(objectname)")
-        pairs = (row.split() for row in rows.splitlines())
-        return {ref: ids for ref, ids in pairs if ref.startswith(_OUR_REFS) == ours}
+        rows = self._git("for-each-ref", "--format=%(refname) %(objectname)").splitlines()
+        return found | dict(row.split() for row in rows if not row.startswith(_OUR_REFS))
 
     def complaints_of_git(self) -> str:
         for args in (("fsck", "--no-dangling"), ("fetch", "--dry-run"), ("worktree", "list")):

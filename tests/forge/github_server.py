@@ -36,6 +36,7 @@ class GitHubServer(GitHubSettings):
         self.tokens = {}
         self.violations = []
         """What a real GitHub would not have understood, and attempts to reach another host."""
+        self.validates = API_DESCRIPTION.exists()
         self.fault = lambda number, call: None
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.github = self
@@ -65,7 +66,7 @@ class GitHubServer(GitHubSettings):
                     self._require(call, scopes, needs)
                 status, body = handler(self, call, *map(unquote, found.groups()))
                 body, headers = _page(call, body) if method == "GET" else (body, {})
-                if API_DESCRIPTION.exists():
+                if self.validates:
                     openapi.check_request(method, route, call.query, call.body)
                     body = openapi.checked_reply(method, route, status, body)
                 return status, body, headers
