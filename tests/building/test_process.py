@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -43,6 +44,7 @@ def test_children_end_even_when_we_are_killed(tmp_path):
         pids = [int(line) for line in log.read_text().splitlines()[1:]]
         assert not any(map(is_gone, pids))
         tool.kill()
+    assert tool.returncode == -signal.SIGKILL
     wait_until(lambda: all(map(is_gone, pids)))
 
 

@@ -23,7 +23,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 
 def stopped(me, args, moment, how):
-    """Run a command, and send it a signal before its nth write. False if it has fewer."""
+    """Run a command, and send it a signal before its nth write. False if it has fewer.
+
+    A signal that was sent has to end it.
+    """
+    heard, tell = os.pipe()
     child = os.fork()
     if not child:
         writes = itertools.count(1)
@@ -32,6 +36,7 @@ def stopped(me, args, moment, how):
             runs_git = event == "subprocess.Popen" and _GIT_WRITES & set(about[1])
             changes_state = event in _FILE_WRITES and re.search(_LASTING, str(about[0]))
             if (runs_git or changes_state) and next(writes) == moment:
+                os.write(tell, b"sent")
                 os.kill(os.getpid(), how)
 
         try:
@@ -41,8 +46,11 @@ def stopped(me, args, moment, how):
         finally:
             os._exit(99)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert code in (0, 3, -signal.SIGKILL if how == signal.SIGKILL else 130)
-    return code not in (0, 3)
+    os.close(tell)
+    with open(heard, "rb") as pipe:
+        was_sent = bool(pipe.read())
+    assert code in ([-how if how == signal.SIGKILL else 130] if was_sent else [0, 3])
+    return was_sent
 
 
 class Moments:

@@ -101,7 +101,8 @@ def test_a_crash_counts_as_an_attempt_and_a_rerun_tries_again(me, fix, script, c
     command = script(crash, crash, MEND)
     run = me.pick(fix, "--resolver", command)
     assert run.code == 3
-    assert re.search("out of credit|could not be read", script.tasks[1])
+    was_killed = r"(?s)(SIGSEGV|code 139).*out of credit"  # A shell may stand between.
+    assert re.search(was_killed if "kill" in crash else "could not be read", script.tasks[1])
     assert "<<<<<<<" in Path(run.target["conflict"]["worktree"], "lib/m.py").read_text()
     assert me.pick(fix, "--resolver", command).code == 0
     assert me.is_tidy()
