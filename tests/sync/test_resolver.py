@@ -22,6 +22,16 @@ def test_the_resolvers_work_gets_a_pull_request_of_its_own_and_is_paid_for_once(
     assert (tmp_path / "runs").read_text() == runs and len(me.pushed()) == 2
 
 
+def test_a_rerun_finishes_a_pull_request_of_the_resolver_that_was_cut_short(me, tmp_path):
+    conflict = me.conflicting_change(10)
+    flag = resolver(tmp_path, "git checkout -q --theirs notes.txt")
+    me.write({".git/backport/pull-requests": "in the way"})
+    assert me.run("sync", "--no-build", flag).code == 4 and len(me.pushed()) == 1
+    (me.root / ".git/backport/pull-requests").unlink()
+    assert row(sync(me, "--no-build", flag), conflict)["pull_request"].endswith(".md")
+    assert (tmp_path / "runs").read_text() == "run\n"
+
+
 def test_what_the_resolver_does_not_finish_is_paused_for_a_person(me, tmp_path):
     conflict = me.conflicting_change(10)
     left = row(sync(me, "--no-build", resolver(tmp_path, "false")), conflict)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import count
+from pathlib import Path
 
 from backport.config import Config
 from backport.errors import ForgeError
@@ -12,6 +13,7 @@ from backport.forge.hosted import HostedForge
 from backport.forge.queries import OpenPull, open_pulls_into
 from backport.git.history import log
 from backport.git.remote import Remote
+from backport.locks import digest
 from backport.model import CommitId
 from backport.pipeline.record import record_of
 from backport.pipeline.sync.request import Grouping
@@ -49,6 +51,11 @@ class SyncBranches:
     def branch_of(self, group: str) -> str:
         return naming.branch_name(Candidate(branch=self._target.name, group=group), self._config.pr)
 
+    def unfinished_mark(self, branch: str) -> Path:
+        """Return a file that exists until this branch of a resolver's work is fully published."""
+        name = digest(branch, self._config.resolver.command)
+        return self._workspace.state_dir / "unfinished-syncs" / name
+
     def free_name(self, group: str) -> str:
         """Return the group's name, or another if a person has worked on its branch."""
         names = (group if number == 1 else f"{group}.{number}" for number in count(1))
@@ -74,6 +81,8 @@ class SyncBranches:
     def others_by_commit(self, rows: list[SurveyRow]) -> dict[str, OpenPull]:
         """Find the commits that are in any other open pull request into the target."""
         own = [pull for pull, _ in self.own.values()]
+        if self._push:
+            own += [p for p in self._open_pulls if self.unfinished_mark(p.head_branch).exists()]
         clues = {
             clue: pull for pull in self._open_pulls if pull not in own for clue in _clues(pull)
         }

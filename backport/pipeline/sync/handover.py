@@ -15,6 +15,7 @@ from backport.phrases import short
 from backport.pipeline.memo import Memo
 from backport.pipeline.paused import Pause
 from backport.pipeline.pick import pick_each
+from backport.pipeline.sync.branches import SyncBranches
 from backport.pipeline.sync.request import SyncRequest
 from backport.pipeline.sync.stack import Left, Stacker, time_left
 from backport.pipeline.workspace import Branch, Workspace
@@ -35,6 +36,7 @@ class Handover(Struct, frozen=True):
     source: Branch
     target: Branch
     stacker: Stacker
+    branches: SyncBranches
     keeps_pauses: bool
     """Whether a person can come to this machine, and continue a paused pick."""
 
@@ -57,7 +59,7 @@ class Handover(Struct, frozen=True):
                 f"sync-resolved-{short(sha)}",
                 list(self._with_blocked(sha, shas, left, going)),
             )
-            results = self._pick(self.request, group, members)
+            results = self._deliver(group, members)
             if results.error or decide(results).publishable:
                 done.backports[group], done.groups[group] = results, members
                 for member in members:
@@ -80,6 +82,17 @@ class Handover(Struct, frozen=True):
             return ("conflict", "check-failed", *tested)
         has_tools = self.config.generated or self.config.formatted
         return ("conflict",) if has_tools and self.config.resolve != "none" else ()
+
+    def _deliver(self, group: str, shas: list[CommitId]) -> Results:
+        """Later runs skip a commit whose pull request is open, unless it has this mark."""
+        if self.request.dry_run or not self.request.push:
+            return self._pick(self.request, group, shas)
+        mark = self.branches.unfinished_mark(self.branches.branch_of(group))
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+        if not (results := self._pick(self.request, group, shas)).error:
+            mark.unlink(missing_ok=True)
+        return results
 
     def _pick(self, request: SyncRequest, group: str, shas: list[CommitId]) -> Results:
         pick = request.pick_of(list(shas), self.target.name, self.source.name)

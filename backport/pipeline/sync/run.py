@@ -70,7 +70,7 @@ def _sync(workspace: Workspace, request: SyncRequest, staged: Staged | None) -> 
 
     delivery = Delivery(workspace, request, config, source, target, stacker)
     backports, all_left = _deliver_each(workspace, delivery, groups, stack.left)
-    handover = Handover(workspace, request, config, source, target, stacker, not staged)
+    handover = Handover(workspace, request, config, source, target, stacker, branches, not staged)
     more = handover.run(list(rows), all_left)
     backports, groups = backports | more.backports, groups | more.groups
     added |= {shas[0]: "did not go as it was, and is resolved" for shas in more.groups.values()}
