@@ -5,7 +5,7 @@ import json
 
 from hypothesis import strategies as st
 
-_ODD_VALUES = [
+ODD_VALUES = [
     *(None, True, False, 0, -1, 256, 2**70, 0.5, 1e300, [], {}, [None], {"": []}),
     *("", " ", "\0", "\n", "-x", "../x", "é", "\ud800", "a" * 5000, "0" * 40, "1" * 64, "HEAD"),
 ]
@@ -44,7 +44,7 @@ def damaged_values(content):
     """Still JSON, with one value lost or replaced."""
     document = json.loads(content)
     place = st.sampled_from(list(places(document)))
-    odd = st.sampled_from(_ODD_VALUES)
+    odd = st.sampled_from(ODD_VALUES)
     return st.builds(edited, st.just(document), place, odd) | st.builds(
         edited, st.just(document), place
     )

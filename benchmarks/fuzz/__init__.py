@@ -1,0 +1,1 @@
+"""Feeds our own readers with input from atheris, and checks what must hold for any input."""
