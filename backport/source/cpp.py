@@ -212,9 +212,9 @@ def _emptied(match: re.Match[bytes]) -> bytes:
     spaces = b"\\\n".join(map(blank, text.split(b"\\\n")))
     if text.startswith(b"/"):
         return spaces
-    if text.startswith(b"'"):
-        return b"'0'" + spaces[3:]
-    return b'""' + spaces[2:]
+    empty = b"'0'" if text.startswith(b"'") else b'""'
+    # Where a line ends within its first bytes, it goes where there is room, if anywhere.
+    return spaces.replace(blank(empty), empty, 1)
 
 
 def blank(text: bytes) -> bytes:

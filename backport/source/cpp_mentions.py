@@ -1,6 +1,7 @@
 """Tells the places where a C++ file declares a name from those where it uses it."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Literal
 
@@ -47,45 +48,50 @@ def mentions(source: CppFile, name: str) -> Iterator[Mention]:
         if lead.endswith((b".", b"->")) or source.is_disabled(source.branches_at(line)):
             continue
         if source.statements[start] == ord(" "):
-            if any(d.name == "define" and d.start <= start < d.end for d in source.directives):
+            index = bisect_right(source.directives, start, key=lambda each: each.start)
+            if source.directives[index - 1].name == "define":
                 yield Mention("unclear", line)
             continue
         qualifier = re.search(rb"(\w+|>)\s*::$", lead)
-        node = syntax_tree(source.code).descendant_for_byte_range(*match.span())
-        role = _role(node) if node else "unclear"
+        root = syntax_tree(source.code)
+        node = root.descendant_for_byte_range(*match.span())
+        role = _role(node, _ancestors(root, node)) if node else "unclear"
         yield Mention(role, line, qualifier[1].decode() if qualifier else "")
 
 
-def _role(node: Node) -> MentionKind:
-    while node.parent and node.parent.type in _WRAPPERS:
-        if node.parent.child_by_field_name("name") != node:
+def _ancestors(root: Node, node: Node) -> list[Node]:
+    """List the nodes around one, outermost first. `Node.parent` starts from the root each time."""
+    found = []
+    current: Node | None = root
+    while current and current != node:
+        found.append(current)
+        current = current.child_with_descendant(node)
+    return found
+
+
+def _role(node: Node, around: list[Node]) -> MentionKind:
+    while around and around[-1].type in _WRAPPERS:
+        if around[-1].child_by_field_name("name") != node:
             return "use"
-        node = node.parent
-    parent = node.parent
-    if parent is None or parent.is_error:
+        node = around.pop()
+    if not around or (parent := around.pop()).is_error:
         return "unclear"
     if node in parent.children_by_field_name("declarator"):
-        while parent.parent and parent.type.endswith("_declarator"):
-            is_function = parent.type == "function_declarator"
-            parent = parent.parent
-            if is_function and _is_plain_declaration(parent):
-                return "prototype"
-        return "definition"
+        is_function = False
+        while around and parent.type.endswith("_declarator"):
+            is_function |= parent.type == "function_declarator"
+            parent = around.pop()
+        # In a function, `T name(x);` is a variable.
+        is_local = bool(around) and around[-1].type == "compound_statement"
+        is_prototype = is_function and parent.type == "declaration" and not is_local
+        return "prototype" if is_prototype else "definition"
     names_it = parent.type in _NAMING and parent.child_by_field_name("name") == node
     if names_it or parent.type in _BINDING:
         return "definition"
     statement = parent
-    while statement.parent and not statement.type.endswith(("statement", "declaration")):
+    while around and not statement.type.endswith(("statement", "declaration")):
         callee = statement.child_by_field_name("function")
         if statement.is_error or (callee and _DECLARING_MACRO.fullmatch(callee.text or b"")):
             return "unclear"
-        statement = statement.parent
+        statement = around.pop()
     return "unclear" if statement.has_error else "use"
-
-
-def _is_plain_declaration(node: Node) -> bool:
-    """Whether it is a declaration outside a function, where `T name(x);` is not a variable."""
-    while node.parent and node.type.endswith("_declarator"):
-        node = node.parent
-    inside = node.parent.type if node.parent else ""
-    return node.type == "declaration" and inside != "compound_statement"

@@ -81,14 +81,26 @@ def _read(source: CppFile) -> Iterator[Registration]:
 def _arguments(source: CppFile, start: int) -> tuple[tuple[str, ...], int]:
     """The arguments after an opening parenthesis, without whitespace, and where they end."""
     pieces = []
-    depth = 0
-    for match in _PUNCTUATION.finditer(source.statements, start):
-        if depth == 0 and match[0] in b",)}]":
-            piece = source.code[start : match.start()].decode(errors="replace")
-            pieces.append("".join(piece.split()))
-            start = match.end()
-            if match[0] != b",":
-                break
-        elif match[0] != b",":
-            depth += 1 if match[0] in b"({[" else -1
+    text, position = source.statements, start
+    while match := _PUNCTUATION.search(text, position):
+        if match[0] in b"({[":
+            position = _closing_brackets(source).get(match.start(), len(text))
+            continue
+        piece = source.code[start : match.start()].decode(errors="replace")
+        pieces.append("".join(piece.split()))
+        start = position = match.end()
+        if match[0] != b",":
+            break
     return tuple(pieces) or ("",), start
+
+
+@lru_cache(maxsize=1)
+def _closing_brackets(source: CppFile) -> dict[int, int]:
+    """For each bracket that is closed, the offset after the one that closes it."""
+    found, opened = {}, []
+    for match in _PUNCTUATION.finditer(source.statements):
+        if match[0] in b"({[":
+            opened.append(match.start())
+        elif opened and match[0] != b",":
+            found[opened.pop()] = match.end()
+    return found

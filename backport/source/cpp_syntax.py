@@ -14,6 +14,7 @@ _CUDA = re.compile(rb"<<<|\b__(?:global|device|host|shared|constant)__\b")
 # The grammar would take the macro in `class LIB_API Name` for the name.
 _EXPORTED = re.compile(rb"\b(class|struct) +[A-Z\d_]*(?:API|EXPORT|HIDDEN)\b(?= +\w)")
 _TYPES = ("class_specifier", "struct_specifier", "union_specifier", "enum_specifier")
+_MOST_SPECIFIERS = 16
 _NAMES = ("identifier", "field_identifier", "type_identifier")
 _CONTAINERS = (
     *("translation_unit", "declaration_list", "field_declaration_list", "linkage_specification"),
@@ -164,7 +165,8 @@ def _function(node: Node, at: _Context) -> Iterator[OutlineEntry]:
 
 
 def _define(kind: EntryKind, name: str, signature: str, node: Node, at: _Context) -> OutlineEntry:
-    specifiers = {_text(child) for child in node.children if child.end_byte - child.start_byte < 16}
+    first = node.children[:_MOST_SPECIFIERS]  # One declaration may define thousands of names.
+    specifiers = {_text(child) for child in first if child.end_byte - child.start_byte < 16}
     local = {"static", "inline", "constexpr", "__forceinline__", "__inline__", "__device__"}
     return OutlineEntry(
         kind=kind,

@@ -10,13 +10,15 @@ from backport.source.definitions.definition import DefinitionKind
 _PARENTHESES = re.compile(r"\([^()]*\)")
 _ANGLES = re.compile(r"<[^<>;]*>")
 _ATTRIBUTE = re.compile(
-    r"\[\[.*?\]\]|\b(?:__\w+__|__declspec|alignas|decltype|noexcept|requires|explicit)\s*@", re.S
+    r"\[\[(?:(?!\[\[).)*?\]\]"
+    r"|\b(?:__\w+__|__declspec|alignas|decltype|noexcept|requires|explicit)\s*@",
+    re.S,
 )
 _OPERATOR = re.compile(r"\boperator\b\s*(\(\s*\)|\[\s*\]|[^\w\s(]+|[\w\s:*&<>]+?(?=\())")
 _TYPE = re.compile(
     r"\b(class|struct|union|enum)\b(?:\s+(?:class|struct)\b)?((?:[^:=]|::)*)(:[^=]*)?$"
 )
-_CALLED = re.compile(r"(?:(\w+)\s*::\s*)?(~?\s*\b[A-Za-z_]\w*)\s*@")
+_CALLED = re.compile(r"(?:\b(\w+)\s*::\s*)?(~?\s*\b[A-Za-z_]\w*)\s*@")
 _DECLARED = re.compile(r"\b([A-Za-z_]\w*)\s*(?=[=,;\[{]|:(?!:)|$)")
 _FUNCTION_TYPE = re.compile(r"typedef[^(]*\(\s*(\w+)\s*\)\s*\(")
 _POINTER = re.compile(
@@ -28,6 +30,7 @@ _PLAIN_FUNCTION = re.compile(
     rb"(?!typedef|using|static_assert)(?:\w[\w:]*[\s*&]+)+(?!operator|__|alignas)([A-Z\d_]*[a-z]\w*)"
     rb"\((?![\s]*[*&])[^()]*\)\s*;?"
 )
+_SPACES = re.compile(r"\s{2,}")
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 # Real heads are far shorter, and the patterns above are quadratic at worst.
 _LONGEST = 20_000
@@ -106,7 +109,11 @@ def _function(head: str, flat: str, has_body: bool) -> Head | None:
 
 def _type_name(flat: str) -> tuple[str, str] | None:
     found = _TYPE.search(flat)
-    if not found or found[2].rstrip().endswith("@") or re.search(r"[a-z]\w*\s*@|[*&]", found[2]):
+    if (
+        not found
+        or found[2].rstrip().endswith("@")
+        or re.search(r"\b[^\Wa-z]*[a-z]\w*\s*@|[*&]", found[2])
+    ):
         return None
     words = [word for word in _WORD.findall(found[2]) if word != "final"]
     return found[1], words[-1] if words else ""
@@ -114,7 +121,8 @@ def _type_name(flat: str) -> tuple[str, str] | None:
 
 def _decoded(code: bytes) -> str:
     """Make each placeholder of a template, such as `@name@`, part of the word that it is in."""
-    return code[:_LONGEST].decode(errors="replace").replace("@", "_")
+    # Blanked comments leave long runs of spaces, on which the patterns are slow.
+    return b" ".join(code.split())[:_LONGEST].decode(errors="replace").replace("@", "_")
 
 
 def _flat(head: str) -> str:
@@ -124,4 +132,4 @@ def _flat(head: str) -> str:
         count = 1
         while count:
             head, count = pattern.subn(mark, head)
-    return _ATTRIBUTE.sub(" ", head)
+    return _SPACES.sub(" ", _ATTRIBUTE.sub(" ", head))

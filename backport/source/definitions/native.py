@@ -6,6 +6,7 @@ It counts brackets, because no grammar accepts CUDA, Ascend C, MLU, MUSA and Met
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 from backport.source.cpp import CppFile, Directive, blank
 from backport.source.definitions import heads
@@ -32,6 +33,7 @@ _ACCESS = re.compile(rb"(?:public|private|protected)\s*:")
 _REGISTERS = re.compile(rb'\.\s*(?:def|impl)\w*\s*\(\s*(?:\w+\(\s*)?"(?:\w+::)?(\w+)')
 _METHOD_ENTRY = re.compile(rb'\{\s*"(\w+)"[^{}]*\bMETH_[^{}]*\}')
 _WITHOUT_EFFECT = re.compile(r"once|(\w+ )?diagnostic|warning|message|nv_diag|(end)?region|mark")
+_DEEPEST_SCOPE = 40
 
 
 class NativeDefinition(Definition):
@@ -181,14 +183,31 @@ class _Splitter:
         self.file = file
         self.text = _with_one_branch_where_unbalanced(file)
         self.closing: dict[int, int] = {}
+        self._too_deep: set[int] = set()
         opened = []
         for match in re.finditer(rb"[{}]", self.text):
             if match[0] == b"{":
                 opened.append(match.start())
+                if len(opened) > _DEEPEST_SCOPE:
+                    self._too_deep.add(match.start())
             elif opened:
                 self.closing[opened.pop()] = match.start()
 
-    def split(
+    def split(self, start: int, end: int) -> list[NativeDefinition]:
+        found = list(self._split(start, end))
+        if self.text == self.file.statements:
+            return found
+        # A blanked branch is mostly within a definition. Any other must not go unseen.
+        rest = bytearray(self.file.statements)
+        for first, last in (span for each in found for span in each.spans):
+            rest[first:last] = blank(self.file.statements[first:last])
+        for opening, closing in pairwise(self.file.directives):
+            first, last = opening.end + 1, closing.start
+            if re.search(rb"\w", rest[first:last]) and not self.text[first:last].strip():
+                found.append(NativeDefinition(self.file, "other", [], [(first, last)]))
+        return found
+
+    def _split(
         self, start: int, end: int, namespace: str = "", owner: str = ""
     ) -> Iterator[NativeDefinition]:
         while first := _CODE.search(self.text, start, end):
@@ -199,15 +218,20 @@ class _Splitter:
             stop, body = self._end_of_statement(start, end)
             head = self.text[start : stop if body is None else body]
             is_scope = b"namespace" in head or b"extern" in head
-            if body is not None and is_scope and (opening := _NAMESPACE.search(head)):
+            if (
+                body is not None and body in self._too_deep
+            ):  # Each scope is one more level of recursion.
+                yield NativeDefinition(self.file, "other", [], [(start, stop)])
+            elif body is not None and is_scope and (opening := _NAMESPACE.search(head)):
                 if opening.start():
                     yield from self._describe(
                         start, start + opening.start(), None, namespace, owner
                     )
                 name = "".join((opening[1] or b"").decode().split())
                 name = name or ("(unnamed)" if opening[1] is not None else "")
-                yield from self.split(body + 1, stop - 1, f"{namespace}::{name}".strip(":"))
-            elif head.strip(b"; \n\t}"):
+                inside = f"{namespace}::{name}".strip(":")
+                yield from self._split(body + 1, self.closing.get(body, stop), inside)
+            elif body is not None or head.strip(b"; \n\t}"):
                 yield from self._describe(start, stop, body, namespace, owner)
             start = stop
 
@@ -229,7 +253,8 @@ class _Splitter:
             if body is not None or (following and following[0] in b",{"):
                 continue  # As in the initializers of a constructor.
             body = at
-            if heads.is_function(text[start:at]) or _NAMESPACE.search(text[start:at]):
+            head = text[start:at]  # There is none after a macro that stands alone.
+            if not head or heads.is_function(head) or _NAMESPACE.search(head):
                 return position, body
         return end, body
 
@@ -244,7 +269,7 @@ class _Splitter:
             return []
         parts: list[NativeDefinition] = []
         if found.kind == "type" and found.has_members:
-            members = self.split(inner.start, inner.stop, namespace, found.names[0])
+            members = self._split(inner.start, inner.stop, namespace, found.names[0])
             parts = [each for each in members if each.owner and _is_method(each)]
         elif found.kind == "function" and _REGISTERS.search(
             self.file.code, inner.start, inner.stop
@@ -258,7 +283,7 @@ class _Splitter:
         whole.namespace = namespace
         whole.is_operator = found.is_operator
         if parts and found.kind == "function":  # Its entries may use its variables.
-            whole.words = [*found.names, *re.findall(r"(\w+)\s*=[^=]", whole.code)]
+            whole.words = [*found.names, *re.findall(r"\b(\w+)\s*=[^=]", whole.code)]
         return [whole, *parts]
 
     def _registrations(self, body: range, head: bytes) -> list[NativeDefinition]:
