@@ -61,7 +61,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    return re.sub(r"\s*\n\s*", " ", printable(text).strip())
+    return " ".join(filter(None, map(str.strip, printable(text).split("\n"))))
 
 
 def first_lines(value: str, most: int) -> str:

@@ -12,6 +12,8 @@ from backport.diff.edits import Edit, edits
 from backport.diff.lines import Lines, span, without_space
 from backport.source.cpp import CppFile
 
+MOST_CHANGED = 200
+"""Each entry or table that a pick changes is compared with all others, so more are left alone."""
 _NEARBY = 2
 Splice = tuple[int, int, Lines]
 """Lines `start` to `end`, and the lines that replace them."""
@@ -78,6 +80,8 @@ def list_change(
     made.sort(key=lambda pair: pair[0].start)
     old = dict.fromkeys(e for lines, _ in made for e in _touched(base, lines.start, lines.stop))
     new = dict.fromkeys(e for _, lines in made for e in _touched(source, lines.start, lines.stop))
+    if max(len(old), len(new)) > MOST_CHANGED:
+        return ListChange((), [], [])
     return ListChange(tuple(made), list(old), list(new))
 
 

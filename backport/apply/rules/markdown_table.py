@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
 from backport.apply.rules import tables
-from backport.apply.rules.entries import spliced
+from backport.apply.rules.entries import MOST_CHANGED, spliced
 from backport.apply.rules.interface import Answer, Rewrite, TextCase
 from backport.apply.rules.tables import Table, TableRow
 from backport.diff.edits import edits
@@ -27,9 +27,11 @@ def propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
     splices = []
     narrower = False
     made: list[tuple[range, range]] = []
-    for old in base:
+    unchanged = {table.lines for table in source}
+    changed = [table for table in base if table.lines not in unchanged]
+    for old in changed if len(changed) <= MOST_CHANGED else ():
         ours, theirs = _counterpart(old, base, target), _counterpart(old, base, source)
-        if not ours or not theirs or old.lines == theirs.lines:
+        if not ours or not theirs:
             continue
         spans = range(old.start, old.end), range(theirs.start, theirs.end)
         widened = [range(lines.start - 1, lines.stop + 1) for lines in spans]
@@ -41,6 +43,8 @@ def propose(case: TextCase) -> Iterator[Answer[Rewrite]]:
             continue
         same = tuple(rows) == ours.rows
         lines = ours.lines if same else tables.write(rows, ours, theirs, origins)
+        if [table.rows[2:] for table in tables.read(lines)] != [tuple(rows[2:])]:
+            continue  # In the target's style, a cell may escape a pipe or open a code block.
         splices.append((ours.start, ours.end, lines))
         made.append(spans)
         narrower |= len(rows[0]) < len(theirs.rows[0]) and len(rows) > len(ours.rows)

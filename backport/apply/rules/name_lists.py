@@ -15,6 +15,7 @@ _OPENING = re.compile(rb"\s*(?:from\b.*?\bimport\b\s*\(?|__all__[^=]*=\s*[(\[])"
 _CLOSING = {b"(": b")", b"[": b"]"}
 _INDENT = b"    "
 _USUAL_WIDTHS = (79, 80, 88, 100, 120)
+_LONGEST_ODD_LINE = 500
 
 
 class NameList(ListEntry, frozen=True):
@@ -62,6 +63,8 @@ def _statements(lines: Lines) -> Iterator[tuple[int, int, tuple[bytes, ...]]]:
             if first.string in ("from", "import", "__all__"):
                 yield first.start[0] - 1, token.start[0], context
             first = None
+        elif token.type == tokenize.ERRORTOKEN and len(token.line) > _LONGEST_ODD_LINE:
+            raise SyntaxError  # The tokenizer would try the rest again from each character.
         elif token.type not in _NOT_CODE:
             first = first or token
 
@@ -69,7 +72,7 @@ def _statements(lines: Lines) -> Iterator[tuple[int, int, tuple[bytes, ...]]]:
 def _parse(text: bytes) -> tuple[str, tuple[bytes, ...]] | None:
     try:
         statements = ast.parse(text).body
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # The last two: too deep.
         return None
     match statements:
         case [ast.ImportFrom(module, names, level)] if names[0].name != "*":
@@ -80,8 +83,8 @@ def _parse(text: bytes) -> tuple[str, tuple[bytes, ...]] | None:
         case [ast.Assign([ast.Name()], value) | ast.AnnAssign(value=value)]:
             if isinstance(value, ast.List | ast.Tuple) and _OPENING.match(text):
                 items = [e.value if isinstance(e, ast.Constant) else None for e in value.elts]
-                texts = [item.encode() for item in items if isinstance(item, str)]
-                if len(texts) == len(items) and all(re.fullmatch(rb"\w+", t) for t in texts):
+                texts = [item.encode(errors="replace") for item in items if isinstance(item, str)]
+                if len(texts) == len(items) and set(texts) <= set(re.findall(rb"\w+", text)):
                     return "__all__", tuple(texts)
     return None
 
