@@ -31,6 +31,11 @@ _ANSWERS: dict[str, str] = {
 }
 _STATE = ("pulls", "comments", "statuses", "_comment_ids")
 _HIDDEN_DATA = re.compile(r"(?<=<!-- backport:data:1 )\S+")
+# All that a rerun may add to a body.
+_NOTE_OF_REUSE = re.compile(
+    r"<details><summary>1 note</summary>"
+    r"\s*- The resolver's work on \S+ is used again.\s*</details>\n*"
+)
 _CONFIG = """[pr]
 api-url = "{api_url}"
 repository = "{repository}"
@@ -110,7 +115,7 @@ class Forge:
             fields = {key: value for key, value in asdict(each).items() if not key.endswith("_at")}
             body = fields.pop("body")
             yield repr(fields)
-            yield _HIDDEN_DATA.sub(_summary(body), body)
+            yield _HIDDEN_DATA.sub(_summary(body), _NOTE_OF_REUSE.sub("", body))
         for pull in self.server.pulls.values():
             state = dict(self.server.statuses).get(self.server.tip(pull.head))
             yield f"The status of #{pull.number} is {state}."

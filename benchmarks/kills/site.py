@@ -124,7 +124,8 @@ class Site:
         """The tree of each branch that was pushed, and all that the forge shows."""
         pushed = git(self.remote, "for-each-ref", "--format=%(refname) %(tree)", *_OUR_REFS)
         if not self.forge:
-            return pushed.splitlines()
+            pulls = (self.clone / ".git/backport/pull-requests").rglob("*.md")
+            return [*pushed.splitlines(), *sorted(path.name for path in pulls)]
         # Each run makes commits with other ids, so they are named by their place.
         ours = git(self.remote, "rev-list", "--topo-order", "--branches=backport/", "^2.x").split()
         places = git(self.remote, "name-rev", "--name-only", *ours).split() if ours else []

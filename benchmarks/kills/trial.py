@@ -1,7 +1,6 @@
 """One fault to one command, and what has to hold afterwards."""
 
 import os
-import re
 import shutil
 import signal
 import time
@@ -28,7 +27,6 @@ IN_RESOLVER = "the middle of the resolver's work"
 
 _MARK = "BACKPORT_TRIAL"
 _SECONDS_FOR_CHILDREN = 10
-_NOTHING_LEFT = re.compile(rb"No pick is paused|Another run has finished that pick")
 _KILOBYTES_LEFT = (0, 0, 4, 16, 64)
 _SIGNALS = {"ctrl-c": signal.SIGINT, "terminate": signal.SIGTERM}
 _EXIT_CODES: dict[Fault, tuple[int, ...]] = {
@@ -130,10 +128,7 @@ class Trial:
         if run.result == self.scenario.result:
             return True
         # Once another run has got to its end, `--continue` has nothing to do, and `sync` less.
-        if "--continue" in self.scenario.args:
-            finds_it_done = bool(_NOTHING_LEFT.search(run.output))
-        else:
-            finds_it_done = run.result == self.scenario.second_result
+        finds_it_done = run.result == self.scenario.second_result
         return is_second and finds_it_done and site.published() == self.scenario.published
 
 

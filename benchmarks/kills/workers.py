@@ -13,7 +13,7 @@ from benchmarks.kills.site import Site
 from benchmarks.kills.trial import Trial
 
 PRIVATE_MOUNTS = ("unshare", "--map-root-user", "--mount")
-_DISK_SIZE = "32m"
+_DISK_SIZE = "128m"
 _CLONE_NEWNS = 0x20000
 
 
