@@ -29,6 +29,14 @@ def test_a_list_whose_names_are_not_plain_is_not_read(statement):
     assert [each.key for each in found] == ["import os"]
 
 
+@pytest.mark.parametrize("shape", ["import a{}\n", "from m import (\n    a,{}\n    b,\n)\n"])
+def test_a_name_is_not_removed_with_a_comment_that_the_target_gave_it(shape):
+    base, target = (f"import os\n{shape.format(end)}" for end in ("", "  # It registers the ops."))
+    source = base.replace("import a\n", "").replace("    a,\n", "")
+    assert answers(python_names, "a.py", base, base, source)
+    assert not answers(python_names, "a.py", base, target, source)
+
+
 def test_a_long_line_that_is_not_python_ends_the_reading():
     assert not name_lists.read((b"import os\n", b" " * 3000 + b"$\n", b"import re\n"))
 
@@ -46,3 +54,10 @@ def test_a_pick_that_changes_very_many_entries_is_left(rule, path, entry):
         if rule is python_names:
             source = base + source
         assert bool(answers(rule, path, base, base, source)) == merges
+
+
+def test_a_pick_that_adds_very_many_names_to_one_list_is_left():
+    for count, merges in ((3, True), (entries.MOST_CHANGED + 1, False)):
+        added = "".join(f", n{n}" for n in range(count))
+        texts = (f"from m import a{more}\n" for more in ("", ", b", added))
+        assert bool(answers(python_names, "a.py", *texts)) == merges

@@ -13,7 +13,7 @@ from backport.diff.lines import Lines, span, without_space
 from backport.source.cpp import CppFile
 
 MOST_CHANGED = 200
-"""Each entry or table that a pick changes is compared with all others, so more are left alone."""
+"""Each changed entry, name or table is compared with all others, so more are left alone."""
 _NEARBY = 2
 Splice = tuple[int, int, Lines]
 """Lines `start` to `end`, and the lines that replace them."""

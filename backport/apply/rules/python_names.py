@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from backport.apply.rules import name_lists
-from backport.apply.rules.entries import ListChange, Splice, list_change, position_of, spliced
+from backport.apply.rules.entries import (
+    MOST_CHANGED,
+    ListChange,
+    Splice,
+    list_change,
+    position_of,
+    spliced,
+)
 from backport.apply.rules.interface import Answer, Rewrite, TextCase
 from backport.apply.rules.name_lists import NameList
 from backport.apply.rules.sorting import NAME_ORDERS, is_surely_sorted, sorted_place
@@ -53,14 +60,17 @@ def _splices(
         old = [statement for statement in change.old if statement.slot == slot]
         new = [statement for statement in change.new if statement.slot == slot]
         ours = _counterparts((old + new)[0], _names(old + new), base + source, target)
-        added = [name for name in _names(new) if name not in _names(old)]
-        removed = {name for name in _names(old) if name not in _names(new)}
+        before = set(_names(old))
+        added = [name for name in _names(new) if name not in before]
+        removed = before.difference(_names(new))
         if len(old) == len(new) == len(ours) == 1 and ours[0].lines == old[0].lines and removing:
             if old[0].lines == new[0].lines:
                 return None  # It moves a statement, and that order may matter.
             splices.append((ours[0].start, ours[0].end, new[0].lines))
             continue
         if not (added or removed) or (old and new and _comments(old) != _comments(new)):
+            return None
+        if len(added) > MOST_CHANGED:
             return None
         added = [name for name in added if name not in _names(ours)]
         absent = removed - set(_names(ours))
@@ -125,6 +135,8 @@ def _edit(
             lines = new[0].lines
         if lines is None or (not names and statement.key == "__all__"):
             return None
+        if any(own not in b"".join(lines) for own in statement.comments - _comments(new)):
+            return None  # The target's own comment may say why it needs a name.
         splices.append((statement.start, statement.end, lines))
     return splices
 
