@@ -175,12 +175,11 @@ def test_a_project_that_builds_on_first_use_lacks_no_extension(project, build):
 def test_a_build_goes_without_data_that_the_clone_lacks_but_not_without_code(project, build):
     files = {"setup.py": "pass\n", "data/big.arrow": "large", "lib/op.py": "A = 1\n"}
     head = project.commit("Start", files)
-    for path in ("data/big.arrow", "lib/op.py"):
-        blob = project.git("rev-parse", f"{head}:{path}")
+    later = project.commit("Add a module", {"lib/more.py": "B = 2\n"})
+    for path in ("data/big.arrow", "lib/more.py"):
+        blob = project.git("rev-parse", f"{later}:{path}")
         (project.root / ".git" / "objects" / blob[:2] / blob[2:]).unlink()
-        if path.endswith(".py"):
-            with pytest.raises(GitError, match="lib/op.py|" + blob):
-                build(project.git("commit-tree", "-m", "Again", f"{head}^{{tree}}"), "other")
-        else:
-            built = build(head)
-            assert (built.path / "lib/op.py").exists() and not (built.path / path).exists()
+    built = build(head)
+    assert (built.path / "lib/op.py").exists() and not (built.path / "data/big.arrow").exists()
+    with pytest.raises(GitError, match=blob):
+        build(later)

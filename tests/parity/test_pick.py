@@ -194,13 +194,18 @@ def test_a_file_that_a_kernel_includes_is_built_whatever_its_suffix(library):
     assert (run.code, run.target["codes"]) == (1, ["build-failed"])
 
 
-def test_a_data_file_has_evidence_only_if_a_test_reads_it(library):
+def test_a_data_file_needs_review_if_no_test_reads_it_or_the_clone_lacks_it(library):
     body = 'return x * float(open(__file__.replace("twice.py", "gain.txt")).read())'
-    library.fork(toy.wrapper("twice", body) | {"toy/ops/gain.txt": "2", "toy/unused.txt": "2"})
+    data = {"toy/ops/gain.txt": "2", "toy/unused.txt": "2", "large.bin": "not in the clone"}
+    library.fork(toy.wrapper("twice", body) | data)
     sha = library.commit("Tune", {"toy/ops/gain.txt": "3", "toy/unused.txt": "3"})
-    target = library.backport("pick", sha, "--json").target
-    assert (target["codes"], target["reached"]) == (["file-not-read"], ["toy/ops/gain.txt"])
-    assert "toy/unused.txt" in target["reasons"][0]
+    blob = library.git("rev-parse", "master:large.bin")
+    (library.root / ".git" / "objects" / blob[:2] / blob[2:]).unlink()
+    target = library.backport("pick", sha, "--json", "--no-push").target
+    reasons = dict(zip(target["codes"], target["reasons"], strict=True))
+    assert reasons.keys() == {"file-not-read", "file-absent"}
+    assert "toy/unused.txt" in reasons["file-not-read"] and "large.bin" in reasons["file-absent"]
+    assert target["reached"] == ["toy/ops/gain.txt"]
     assert toy.rows(target)["twice", "cpu"]["result"] == "passed"
 
 
