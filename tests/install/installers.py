@@ -29,13 +29,17 @@ class Installed:
     def run(self, *command, cwd):
         """No package or command of the checkout's environment is in reach."""
         folders = [folder for folder in os.get_exec_path() if not _is_ours(Path(folder))]
-        env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+        env = _inherited()
         env["PATH"] = os.pathsep.join([str(self.commands), *folders])
         done = subprocess.run(
             command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
         )
         assert "Traceback (most recent call last)" not in done.stderr, done.stderr
         return Run(done.returncode, done.stdout, done.stderr)
+
+
+def _inherited():
+    return {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
 
 
 def _is_ours(folder):
@@ -46,7 +50,7 @@ def _offline():
     # The constraints keep torch at the build that the other tests use.
     pins = ROOT / "requirements" / "run.txt"
     settings = {"NO_INDEX": "1", "FIND_LINKS": WHEELS.as_uri(), "CONSTRAINT": pins.as_uri()}
-    return os.environ | {f"PIP_{name}": value for name, value in settings.items()}
+    return _inherited() | {f"PIP_{name}": value for name, value in settings.items()}
 
 
 def pip(requirement, folder):

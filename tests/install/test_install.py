@@ -83,8 +83,10 @@ def url(repository):
 
 
 @pytest.fixture
-def change(project):
+def change(project, monkeypatch):
     """A commit to a kernel of a small library in C."""
+    toy.start_quickly(monkeypatch)
+    toy.search_briefly(project)
     project.fork(toy.SKELETON | toy.op("twice"))
     return project.commit("Add instead", toy.kernel("twice", "y[i] = x[i] + x[i];"))
 

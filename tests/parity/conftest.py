@@ -7,5 +7,6 @@ from tests.parity import toy
 def library(project, monkeypatch):
     """Both branches have the op `twice`."""
     toy.start_quickly(monkeypatch)
+    toy.search_briefly(project)
     project.fork(toy.SKELETON | toy.op("twice"))
     return project

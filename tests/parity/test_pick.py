@@ -41,6 +41,7 @@ SEES_NO_TOKEN = '\n\ndef test_token():\n    assert "s3cret" not in str(__import_
 
 
 def test_a_sound_pick_is_published_and_its_work_is_never_done_twice(library, tmp_path):
+    library.write({".backport.toml": None})  # With the whole search, as users run it.
     library.fork(branch="3.x")
     library.commit("Diverge", {"NEWS": "3\n"}, on="3.x")
     sha = library.commit("Add instead", FASTER | toy.checks("twice", more=SEES_NO_TOKEN))
@@ -146,13 +147,12 @@ def test_references_required_devices_and_a_coverage_floor(library):
         "Change and add", branchy | toy.op("fresh") | {"toy/ops/fresh.py": ALIASED}
     )
     config = """
-        [parity]
         require-devices = ["npu"]
         cpp-coverage = true
         coverage-floor = 99
         references = { twice = "oracle:right", fresh = "oracle:wrong" }
     """
-    library.write({".backport.toml": config})
+    library.write({".backport.toml": toy.BRIEF_SEARCH + config})
     target = library.backport("pick", sha, "--json").target
     rows = toy.rows(target)
     assert rows["twice", "cpu"]["result"] == "passed"
@@ -206,6 +206,7 @@ def test_a_data_file_has_evidence_only_if_a_test_reads_it(library):
 
 def test_a_change_to_a_test_is_compared_on_what_it_calls(project, monkeypatch):
     toy.start_quickly(monkeypatch)
+    toy.search_briefly(project)
     test = "from sizes import padded\n\n\ndef test_it():\n    assert padded(5) == {}\n"
     project.fork(
         {"sizes.py": "def padded(n):\n    return n + -n % 8\n", "test_a.py": test.format(8)}

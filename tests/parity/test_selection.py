@@ -126,7 +126,7 @@ def test_sources_that_are_built_on_first_use_have_ops(scope_of):
 def test_the_flags_reach_pytest_and_the_report(library):
     more = "\n\ndef test_slow():\n    pass\n\n\ndef test_other():\n    pass\n"
     library.fork(toy.checks("twice", more=more))
-    library.write({".backport.toml": '[parity]\nreferences = { twise = "math:sin" }\n'})
+    library.write({".backport.toml": toy.BRIEF_SEARCH + 'references = { twise = "math:sin" }\n'})
     sha = library.commit("Change", toy.wrapper("twice", "x = x + 0\n    " + toy.CALL))
     flags = ["--test", "*::test_it", "--test", "*::test_slow", "--exclude-test", "*::test_slow"]
     target = library.backport("pick", sha, "--no-push", "--json", *flags).target

@@ -1,5 +1,6 @@
 """The table of variations, in this process."""
 
+import gc
 import importlib
 import itertools
 import sys
@@ -13,6 +14,14 @@ NO_SIGNATURE = {"names": [], "defaults": {}}
 @pytest.fixture(scope="module")
 def torch():
     return importlib.import_module("torch")
+
+
+@pytest.fixture
+def frozen(torch):
+    """As in the probe. Each collection would otherwise walk all that other tests have loaded."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def probe(name):
@@ -45,7 +54,7 @@ def test_every_variation_can_be_made_and_repeats(torch):
     assert unused == for_other_calls | {"cut", "round", "nudge"}
 
 
-def test_every_context_can_call_a_plain_function(torch):
+def test_every_context_can_call_a_plain_function(torch, frozen):
     variations, execute = probe("variations"), probe("execute")
     settings = execute._global_settings()
     for option in variations.options_of(subject(torch), of_release=False):
@@ -84,7 +93,7 @@ def test_a_guarded_kernel_keeps_its_aliases_and_its_writes(torch):
     assert left.data_ptr() == whole.data_ptr()
 
 
-def test_a_cache_that_fills_slowly_is_no_leak():
+def test_a_cache_that_fills_slowly_is_no_leak(frozen):
     kept = []
 
     def looks_up_a_new_name(x):

@@ -8,35 +8,48 @@ sources = sorted(glob.glob("csrc/**/*.c", recursive=True))
 modules = [Extension("toy._C", sources, include_dirs=["csrc"])]
 setup(name="toy", packages=["toy"], ext_modules=[] if os.getenv("TOY_LITE") else modules)
 """
+# Only the binding includes Python.h, which takes far longer to compile than a kernel does.
 HEADER = """\
-#include <Python.h>
 #include <math.h>
 #include <signal.h>
-void add_kernel(const char* name, PyCFunction function);
-long long ask(PyObject* tensor, const char* method);
-#define KERNEL(name)                                                              \\
-  static void name##_cpu(const float* x, float* y, long n);                       \\
-  static PyObject* call(PyObject* self, PyObject* args) {                         \\
-    PyObject *x, *y;                                                              \\
-    if (!PyArg_ParseTuple(args, "OO", &x, &y)) return NULL;                       \\
-    if (ask(x, "element_size") != 4) return PyErr_Format(PyExc_TypeError, "no");  \\
-    name##_cpu((float*)ask(x, "data_ptr"), (float*)ask(y, "data_ptr"), ask(y, "numel")); \\
-    Py_RETURN_NONE;                                                               \\
-  }                                                                               \\
-  __attribute__((constructor)) static void add(void) { add_kernel(#name, call); }
+#include <stdlib.h>
+#include <unistd.h>
+typedef void Kernel(const float* x, float* y, long n);
+void add_kernel(const char* name, Kernel* kernel);
+#define KERNEL(name)         \\
+  static Kernel name##_cpu;  \\
+  __attribute__((constructor)) static void add(void) { add_kernel(#name, name##_cpu); }
 """
 BINDING = """\
+#include <Python.h>
 #include "helper.h"
 static PyMethodDef methods[64];
+static Kernel* kernels[64];
 static int count;
-void add_kernel(const char* name, PyCFunction function) {
-  methods[count++] = (PyMethodDef){name, function, METH_VARARGS, NULL};
-}
-long long ask(PyObject* tensor, const char* method) {
+static long long ask(PyObject* tensor, const char* method) {
   return PyLong_AsLongLong(PyObject_CallMethod(tensor, method, NULL));
 }
-static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_C", NULL, -1, methods};
-PyMODINIT_FUNC PyInit__C(void) { return PyModule_Create(&module); }
+static PyObject* call(PyObject* number, PyObject* args) {
+  PyObject *x, *y;
+  if (!PyArg_ParseTuple(args, "OO", &x, &y)) return NULL;
+  if (ask(x, "element_size") != 4) return PyErr_Format(PyExc_TypeError, "no");
+  Kernel* kernel = kernels[PyLong_AsLong(number)];
+  kernel((float*)ask(x, "data_ptr"), (float*)ask(y, "data_ptr"), ask(y, "numel"));
+  Py_RETURN_NONE;
+}
+void add_kernel(const char* name, Kernel* kernel) {
+  kernels[count] = kernel;
+  methods[count++] = (PyMethodDef){name, call, METH_VARARGS, NULL};
+}
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_C", NULL, -1, NULL};
+PyMODINIT_FUNC PyInit__C(void) {
+  PyObject* module = PyModule_Create(&definition);
+  for (int i = 0; i < count; i++) {
+    PyObject* function = PyCFunction_New(&methods[i], PyLong_FromLong(i));
+    PyModule_AddObject(module, methods[i].ml_name, function);
+  }
+  return module;
+}
 """
 SKELETON = {
     "setup.py": SETUP,
@@ -46,6 +59,7 @@ SKELETON = {
     "toy/ops/__init__.py": "",
     ".gitignore": "build/\n*.so\n",
 }
+BRIEF_SEARCH = "[parity]\nbudget = 30\n"
 CALL = "y = torch.empty(x.shape)\n    _C.NAME(x.contiguous(), y)\n    return y"
 
 
@@ -78,6 +92,13 @@ def start_quickly(monkeypatch):
     """The toy needs no pytest plugin and no threads, and each run starts several processes."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+def search_briefly(project):
+    """For tests that are not about the search. The config is kept out of their commits."""
+    (project.root / ".git/info").mkdir(exist_ok=True)
+    (project.root / ".git/info/exclude").write_text("/.backport.toml\n")
+    project.write({".backport.toml": BRIEF_SEARCH})
 
 
 def rows(target):

@@ -17,7 +17,7 @@ def test_the_compilers_error_and_the_failing_input_reach_the_resolver(project, s
     sha = project.commit("Add one", files)
     answers = ["y[i] = x[i] * 2 + 1 + x.y;", "y[i] = x[i] * 2 + 1 + 4;", "y[i] = x[i] * 2 + 1;"]
     turns = [write(*next(iter(toy.kernel("twice", answer).items()))) for answer in answers]
-    configure(project, '[resolver]\nkeys = ["MODEL_KEY"]\n')
+    configure(project, toy.BRIEF_SEARCH + '[resolver]\nkeys = ["MODEL_KEY"]\n')
     flags = ("--no-push", "--json", "--resolver", script(*turns))
     target = project.backport("pick", sha, *flags, env={"MODEL_KEY": "made-up-key"}).target
     assert (target["status"], target["mergeable"]) == ("needs-review", False)
