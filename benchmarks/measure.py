@@ -62,6 +62,16 @@ def run(command: Sequence[str], folder: Path) -> tuple[Cost, bytes]:
         return Cost(wall, usage.ru_utime + usage.ru_stime, peak), out.read()
 
 
+def run_backport(
+    args: Sequence[str], folder: Path, cache: Path | None = None
+) -> tuple[Cost, bytes]:
+    """Run backport with this cache, or else with an empty one."""
+    with tempfile.TemporaryDirectory() as empty:
+        return run(
+            ["env", f"BACKPORT_CACHE_DIR={cache or empty}", program("backport"), *args], folder
+        )
+
+
 def in_turns(runs: int, *contenders: Callable[[], Cost]) -> list[Cost]:
     """The median cost of each. Taking turns spreads the machine's noise over all of them."""
     rounds = [[contender() for contender in contenders] for _ in range(runs)]

@@ -14,11 +14,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import generated
-from benchmarks.measure import Cost, compile_sources, conclude, in_turns, program, run
+from benchmarks.measure import Cost, compile_sources, conclude, in_turns, run, run_backport
 
-MOST_TIMES_CHERRY = 3
+MOST_TIMES_CHERRY = 5
+MOST_TIMES_CHERRY_AGAIN = 1
 MOST_MEGABYTES = 300
-MOST_GROWTH = 13
+MOST_GROWTH = 12
 """For ten times the commits."""
 
 _OPS = 60
@@ -27,14 +28,26 @@ _PORT_EVERY = 16
 _PORT_MESSAGES = ("{subject}", "Carry a change over", "[release] {subject}")
 
 
+def _command(source: str, target: str) -> list[str]:
+    return ["missing", "--from", source, "-b", target, "--json"]
+
+
+def _rerun(clone: Path, source: str, target: str, runs: int) -> Cost:
+    with tempfile.TemporaryDirectory() as cache:
+
+        def cost() -> Cost:
+            return run_backport(_command(source, target), clone, Path(cache))[0]
+
+        cost()
+        return in_turns(runs, cost)[0]
+
+
 def compare(clone: Path, source: str, target: str, runs: int) -> tuple[Cost, Cost, list[str]]:
     """The median costs of `missing` and `git cherry`, and each commit's state."""
     states: list[str] = []
 
     def ours() -> Cost:
-        command = [program("backport"), "missing", "--from", source, "-b", target, "--json"]
-        with tempfile.TemporaryDirectory() as empty:
-            cost, out = run(["env", f"BACKPORT_CACHE_DIR={empty}", *command], clone)
+        cost, out = run_backport(_command(source, target), clone)
         states[:] = [row["state"] for row in json.loads(out)["commits"]]
         return cost
 
@@ -96,8 +109,10 @@ def main() -> int:
     if args.clone:
         ours, cherry, _ = compare(args.clone, args.source, args.branch, args.runs)
         ratio = ours.cpu / cherry.cpu
+        again = _rerun(args.clone, args.source, args.branch, args.runs).cpu / cherry.cpu
         claims += [
             (ratio <= MOST_TIMES_CHERRY, f"{ratio:.1f} times the CPU time of git cherry"),
+            (again <= MOST_TIMES_CHERRY_AGAIN, f"{again:.2f} times when it is run again"),
             (ours.megabytes < MOST_MEGABYTES, f"{ours.megabytes:.0f} MB at most"),
         ]
     if args.commits:

@@ -16,7 +16,17 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import generated, op_history
-from benchmarks.measure import Claim, Cost, compile_sources, conclude, git, in_turns, program, run
+from benchmarks.measure import (
+    Claim,
+    Cost,
+    compile_sources,
+    conclude,
+    git,
+    in_turns,
+    program,
+    run,
+    run_backport,
+)
 
 MOST_MEGABYTES = 150
 MOST_OF_HELP = 0.5
@@ -47,10 +57,10 @@ class Checkout:
     def id(self, revision: str) -> str:
         return git(self.origin, "rev-parse", "--verify", f"{revision}^{{commit}}")
 
-    def pick(self, revisions: Sequence[str], *flags: str) -> Cost:
+    def pick(self, revisions: Sequence[str], *flags: str, cache: Path | None = None) -> Cost:
         """It has to apply and pass the checks, or `run` stops the benchmark."""
-        command = [program("backport"), "pick", *map(self.id, revisions), "-b", "2.x", "--dry-run"]
-        return run([*command, *flags], self.root)[0]
+        command = ["pick", *map(self.id, revisions), "-b", "2.x", "--dry-run", *flags]
+        return run_backport(command, self.root, cache)[0]
 
     def cherry_pick(self, revision: str) -> Cost:
         sha = self.id(revision)
@@ -62,8 +72,8 @@ class Checkout:
 
     def agrees_with_git(self, revision: str) -> bool:
         sha = self.id(revision)
-        command = [program("backport"), "pick", sha, "-b", "2.x", "--dry-run", "--json"]
-        [target] = json.loads(run(command, self.root)[1])["targets"]
+        command = ["pick", sha, "-b", "2.x", "--dry-run", "--json"]
+        [target] = json.loads(run_backport(command, self.root)[1])["targets"]
         git(self.root, "switch", "-q", "--detach", "origin/2.x")
         git(self.root, "cherry-pick", sha)
         tree = git(self.root, "rev-parse", "HEAD^{tree}")
@@ -93,11 +103,15 @@ def _help(runs: int) -> Iterator[Claim]:
 
 def _picks(checkout: Checkout, commit: str, series: Sequence[str], runs: int) -> Iterator[Claim]:
     yield checkout.agrees_with_git(commit), "the clean pick is checked, and gives git's tree"
-    ours, peer = in_turns(
-        runs, partial(checkout.pick, [commit]), partial(checkout.cherry_pick, commit)
+    rerun = partial(checkout.pick, [commit], cache=checkout.root.with_name("cache"))
+    rerun()
+    ours, again, peer = in_turns(
+        runs, partial(checkout.pick, [commit]), rerun, partial(checkout.cherry_pick, commit)
     )
-    print(f"a clean pick          {ours}\ncherry_picker         {peer}")
+    print(f"a clean pick          {ours}\nthe same again        {again}")
+    print(f"cherry_picker         {peer}")
     yield _ratio(ours, peer, 1, "cherry_picker --no-push")
+    yield _ratio(again, peer, 1, "cherry_picker --no-push, when it is run again")
     yield ours.megabytes < MOST_MEGABYTES, f"{ours.megabytes:.0f} MB; under {MOST_MEGABYTES}"
     if series:
         many, one = in_turns(

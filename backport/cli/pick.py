@@ -39,7 +39,7 @@ _FOR_CONTINUE = {
     "-m", "--mainline", type=click.IntRange(1), metavar="N", help="A merge's parent. Default: 1."
 )
 @click.option("-s", "--signoff", is_flag=True, help="Add your Signed-off-by line.")
-@click.option("--dry-run", is_flag=True, help="Plan, apply and check. Changes no ref or file.")
+@click.option("--dry-run", is_flag=True, help="Plan, apply and check. Changes no ref or checkout.")
 @click.option(
     "--build/--no-build",
     default=True,

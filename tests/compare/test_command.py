@@ -67,6 +67,7 @@ def library(project, monkeypatch):
     project.fork(
         toy.SKELETON | toy.op("twice") | {"csrc/mlu/twice.mlu": "void twice_mlu() { a(1); }\n"}
     )
+    toy.search_briefly(project)
     return project
 
 
@@ -76,7 +77,7 @@ def test_identical_code_is_never_passed_and_is_ready_only_if_the_config_accepts_
     run = library.backport("pick", sha, "--no-push")
     assert "Needs review" in run.out and "`parity.accept-identical` would help" in run.out
     assert "same device code as master; not run here (required)" in run.out
-    library.write({".backport.toml": "[parity]\naccept-identical = true\n"})
+    library.write({".backport.toml": toy.BRIEF_SEARCH + "accept-identical = true\n"})
     target = library.backport("pick", sha, "--no-push", "--json").target
     assert (target["mergeable"], target["identical"]) == (True, {"mlu": True})
     assert toy.rows(target)["twice", "mlu"]["result"] == "unavailable"

@@ -106,7 +106,8 @@ def test_a_branch_in_the_way_stops_only_a_pick_that_needs_the_local_branch(me):
 
 
 @pytest.mark.parametrize("options", [None, ["--bare"], ["--single-branch"]], ids=str)
-def test_a_dry_run_changes_no_ref_file_or_config(me, home, options):
+def test_a_dry_run_changes_no_ref_file_or_config(me, home, options, tmp_path, monkeypatch):
+    monkeypatch.setenv("BACKPORT_CACHE_DIR", str(tmp_path / "cache"))
     clone = me if options is None else me.clone("second", *options)
     clean, conflicting = me.change(3, "three"), me.conflicting_change()
     before = [snapshot(folder) for folder in (clone.root, me.remote, home)]
