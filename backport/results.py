@@ -139,6 +139,8 @@ class Results(Candidate, frozen=True, kw_only=True):
     needs: Needs = "parity"
     runs: list[Run] = []
     pull_request: str | None = None
+    partly_published: bool = False
+    """Something could not be set on the pull request, such as a label. A note says what."""
     error: Error | None = None
 
     @classmethod

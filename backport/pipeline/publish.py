@@ -281,4 +281,9 @@ def _publish_merged(
 
 
 def _with_pull(results: Results, submitted: Submitted) -> Results:
-    return replace(results, pull_request=submitted.url, notes=[*results.notes, *submitted.warnings])
+    return replace(
+        results,
+        pull_request=submitted.url,
+        partly_published=bool(submitted.warnings),
+        notes=[*results.notes, *submitted.warnings],
+    )

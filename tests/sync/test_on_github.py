@@ -86,3 +86,25 @@ def test_a_dry_run_needs_no_token(me, github, monkeypatch):
     report = sync(me, "--dry-run")
     assert outcomes(report) == {sha: "picked"} and "no token" in report["notes"][0]
     assert me.run("sync", "--no-build").code == 4 and not github.calls
+
+
+def test_a_rerun_sets_the_label_that_a_resolvers_pull_request_was_refused(me, github, monkeypatch):
+    def refuse(state, call, number):
+        raise github_state.Refusal(403, "Not now")
+
+    me.git("switch", "-q", "2.x")
+    me.commit("Word it", {"notes.txt": "theirs\n"})
+    me.git("push", "-q", "origin", "2.x")
+    me.git("switch", "-q", "master")
+    me.commit("Word it anew", {"notes.txt": "ours\n"})
+    with (me.root / ".backport.toml").open("a") as config:
+        config.write('labels = ["ops"]\n')
+    flags = ("--no-build", "--resolver=git checkout -q --theirs notes.txt")
+    route = ("POST", "/repos/{owner}/{repo}/issues/{issue_number}/labels")
+    with monkeypatch.context() as patch:
+        patch.setitem(github_state.ROUTES, route, (refuse, None))
+        sync(me, *flags)
+    [pull] = github.pulls.values()
+    assert pull.labels == []
+    sync(me, *flags)
+    assert pull.labels == ["ops"]

@@ -90,7 +90,8 @@ class Handover(Struct, frozen=True):
         mark = self.branches.unfinished_mark(self.branches.branch_of(group))
         mark.parent.mkdir(parents=True, exist_ok=True)
         mark.touch()
-        if not (results := self._pick(self.request, group, shas)).error:
+        results = self._pick(self.request, group, shas)
+        if not (results.error or results.partly_published):
             mark.unlink(missing_ok=True)
         return results
 
