@@ -28,6 +28,7 @@ _TESTS = {
     rois = torch.tensor([[0, 1, 2, 14, 11], [1, 0, 0, 19, 15], [1, 6, 3, 12, 14.0]])
     assert ops.roi_pool(torch.randn(2, 3, 8, 10), rois, (2, 3), 0.5).shape == (3, 3, 2, 3)
     assert ops.RoIPool(2, 0.5)(torch.randn(2, 8, 8, 10), rois).shape == (3, 8, 2, 2)
+    assert ops.RoIPool(2, 0.5)(torch.randn(2, 8, 8, 10), rois.repeat(3, 1)).shape == (9, 8, 2, 2)
 """,
     "psa_mask": """
     assert ops.psa_mask(torch.randn(2, 12, 4, 5), 0, (3, 4)).shape == (2, 20, 4, 5)

@@ -34,7 +34,7 @@ _HIDDEN_DATA = re.compile(r"(?<=<!-- backport:data:1 )\S+")
 # All that a rerun may add to a body.
 _NOTE_OF_REUSE = re.compile(
     r"<details><summary>1 note</summary>"
-    r"\s*- The resolver's work on \S+ is used again.\s*</details>\n*"
+    r"\s*- The resolver's (work on \S+ is used again|stored answers were used)\..*\s*</details>\n*"
 )
 _CONFIG = """[pr]
 api-url = "{api_url}"
