@@ -74,7 +74,7 @@ def main(ctx: click.Context) -> None:
       backport pick 422816e -b 2.x
     """
     # A command makes few reference cycles, and looking for them is a tenth of a short run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
     if os.environ.get("NO_COLOR"):
         ctx.color = False

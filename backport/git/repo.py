@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -400,6 +400,13 @@ class Tree:
 
     def named(self, name: str) -> list[str]:
         """The paths of the files with this name, in any folder. Far cheaper than `files`."""
+        return list(self._named(name))
+
+    @cached_property
+    def _named(self) -> Callable[[str], list[str]]:
+        return cache(self._find_named)
+
+    def _find_named(self, name: str) -> list[str]:
         names, ending = self._names, os.fsencode(f"{name}\0")
         paths, at = [], -1
         while name and (at := names.find(ending, at + 1)) >= 0:

@@ -66,5 +66,4 @@ def _can_see(graph: NativeGraph, path: str, used: Located, word: str) -> bool:
         return True
     if not is_unit(used.path):  # A header may rely on what its includer has included.
         return not is_unit(path) and path in graph.included(used.path)
-    declarations = (each for file in files for each in graph.definitions_with(file, word))
-    return any(each.kind == "declaration" and each.own_name == word for each in declarations)
+    return any(graph.declares(file, word) for file in files)

@@ -8,7 +8,7 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 
 from msgspec import Struct
@@ -52,6 +52,7 @@ class NativeGraph:
         self.included = cache(self._included)
         self.whole_file = cache(self._whole_file)
         self._bodies = cache(self._find_bodies)
+        self.declares = cache(self._declares)
         self._users_by_word = cache(self._index_users)
         self._questions: Counter[str] = Counter()
         self._holders: dict[str, list[str]] = {}
@@ -67,6 +68,11 @@ class NativeGraph:
         if word.encode() not in self.file(path).content:
             return []
         return [each for each in self.definitions(path) if word in each.code and word in each.used]
+
+    def _declares(self, path: str, name: str) -> bool:
+        if os.fsencode(name) not in self.file(path).content:
+            return False
+        return any(d.own_name == name and d.kind == "declaration" for d in self.definitions(path))
 
     def _index_users(self, path: str) -> dict[str, list[NativeDefinition]]:
         users = defaultdict(list)
@@ -245,13 +251,20 @@ def _names_other_device(heading: str, device: str | None) -> bool:
 
 def nearest_copies(paths: Sequence[str], user: str) -> list[str]:
     """Of files with one name, keep the nearest. The others belong to another build."""
-    if len(set(map(posixpath.basename, paths))) == len(paths):
-        return list(paths)
-    closeness = {path: len(posixpath.commonpath([path, user])) for path in paths}
-    best: dict[str, int] = defaultdict(int)
-    for path, shared in closeness.items():
-        best[posixpath.basename(path)] = max(best[posixpath.basename(path)], shared)
-    return [path for path in paths if closeness[path] == best[posixpath.basename(path)]]
+    copies = defaultdict(list)
+    for path in paths:
+        copies[path.rpartition("/")[2]].append(path)
+    far = set()
+    for alike in (each for each in copies.values() if len(each) > 1):
+        closeness = {path: _shared_length(path, user) for path in alike}
+        best = max(closeness.values())
+        far.update(path for path in alike if closeness[path] < best)
+    return [path for path in paths if path not in far]
+
+
+@lru_cache(maxsize=65536)
+def _shared_length(path: str, other: str) -> int:
+    return len(posixpath.commonpath([path, other]))
 
 
 def _without_prototypes(found: list[Located]) -> list[Located]:

@@ -246,8 +246,9 @@ class PythonGraph:
 
     def _registered_in_python(self, name: str, device: str | None) -> Iterator[Located]:
         spellings = [f"{start}{name}{end}" for start in ('"', "'", "::") for end in "\"'("]
-        for path in files_with(self.tree, spellings, [".py"], whole_words=False):
-            if facts_of(path).kind == "python":
+        for path in files_with(self.tree, [name], [".py"]):
+            module = python.load(self.tree, path) if facts_of(path).kind == "python" else None
+            if module and any(each.encode() in module.content for each in spellings):
                 for each in self.file(path).definitions:
                     code = each.text.partition("def ")[0]
                     if each.own_name != "__all__" and any(map(code.__contains__, spellings)):
