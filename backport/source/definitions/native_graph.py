@@ -254,7 +254,7 @@ def nearest_copies(paths: Sequence[str], user: str) -> list[str]:
     copies = defaultdict(list)
     for path in paths:
         copies[path.rpartition("/")[2]].append(path)
-    far = set()
+    far: set[str] = set()
     for alike in (each for each in copies.values() if len(each) > 1):
         closeness = {path: _shared_length(path, user) for path in alike}
         best = max(closeness.values())
