@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from backport.git.history import Logged
 from backport.git.objects import subject_of
@@ -63,6 +64,7 @@ def has_fixes_line(commit: Logged, sha: str) -> bool:
     return any(map(sha.startswith, _FIXES.findall(commit.message)))
 
 
+@lru_cache(maxsize=65536)
 def title(subject: str) -> str:
     """A subject without what porting adds: numbers, `[2.x]`, case and punctuation."""
     return " ".join(re.findall(r"\w+", _DECORATION.sub(" ", subject).casefold()))

@@ -5,10 +5,12 @@ not code here. A reverted port is `missing` again, and a replaced one is `partia
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from backport.apply.places.code import without_comments
 from backport.diff.lines import with_words
 from backport.git import Repo
+from backport.git.diff import FileDiff
 from backport.git.history import Logged, changes
 from backport.plan import messages
 from backport.plan.content import Part
@@ -23,7 +25,7 @@ def replaced_by(
     """Find the last of `later` that undid a hunk of the port, if it wrote other code instead."""
     commits = later[::-1][:_MOST_COMMITS]
     restored = {line for each in port if each.hunk for line in _code(each.hunk.removed)}
-    for commit, (_, files) in zip(commits, changes(repo, [c.sha for c in commits]), strict=True):
+    for commit, files in zip(commits, _diffs(repo, tuple(c.sha for c in commits)), strict=True):
         sides = (file.removed_lines if part.added else file.added_lines for file in files)
         undone = {line for side in sides for line in with_words(side)}
         if 2 * len(undone.intersection(part.main_side())) < len(set(part.main_side())):
@@ -37,6 +39,12 @@ def replaced_by(
         }
         return commit if written - restored and not messages.is_revert(commit) else None
     return None
+
+
+# The hunks of one file all ask about the same commits.
+@lru_cache(maxsize=4)
+def _diffs(repo: Repo, shas: tuple[str, ...]) -> list[list[FileDiff]]:
+    return [files for _, files in changes(repo, shas)]
 
 
 def _code(lines: Sequence[bytes]) -> list[bytes]:
