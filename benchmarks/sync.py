@@ -83,7 +83,9 @@ def main() -> int:
         print(f"{len(picks)} dry runs of pick: {total:.1f} s CPU, {dict(statuses)}")
         claims.append((once <= MOST_SHARE * total, f"{once / total:.2f} of their time"))
     if args.only != "separate":
-        growth = sync_newest(args.clone, common, shas, 10 * args.commits) / once
+        few = max(min(args.commits, len(shas) // 10), 1)
+        less, more = (sync_newest(args.clone, common, shas, number) for number in (few, 10 * few))
+        growth = more / less
         claims.append((growth <= MOST_GROWTH, f"{growth:.1f} times as long for ten times as many"))
     return conclude(claims)
 
