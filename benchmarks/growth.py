@@ -59,6 +59,15 @@ def _table(size: int) -> Shape:
     return _one_file("csrc/table.h", text, conflicts=True)
 
 
+def _rewritten(size: int) -> Shape:
+    """Many hunks in a file of which the release branch has changed every line."""
+    entry = 'msgid "entry {n} of {v}"\nmsgstr "text {n} {own}"\n'
+    fork, picked, release = (
+        {"docs/a.po": _each(entry, size, v=v, own=own)} for v, own in ((0, "a"), (2, "a"), (1, "b"))
+    )
+    return Shape(fork, [picked], release)
+
+
 def _files(path: str, template: str) -> Callable[[int], Shape]:
     def version(count: int, v: int) -> Files:
         return {path.format(n=n): template.format(n=n, v=v) for n in range(count)}
@@ -86,6 +95,7 @@ _C_FUNCTION = "int f{n}(int x) {{\n  int y = f{last}(x);\n  return y + {v};\n}}\
 _METHOD = "    def f{n}(self):\n        self.a{n} = {v}\n        return self.f{last}()\n\n"
 SHAPES: dict[str, Callable[[int], Shape]] = {
     "table": _table,
+    "rewritten": _rewritten,
     "python-functions": _repeated("lib/a.py", _FUNCTION),
     "python-methods": _repeated("lib/a.py", _METHOD, around="class A:\n%s"),
     "python-statements": _repeated(

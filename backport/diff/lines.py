@@ -4,6 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 Lines = tuple[bytes, ...]
 
@@ -73,7 +74,14 @@ def quoted(line: bytes) -> str:
 
 def similarity(one: bytes, other: bytes) -> float:
     """Measure the share of their words that two texts have in common, from 0 to 1."""
-    ours, theirs = Counter(words([one])), Counter(words([other]))
-    if total := ours.total() + theirs.total():
-        return 2 * (ours & theirs).total() / total
+    ours, theirs = _numbered_words(one), _numbered_words(other)
+    if total := len(ours) + len(theirs):
+        return 2 * len(ours & theirs) / total
     return float(without_space(one) == without_space(other))
+
+
+@lru_cache(maxsize=16384)
+def _numbered_words(text: bytes) -> frozenset[bytes]:
+    """Number the copies of each word, since sets intersect far faster than counters."""
+    counts = Counter(words([text]))
+    return frozenset(b"%d %s" % (n, word) for word, count in counts.items() for n in range(count))

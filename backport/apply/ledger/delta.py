@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from backport.diff.edits import Edit, as_diff, edits, matches
 from backport.diff.encoding import normalised
 from backport.diff.lines import Lines, span, split_lines, trimmed, without_layout
+from backport.diff.similar import SimilarLines
 from backport.git.diff import DiffHunk
 from backport.model import ExtraChange
+
+ChangedWords = set[tuple[bool, bytes]]
+"""The words and operators that an edit adds (with True) or removes (with False)."""
+
+SAME_LINE = 0.6
+"""The similarity at which two lines are versions of one."""
+# Brackets and commas are too common to show that two edits are related.
+_WORD_OR_OPERATOR = re.compile(rb"[\w\x80-\xff]+|[<>=!+*/&|%^~-]+")
 
 
 class Delta:
@@ -20,47 +30,58 @@ class Delta:
         self.before = trimmed(split_lines(normalised(before)))
         self.after = trimmed(split_lines(normalised(after)))
         self.edits = edits(self.before, self.after)
-        self.gone = {i for edit in self.edits for i in range(edit.start, edit.end)}
-        """The lines of `before` that it removed, and that no hunk has claimed."""
-        self.gained = {i for edit in self.edits for i in range(edit.new_start, edit.new_end)}
-        self._removed_at: dict[bytes, list[int]] = defaultdict(list)
-        self._added_at: dict[bytes, list[int]] = defaultdict(list)
-        for index in sorted(self.gone):
-            self._removed_at[self.before[index]].append(index)
-        for index in sorted(self.gained):
-            self._added_at[self.after[index]].append(index)
+        self._gone = _Unclaimed(self.before, {e: range(e.start, e.end) for e in self.edits})
+        self._gained = _Unclaimed(
+            self.after, {e: range(e.new_start, e.new_end) for e in self.edits}
+        )
+        # Every hunk that is not found asks about the edits near it.
+        self._unclaimed: dict[Edit, tuple[Lines, Lines]] = {}
+        self._words: dict[Edit, ChangedWords] = {}
+        self._shown = cache(lambda edit: as_diff(*self._sides(edit)))
+        self.lines_of = cache(lambda edit: frozenset[bytes]().union(*self._sides(edit)))
 
     def claim_removal(self, line: bytes, among: range) -> bool:
-        return _claim(self._removed_at.get(line, []), self.gone, among)
+        return self._forget(self._gone.claim_line(line, among))
 
     def claim_addition(self, line: bytes, among: range) -> bool:
-        return _claim(self._added_at.get(line, []), self.gained, among)
+        return self._forget(self._gained.claim_line(line, among))
 
     def unclaimed_additions(self, line: bytes) -> list[int]:
-        return [index for index in self._added_at.get(line, []) if index in self.gained]
+        return self._gained.places_of(line)
 
     def unclaimed(self, edit: Edit) -> tuple[Lines, Lines]:
-        return (
-            tuple(self.before[i] for i in range(edit.start, edit.end) if i in self.gone),
-            tuple(self.after[i] for i in range(edit.new_start, edit.new_end) if i in self.gained),
-        )
+        """The lines that an edit removes and adds, without those that a hunk has claimed."""
+        if edit not in self._unclaimed:
+            self._unclaimed[edit] = self._gone.lines_of(edit), self._gained.lines_of(edit)
+        return self._unclaimed[edit]
+
+    def unclaimed_words(self, edit: Edit) -> ChangedWords:
+        if edit not in self._words:
+            self._words[edit] = changed_words(*self.unclaimed(edit))
+        return self._words[edit]
 
     def claim(self, edit: Edit) -> None:
-        self.gone.difference_update(range(edit.start, edit.end))
-        self.gained.difference_update(range(edit.new_start, edit.new_end))
+        self._gone.claim(edit)
+        self._gained.claim(edit)
+        self._forget(edit)
+
+    def _forget(self, claimed: Edit | None) -> bool:
+        if claimed:
+            self._unclaimed.pop(claimed, None)
+            self._words.pop(claimed, None)
+        return claimed is not None
 
     def show(self, shown: Iterable[Edit]) -> str:
-        return "\n".join(
-            as_diff(self.before[e.start : e.end], self.after[e.new_start : e.new_end])
-            for e in shown
-        )
+        return "\n".join(map(self._shown, shown))
+
+    def _sides(self, edit: Edit) -> tuple[Lines, Lines]:
+        return self.before[edit.start : edit.end], self.after[edit.new_start : edit.new_end]
 
     def extra_changes(self) -> Iterator[ExtraChange]:
         for edit in self.edits:
             removed, added = self.unclaimed(edit)
             if any(removed) or any(added):
-                lines = (i for i in range(edit.new_start, edit.new_end) if i in self.gained)
-                first = next(lines, edit.new_start)
+                first = next(self._gained.places_in(edit), edit.new_start)
                 yield ExtraChange(self.path, first + 1, as_diff(removed, added))
 
     def windows(self, base: Lines, source: Lines, hunks: Sequence[DiffHunk]) -> list[Window]:
@@ -104,13 +125,41 @@ class Delta:
         return {after: before for before, after in matches(self.before, self.after).items()}
 
 
-def _claim(places: list[int], unclaimed: set[int], among: range) -> bool:
-    for position in range(bisect_left(places, among.start), bisect_left(places, among.stop)):
-        if (index := places[position]) in unclaimed:
-            del places[position]
-            unclaimed.remove(index)
-            return True
-    return False
+def changed_words(removed: Lines, added: Lines) -> ChangedWords:
+    old, new = (Counter(_WORD_OR_OPERATOR.findall(b"\n".join(side))) for side in (removed, added))
+    return {(True, word) for word in new - old} | {(False, word) for word in old - new}
+
+
+class _Unclaimed:
+    """The lines that the edits remove, or those that they add, until a hunk claims them."""
+
+    def __init__(self, lines: Lines, spans: dict[Edit, range]) -> None:
+        self._lines, self._spans = lines, spans
+        self._edit_at = {index: edit for edit, indices in spans.items() for index in indices}
+        self._places: dict[bytes, list[int]] = defaultdict(list)
+        for index in self._edit_at:
+            self._places[lines[index]].append(index)
+
+    def claim_line(self, line: bytes, among: range) -> Edit | None:
+        """Claim its first copy, and return the edit that had it."""
+        places = self._places.get(line, [])
+        for position in range(bisect_left(places, among.start), bisect_left(places, among.stop)):
+            if places[position] in self._edit_at:
+                return self._edit_at.pop(places.pop(position))
+        return None
+
+    def claim(self, edit: Edit) -> None:
+        for index in self._spans[edit]:
+            self._edit_at.pop(index, None)
+
+    def places_of(self, line: bytes) -> list[int]:
+        return [index for index in self._places.get(line, []) if index in self._edit_at]
+
+    def places_in(self, edit: Edit) -> Iterator[int]:
+        return filter(self._edit_at.__contains__, self._spans[edit])
+
+    def lines_of(self, edit: Edit) -> Lines:
+        return tuple(self._lines[index] for index in self.places_in(edit))
 
 
 class Window:
@@ -142,6 +191,11 @@ class Window:
         counts = Counter(self.after)
         counts.subtract(self.source)
         return counts
+
+    @cached_property
+    def own_lines(self) -> SimilarLines:
+        """The lines that the backport has here, and the pick does not."""
+        return SimilarLines((line for line, count in self.surplus.items() if count > 0), SAME_LINE)
 
     @cached_property
     def only_moved(self) -> frozenset[bytes]:

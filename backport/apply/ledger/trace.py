@@ -1,26 +1,22 @@
 """Looks for one hunk's lines in a backport: as they are, reformatted, moved or reworded."""
 
-import re
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
-from functools import partial
 
-from backport.apply.ledger.delta import Delta, Window
+from backport.apply.ledger.delta import SAME_LINE, Delta, Window, changed_words
 from backport.apply.ledger.row import LedgerRow
 from backport.diff.edits import Edit
-from backport.diff.lines import Lines, similarity, tokens, trimmed, without_layout, words
+from backport.diff.lines import Lines, tokens, trimmed, without_layout, words
+from backport.diff.similar import SimilarLines
 from backport.phrases import short
 
 PRESENT = "The target already has it."
 _REWRITTEN = "The backport makes this change with different code."
 _INDENTATION_MATTERS = (".py", ".pyi", ".yaml", ".yml")
-_SAME_LINE = 0.6
 _MOST_EDITS_SHOWN = 20
 _MOST_EDITS_SEARCHED = 200
 _FEW_WORDS = 4
 _MOST_COMPARED = 100_000
-# Brackets and commas are too common to show that two edits are related.
-_WORD_OR_OPERATOR = re.compile(rb"[\w\x80-\xff]+|[<>=!+*/&|%^~-]+")
 
 
 class Trace:
@@ -84,9 +80,7 @@ class Trace:
         """The backport's own version of a line, if the line itself is not there."""
         if self._is_too_large or len(words([line])) < 2:
             return None
-        own = [other for other, count in self.window.surplus.items() if count > 0]
-        best = max(own, key=lambda other: similarity(line, other), default=None)
-        return best if best and similarity(line, best) >= _SAME_LINE else None
+        return self.window.own_lines.most_like(line)
 
     def decide_fate(self, deltas: Sequence[Delta], added_earlier: set[bytes]) -> None:
         row = self.row
@@ -111,9 +105,7 @@ class Trace:
         return [
             edit
             for edit in self.window.edits[:_MOST_EDITS_SHOWN]
-            if any(map(any, delta.unclaimed(edit)))
-            or not lines.isdisjoint(delta.before[edit.start : edit.end])
-            or not lines.isdisjoint(delta.after[edit.new_start : edit.new_end])
+            if any(map(any, delta.unclaimed(edit))) or not lines.isdisjoint(delta.lines_of(edit))
         ]
 
     def _is_new(self, added_earlier: set[bytes]) -> bool:
@@ -140,7 +132,7 @@ class Trace:
             return True
         window = self.window
         base, source, before, after = window.flattened
-        arrived = new and after.count(new) > base.count(new) - old.count(new)
+        arrived = new and new in after and after.count(new) > base.count(new) - old.count(new)
         if not arrived or (old and after.count(old) > source.count(old)):
             return False
         if before.count(new) >= after.count(new):
@@ -175,18 +167,18 @@ class Trace:
 
     def _find_rewritten(self) -> bool:
         """Find edits of the backport that change mostly the same words as this hunk."""
-        wanted = _changed_words(self.removed, self.added)
+        wanted = changed_words(self.removed, self.added)
         related, made = [], set[tuple[bool, bytes]]()
         # Once some of its lines are found, the rest may have been reworded anywhere in the file.
         for edit in self.delta.edits if self._claimed else self.window.edits:
-            if wanted & (changed := _changed_words(*self.delta.unclaimed(edit))):
+            if not wanted.isdisjoint(changed := self.delta.unclaimed_words(edit)):
                 related.append(edit)
                 made |= changed
         reason = _REWRITTEN
         if not related or 2 * len(wanted & made) < min(len(wanted), len(made)):
             # Further away, an edit must change exactly the same words.
             others = self.delta.edits[:_MOST_EDITS_SEARCHED] if len(wanted) >= _FEW_WORDS else []
-            related = [e for e in others if _changed_words(*self.delta.unclaimed(e)) == wanted][:1]
+            related = [e for e in others if self.delta.unclaimed_words(e) == wanted][:1]
             reason = "The backport makes this change at another place in the file."
         if related:
             self.row.mark("adapted", reason, review=True)
@@ -196,18 +188,17 @@ class Trace:
     def _find_rewritten_lines(self) -> bool:
         """Find a new line for each missing one, even in an edit that another hunk has claimed."""
         window = self.window
+        if self.remaining or any(window.own_lines.most_like(line) is None for line in self.missing):
+            return False
         surplus = window.surplus
         lacking = [*self.removed, *(line for line, count in surplus.items() if count < 0)]
         new = [line for line, count in surplus.items() if count > 0]
         new = [line for line in new if not (line in window.before_set or line in self._added_later)]
-        if self.remaining or not (new and lacking) or len(new) * len(lacking) > _MOST_COMPARED:
+        if not (new and lacking) or len(new) * len(lacking) > _MOST_COMPARED:
             return False
         # A new line stands only for the line that it is most like, which may be the old one.
-        versions = {}
-        for line in new:
-            original = max(lacking, key=partial(similarity, line))
-            if similarity(line, original) >= _SAME_LINE:
-                versions[original] = line
+        originals = SimilarLines(lacking, SAME_LINE)
+        versions = {originals.most_like(line): line for line in new}
         if not all(line in versions for line in self.missing):
             return False
         own = {versions[line] for line in self.missing}
@@ -272,9 +263,3 @@ def find_elsewhere(row: LedgerRow, missing: Sequence[bytes], deltas: Iterable[De
 
 def _contains_run(lines: Lines, run: Lines) -> bool:
     return b"\n".join((b"", *run, b"")) in b"\n".join((b"", *lines, b""))
-
-
-def _changed_words(removed: Lines, added: Lines) -> set[tuple[bool, bytes]]:
-    """The words and operators that an edit adds (with True) or removes (with False)."""
-    old, new = (Counter(_WORD_OR_OPERATOR.findall(b"\n".join(side))) for side in (removed, added))
-    return {(True, word) for word in new - old} | {(False, word) for word in old - new}
