@@ -7,7 +7,7 @@ import re
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -40,7 +40,7 @@ AS_STORED = (
     *("-c", f"core.attributesFile={os.devnull}"),
 )
 """For files that a program works on, and not the user."""
-_CACHED_OUTPUTS = 64
+_CACHED_BYTES = 64 * 1024 * 1024
 # They must fit in a pipe, or git and we would each wait for the other to read.
 _REQUESTS_AT_ONCE = 50
 _LIST_TREE = ("ls-tree", "-r", "-z", "--full-tree")
@@ -93,8 +93,8 @@ class Repo:
         self._tree_writer = Batch(lambda: self._start("mktree", "-z", "--missing", "--batch"))
         self._folders: dict[str, dict[str, Entry]] = {}
         self._commits: dict[str, Commit] = {}
-        self.recall = lru_cache(_CACHED_OUTPUTS)(self.run)
-        """Like `run`, but cached. The output must depend only on the ids in the command."""
+        self._outputs: dict[tuple[str, ...], bytes] = {}
+        self._output_bytes = 0
 
     @classmethod
     @contextmanager
@@ -225,6 +225,16 @@ class Repo:
         if done.code:
             raise failure(_command_in(args)[0], done.err)
         return done.out
+
+    def recall(self, *args: str) -> bytes:
+        """Like `run`, but cached. The output must depend only on the ids in the command."""
+        if (output := self._outputs.get(args)) is None:
+            # The limit is not a count, since each stage reads the small diff of every commit.
+            if self._output_bytes > _CACHED_BYTES:
+                self._outputs, self._output_bytes = {}, 0
+            output = self._outputs[args] = self.run(*args)
+            self._output_bytes += len(output)
+        return output
 
     def text(self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> str:
         """Like `run`, decoded and without the final newline."""

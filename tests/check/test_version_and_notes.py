@@ -117,5 +117,5 @@ def test_only_a_tag_of_the_branch_ships_an_undated_version(trees):
     trees.repo.run("update-ref", "refs/tags/v1.1.9", "scratch")
     assert not check(before, after, [after], base)
     trees.repo.run("update-ref", "refs/tags/v1.1.9", base)
-    trees.repo.recall.cache_clear()
+    trees.repo._outputs.clear()
     assert [finding.kind for finding in check(before, after, [after], base)] == ["shipped-notes"]

@@ -18,6 +18,20 @@ def test_a_missing_object_is_an_error_and_reading_goes_on(project):
         assert repo.tree("master").read("README.md") == b"A project.\n"
 
 
+def test_outputs_are_recalled_until_they_take_too_much_memory(project, monkeypatch):
+    monkeypatch.setattr("backport.git.repo._CACHED_BYTES", 500)
+    with project.open() as repo:
+        run, asked = repo.run, []
+        monkeypatch.setattr(repo, "run", lambda *args: asked.append(args) or run(*args))
+        small = [("rev-parse", "--sq-quote", str(number)) for number in range(70)]
+        assert [repo.recall(*args) for args in small * 2] == [run(*args) for args in small] * 2
+        assert asked == small
+        repo.recall("rev-parse", "--sq-quote", "long" * 100)
+        repo.recall("rev-parse", "--sq-quote", "next")
+        repo.recall(*small[0])
+        assert asked.count(small[0]) == 2
+
+
 def test_editing_a_tree_swaps_files_and_folders_and_drops_empty_ones(project):
     project.commit("Add", {"a/b/c": "c\n", "file": "f\n"})
     with project.open() as repo:
