@@ -32,7 +32,8 @@ from backport.progress import Progress
 from backport.source.file_types import is_library, is_unit
 
 _STAMP = "stamp.json"
-_COUNTER = re.compile(rb"\[(\d+/\d+| *\d+%)\] ")
+# The counters of ninja and CMake. Without them, setuptools only names each extension.
+_PROGRESS = re.compile(rb"\[(\d+/\d+| *\d+%)\] |\bbuilding '([\w.]+)' extension")
 SIDE_NAMES: dict[Side, str] = {
     "backport": "the backport",
     "source": "the source commit",
@@ -181,8 +182,8 @@ class Builder:
         with self.progress.step(f"Building {SIDE_NAMES[side]} ({recipe.name})") as update:
 
             def show(output: bytes) -> None:
-                if counters := _COUNTER.findall(output):
-                    update(counters[-1].decode().strip())
+                if found := _PROGRESS.findall(output):
+                    update(b"".join(found[-1]).decode().strip())
 
             ended = process.run(
                 command, cwd=built.path, env=built.env, log=log, timeout=timeout, watch=show

@@ -89,12 +89,12 @@ def interpreter():
 
 class Heard(Progress):
     def __init__(self):
-        self.titles = []
+        self.titles, self.details = [], []
 
     @contextmanager
     def step(self, title):
         self.titles.append(title)
-        yield lambda detail: None
+        yield self.details.append
 
 
 @pytest.fixture
@@ -123,6 +123,12 @@ def test_a_changed_header_a_deleted_source_and_a_hiding_header_all_rebuild(proje
     assert value(builder, project.commit("Delete", {"lib/extra.c": None})) == 2
     assert value(builder, project.commit("Hide", {"lib/value.h": "#define VALUE 3\n"})) == 3
     assert value(builder, first) == 101
+
+
+@pytest.mark.parametrize(("style", "last"), [("ninja", "3/3"), ("setup.py", "pkg._C")])
+def test_a_build_says_how_far_it_is(project, builder, style, last):
+    value(builder, project.commit("Start", SOURCES | STYLES[style]))
+    assert builder.progress.details[-1] == last
 
 
 @pytest.mark.parametrize("style", ["make", "ninja"])
