@@ -84,8 +84,8 @@ def main() -> int:
         claims.append((once <= MOST_SHARE * total, f"{once / total:.2f} of their time"))
     if args.only != "separate":
         few = max(min(args.commits, len(shas) // 10), 1)
-        less, more = (sync_newest(args.clone, common, shas, number) for number in (few, 10 * few))
-        growth = more / less
+        less = once if few == args.commits else sync_newest(args.clone, common, shas, few)
+        growth = sync_newest(args.clone, common, shas, 10 * few) / less
         claims.append((growth <= MOST_GROWTH, f"{growth:.1f} times as long for ten times as many"))
     return conclude(claims)
 

@@ -11,9 +11,9 @@ class SimilarLines:
     """Lines that are searched many times. A match has a `similarity` of at least `least`."""
 
     def __init__(self, lines: Iterable[bytes], least: float) -> None:
-        self._lines, self._least = list(lines), least
+        self.lines, self._least = list(lines), least
         self._places: dict[bytes, set[int]] = defaultdict(set)
-        for place, line in enumerate(self._lines):
+        for place, line in enumerate(self.lines):
             for key in _keys(line):
                 self._places[key].add(place)
         self.most_like = cache(self._most_like)
@@ -29,10 +29,10 @@ class SimilarLines:
             if 2 * left / (len(holders) + left) < best:
                 break
             for place in places.difference(scores):
-                scores[place] = similarity(line, self._lines[place])
+                scores[place] = similarity(line, self.lines[place])
                 best = max(best, scores[place])
         first = min((place for place, score in scores.items() if score == best), default=None)
-        return None if first is None else self._lines[first]
+        return None if first is None else self.lines[first]
 
 
 def _keys(line: bytes) -> list[bytes]:

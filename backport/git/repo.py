@@ -20,6 +20,7 @@ from backport.git.failures import failure, next_step_for
 from backport.git.isolation import ISOLATED_COMMANDS, TRUE_HISTORY, Isolation, Settings
 from backport.git.objects import TREE_MODE, Commit, Entry, parse_commit, parse_tree
 from backport.git.promisor import Promisor, promisors_in
+from backport.limits import MIB
 from backport.model import CommitId, TreeId
 from backport.phrases import some
 
@@ -40,7 +41,7 @@ AS_STORED = (
     *("-c", f"core.attributesFile={os.devnull}"),
 )
 """For files that a program works on, and not the user."""
-_CACHED_BYTES = 64 * 1024 * 1024
+_CACHED_BYTES = 64 * MIB
 # They must fit in a pipe, or git and we would each wait for the other to read.
 _REQUESTS_AT_ONCE = 50
 _LIST_TREE = ("ls-tree", "-r", "-z", "--full-tree")

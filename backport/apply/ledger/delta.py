@@ -38,7 +38,8 @@ class Delta:
         self._unclaimed: dict[Edit, tuple[Lines, Lines]] = {}
         self._words: dict[Edit, ChangedWords] = {}
         self._shown = cache(lambda edit: as_diff(*self._sides(edit)))
-        self.lines_of = cache(lambda edit: frozenset[bytes]().union(*self._sides(edit)))
+        self.all_lines = cache(lambda edit: frozenset[bytes]().union(*self._sides(edit)))
+        """The lines that an edit removes or adds, claimed or not."""
 
     def claim_removal(self, line: bytes, among: range) -> bool:
         return self._forget(self._gone.claim_line(line, among))

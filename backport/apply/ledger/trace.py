@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 
-from backport.apply.ledger.delta import SAME_LINE, Delta, Window, changed_words
+from backport.apply.ledger.delta import SAME_LINE, ChangedWords, Delta, Window, changed_words
 from backport.apply.ledger.row import LedgerRow
 from backport.diff.edits import Edit
 from backport.diff.lines import Lines, tokens, trimmed, without_layout, words
@@ -105,7 +105,7 @@ class Trace:
         return [
             edit
             for edit in self.window.edits[:_MOST_EDITS_SHOWN]
-            if any(map(any, delta.unclaimed(edit))) or not lines.isdisjoint(delta.lines_of(edit))
+            if any(map(any, delta.unclaimed(edit))) or not lines.isdisjoint(delta.all_lines(edit))
         ]
 
     def _is_new(self, added_earlier: set[bytes]) -> bool:
@@ -148,7 +148,7 @@ class Trace:
     def _is_extended(self, line: bytes) -> bool:
         """Whether the backport has more on this line, as `return y.double()` for `return y`."""
         text, source = without_layout([line]), self.window.flattened[1]
-        own = (without_layout([other]) for other, count in self.window.surplus.items() if count > 0)
+        own = (without_layout([other]) for other in self.window.own_lines.lines)
         return bool(text) and any(text in other and other not in source for other in own)
 
     def _changes_indentation(self) -> bool:
@@ -168,7 +168,7 @@ class Trace:
     def _find_rewritten(self) -> bool:
         """Find edits of the backport that change mostly the same words as this hunk."""
         wanted = changed_words(self.removed, self.added)
-        related, made = [], set[tuple[bool, bytes]]()
+        related, made = [], ChangedWords()
         # Once some of its lines are found, the rest may have been reworded anywhere in the file.
         for edit in self.delta.edits if self._claimed else self.window.edits:
             if not wanted.isdisjoint(changed := self.delta.unclaimed_words(edit)):
@@ -190,9 +190,8 @@ class Trace:
         window = self.window
         if self.remaining or any(window.own_lines.most_like(line) is None for line in self.missing):
             return False
-        surplus = window.surplus
-        lacking = [*self.removed, *(line for line, count in surplus.items() if count < 0)]
-        new = [line for line, count in surplus.items() if count > 0]
+        lacking = [*self.removed, *(line for line, count in window.surplus.items() if count < 0)]
+        new = window.own_lines.lines
         new = [line for line in new if not (line in window.before_set or line in self._added_later)]
         if not (new and lacking) or len(new) * len(lacking) > _MOST_COMPARED:
             return False
