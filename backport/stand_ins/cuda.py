@@ -118,7 +118,9 @@ def _build_library(python: Interpreter, folder: Path) -> None:
     for_torch = [f"-isystem{torch}/include", "-DAT_PER_OPERATOR_HEADERS", "-O0"]
     device = ["-c", str(runtime / "torch_device.cpp"), "-o", "torch_device.o"]
     run_tool(python, folder, [*launcher, "c++", *common, *for_torch, *device], read=[])
-    others = [str(runtime / f"{name}.cpp") for name in ("memory", "accesses", "threads")]
+    others = [
+        str(runtime / f"{name}.cpp") for name in ("memory", "accesses", "addresses", "threads")
+    ]
     link = ["-shared", "-O2", "-flto", "-fno-semantic-interposition", f"-Wl,-soname,{_LIBRARY}"]
     libraries = [f"-L{torch}/lib", f"-Wl,-rpath,{torch}/lib", "-lc10", "-ltorch_cpu"]
     command = ["c++", *common, *link, *others, "torch_device.o", *libraries, "-o", _LIBRARY]

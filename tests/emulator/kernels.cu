@@ -51,6 +51,19 @@ __global__ void mirror_dynamic(T* x, int count) {
 CASE(dynamic, int count = 255;
      if (x) ::outer::mirror_dynamic<float, (2 > 1)><<<1, dim3(16, 16), 256 * sizeof(float)>>>(x, ++count))
 
+struct Line {
+  float slope, offset;
+  char padding[40];
+};
+template <class T, int kSign>
+__global__ void __launch_bounds__(256) scale(T* x, const Line line) {
+  x[threadIdx.x] = kSign * line.slope * x[threadIdx.x] + line.offset;
+}
+void* const chosen[] = {(void*)scale<float, 1>, reinterpret_cast<void*>(&scale<float, -1>)};
+CASE(by_address, Line line{2, 1}; void* arguments[] = {&x, &line};
+     for (void* kernel : chosen) cudaLaunchKernel(kernel, 1, 256, arguments, 0, nullptr);
+     cudaLaunchKernel(scale<float, 1>, 1, 256, arguments))
+
 template <class Body>
 __global__ void each(Body body) { body(threadIdx.x); }
 CASE(lambda, each<<<1, 256>>>([=] __device__(int t) { x[t] = -x[t]; }))

@@ -23,6 +23,7 @@ VALUES = {
     "architecture": [900],
     "dynamic": [2 * (255 - t) for t in range(256)],
     "lambda": [-t for t in range(256)],
+    "by_address": [2 * (-2 * (2 * t + 1) + 1) + 1 for t in range(256)],
     "own_function": [1],
     "other_function": [2],
 }
@@ -71,8 +72,9 @@ def runs(tmp_path_factory):
 @pytest.mark.parametrize("name", VALUES)
 def test_a_sound_kernel_gives_its_values_in_both_orders(runs, name):
     expected = VALUES[name] + list(range(len(VALUES[name]), 256))
+    supported = {"unsupported": "", "is_too_large": False}
     for run in runs[name]:
-        assert run == {"values": expected, "error": 0, "faults": [], "unsupported": ""}
+        assert run == {"values": expected, "error": 0, "faults": []} | supported
 
 
 @pytest.mark.parametrize("name", FAULTS)

@@ -69,3 +69,21 @@ def test_indices_that_come_in_any_order_are_compared_as_a_set(compare):
     runs = [[1, 2, 3], [3, 1, 2], [1, 3, 2]]
     assert agrees(compare, runs, [2, 3, 1], "int64")
     assert not agrees(compare, runs, [2, 3, 4], "int64")
+
+
+@pytest.mark.parametrize("source_is_wide", [True, False])
+def test_a_launch_may_differ_only_by_the_rounding_of_the_dtype_that_computed_it(
+    compare, source_is_wide
+):
+    import torch
+
+    def sent(x, is_wide):
+        value = x.float().softmax(0) if is_wide else x.softmax(0).float()
+        launches = {"operators": ["Loss"], "sent": ["input"]}
+        return outcome([]) | {"leaves": {"input": value}, "launches": launches}
+
+    x, comparer = torch.linspace(-2, 2, 9).half(), compare.Comparer({})
+    expected = comparer.learn([sent(x, source_is_wide)], sent(x, source_is_wide))
+    nearby = [sent(x * (1 + 2**-10), source_is_wide)]
+    expected = comparer.with_rounding(expected, nearby, [x])
+    assert bool(comparer.differences(expected, sent(x, not source_is_wide))) == source_is_wide

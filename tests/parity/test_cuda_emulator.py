@@ -92,8 +92,9 @@ def pick(project, monkeypatch):
     toy.start_quickly(monkeypatch)
     toy.search_briefly(project)
 
-    def run(body=NEW, helpers=None):
-        project.fork(FILES)
+    def run(body=NEW, helpers=None, size=8):
+        test = TEST.replace("NAME", "mirror").replace("rand(8)", f"rand({size})")
+        project.fork(FILES | {"tests/test_mirror.py": test})
         if helpers:
             project.commit("Wait otherwise", {"csrc/cuda/helpers.cuh": helpers}, on="2.x")
         sha = project.commit("Fix", {"csrc/cuda/mirror.cu": KERNEL.replace("BODY", body)})
@@ -114,6 +115,13 @@ def test_a_right_kernel_is_emulated_and_mergeable(pick):
 def test_a_lost_barrier_fails(pick):
     row = toy.rows(pick(helpers=HELPERS.replace("__syncthreads();", "")))["mirror", "cuda"]
     assert (row["result"], row["stand_in"], row["drift"]) == ("failed", "emulated", False)
+
+
+def test_a_call_that_is_too_large_is_compared_in_a_smaller_form(pick):
+    slow = "for (int i = 0; i < count * count / 2; ++i) x[threadIdx.x] += tile[i % count] / 1e4f;"
+    row = toy.rows(pick(slow, size=1024))["mirror", "cuda"]
+    assert (row["stand_in"], row["accepted"]) == ("emulated", True)
+    assert "0 recorded calls" in row["detail"]
 
 
 def test_ptx_that_only_the_release_branch_has_is_not_the_picks_failure(pick):

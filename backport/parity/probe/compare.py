@@ -149,25 +149,28 @@ class Comparer:
         return Mismatch(path, text, error, allowed)
 
     def with_rounding(
-        self, expected: dict[str, Any], nearby: list[dict[str, Any]], largest_input: float
+        self, expected: dict[str, Any], nearby: list[dict[str, Any]], inputs: list[torch.Tensor]
     ) -> dict[str, Any]:
         """Add the noise that calls with almost the same inputs show, as in a sum that cancels."""
         noise = dict(expected["noise"])
+        sent = (expected.get("launches") or {}).get("sent", ())
+        largest_input = max(map(_largest, inputs), default=0)
+        dtypes = (tensor.dtype for tensor in inputs)
+        coarsest = max(dtypes, key=lambda dtype: torch.finfo(dtype).eps, default=torch.float64)
         for path, value in expected["leaves"].items():
             if not (
                 isinstance(value, torch.Tensor) and value.is_floating_point() and value.numel()
             ):
                 continue
-            size = float(torch.nan_to_num(_wide(value).abs(), nan=0, posinf=0).max())
             # More than this is a jump, as at a threshold, and would excuse a fault there.
             share = min(torch.finfo(value.dtype).eps ** 0.5, _MOST_NOISE / NOISE_MARGIN)
-            most = share * max(size, largest_input)
+            most = share * max(_largest(value), largest_input)
+            finer = _precision_beside(value, coarsest) if path in sent else 1
             for other in (run["leaves"].get(path) for run in nearby):
                 if isinstance(other, torch.Tensor) and other.shape == value.shape:
                     moved = _distance(other, value)
-                    noise[path] = max(
-                        noise.get(path, 0), float(moved.masked_fill(moved > most, 0).max())
-                    )
+                    rounding = finer * float(moved.masked_fill(moved > most, 0).max())
+                    noise[path] = max(noise.get(path, 0), rounding)
         return {**expected, "noise": noise}
 
     def tolerance(self, want: torch.Tensor, noise: float) -> tuple[float, float]:
@@ -278,6 +281,17 @@ def _wide(tensor: torch.Tensor) -> torch.Tensor:
 
 def _sorted(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.flatten().long().sort().values
+
+
+def _largest(tensor: torch.Tensor) -> float:
+    return float(torch.nan_to_num(_wide(tensor).abs(), nan=0, posinf=0).max())
+
+
+def _precision_beside(value: torch.Tensor, coarse: torch.dtype) -> float:
+    """A value that was computed in a wider dtype than its inputs has that much less rounding."""
+    if same(value.to(coarse).to(value.dtype), value):
+        return 1
+    return torch.finfo(value.dtype).eps / torch.finfo(coarse).eps
 
 
 def _typical(tensor: torch.Tensor) -> float:

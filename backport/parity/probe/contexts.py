@@ -23,6 +23,11 @@ def with_threads(op: Any, args: Any, kwargs: Any, count: int) -> Any:
     return op(*args, **kwargs)
 
 
+def with_large_integer_outputs(op: Any, args: Any, kwargs: Any) -> Any:
+    with sys.modules["backport_cann"].large_integers():
+        return op(*args, **kwargs)
+
+
 def from_several_threads(op: Any, args: Any, kwargs: Any) -> Any:
     copies = [copied((args, kwargs), 1 + number / 4) for number in range(3)]
     with concurrent.futures.ThreadPoolExecutor(len(copies)) as pool:

@@ -186,8 +186,10 @@ class Executor:
 
 
 def _unsupported(launches: dict[str, Any]) -> dict[str, Any] | None:
-    what = launches.get("unsupported")
-    return failure(UNSUPPORTED, RuntimeError(f"the emulator cannot run {what}")) if what else None
+    if not (what := launches.get("unsupported")):
+        return None
+    error = RuntimeError(f"the emulator cannot run {what}")
+    return {**failure(UNSUPPORTED, error), "is_too_large": launches["is_too_large"]}
 
 
 class _KernelWatch:

@@ -18,6 +18,7 @@ import signal
 import sys
 import time
 import warnings
+from collections import Counter
 from dataclasses import replace
 from typing import Any, Callable, Dict
 
@@ -46,7 +47,7 @@ from .schedule import Schedule
 from .tracer import Tracer
 from .triton_cpu import KERNEL as INTERPRETED
 from .values import dump, load
-from .variations import entries, options_of, simpler_steps
+from .variations import cut_down_options, entries, options_of, simpler_steps
 
 Fields = Dict[str, Any]
 
@@ -55,6 +56,8 @@ _FILL, _OTHER_FILL = 0x7B, 0xC9
 _REPEATS = 3
 _SLACK_BETWEEN_IMPLEMENTATIONS = 10
 _LARGEST_SEARCHED_RESULT = 2**22
+_MOST_CUT_DOWN = 3
+"""Calls of one function. Each try that is still too large takes seconds."""
 _TIMED_RUNS, _MOST_TIMED_SECONDS = 5, 2
 # Launches from several threads have no order, and their record takes memory.
 _NOT_ON_A_STAND_IN = ("concurrent", "memory")
@@ -66,6 +69,7 @@ class _Replayer:
         self._job, self._task = job, task
         self._executor = Executor(job, task)
         self._warm: set[str] = set()
+        self._too_large: Counter[str] = Counter()
         self._exact = Comparer(task.tolerances)
         self._loose = Comparer(task.tolerances, _SLACK_BETWEEN_IMPLEMENTATIONS)
         self.modes: dict[Mode, Callable[[ReplayCase], EndEvent]] = {
@@ -118,6 +122,9 @@ class _Replayer:
         if gradients and steps != [["gradients"]] and _refuses_gradients(first):
             gradients = False
             first = self._runner(case, gradients)()
+        if first.get("is_too_large") and not steps:
+            options = self._cut_down(case)
+            return EndEvent(case.id, "rejected", first["message"], options=options)
         if first["error"] in ("missing", UNSUPPORTED) or (steps and _is_refusal(first, case)):
             return EndEvent(case.id, "rejected", first["message"])
         run = self._runner(case, gradients)
@@ -157,6 +164,17 @@ class _Replayer:
             doubts=sorted((expected.get("launches") or {}).get("doubts", ())),
             options=self._options(case) if case.is_varied else [],
         )
+
+    def _cut_down(self, case: ReplayCase) -> list[Option]:
+        """Find a smaller form of a call, which the op accepts and an emulator can run."""
+        self._too_large[case.function] += 1
+        if self._too_large[case.function] > _MOST_CUT_DOWN:
+            return []
+        run = self._runner(case, False)
+        for option in cut_down_options(self._executor.subject(case, [])):
+            if not run(steps=option.steps)["error"]:
+                return [option]
+        return []
 
     def _learn(self, run: Callable[..., Fields], first: Fields, *, quickly: bool) -> Fields:
         refilled = run(fill=_OTHER_FILL)
@@ -278,10 +296,9 @@ class _Replayer:
         if peer_mismatches(got):
             return EndEvent(id=case.id, outcome="confirmed")
         floats = self._executor.subject(case, case.steps).floats().values()
-        sizes = (torch.nan_to_num(t.detach().cpu().double().abs(), posinf=0).max() for t in floats)
         nudges = ([*case.steps, *[["nudge"]] * count] for count in (1, 2, 3))
         nearby = [again, *(run(steps=steps) for steps in nudges)]
-        expected = self._exact.with_rounding(expected, nearby, float(max(sizes, default=0)))
+        expected = self._exact.with_rounding(expected, nearby, [t.detach().cpu() for t in floats])
         if not self._exact.differences(expected, got):
             return EndEvent(id=case.id, outcome="rounding")
         if "statistics" in got and not got["error"]:

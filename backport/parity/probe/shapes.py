@@ -160,6 +160,22 @@ def cuts(subject: Subject) -> Iterator[Option]:
                 yield "", old, new, start
 
 
+def smaller_calls(subject: Subject) -> Iterator[Option]:
+    """Yield ways to make a call much cheaper. The op may accept only some of them."""
+    large = sorted(size for size in subject.sizes() if size > _WIDEST_RECORD)
+    for sizes in (large, *([size] for size in reversed(large[-_MOST_SIZES:]) if len(large) > 1)):
+        for factor in (4, 16, 64) if sizes else ():
+            cut = [[old, max(old // factor, 2)] for old in sizes]
+            changes = ", ".join(f"{old} made {new}" for old, new in cut)
+            yield f"with each dimension of {changes}", cut
+
+
+def cut_down(subject: Subject, cut: list[list[int]]) -> Any:
+    for old, new in cut:
+        subject.inputs = resized(subject, old, new, counts=True)
+    return subject.inputs
+
+
 def _has_tensors(text: str) -> Callable[[Subject], list[Option]]:
     return lambda subject: [(text,)] if subject.tensors() else []
 

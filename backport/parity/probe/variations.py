@@ -9,10 +9,10 @@ from typing import Any, Callable, Iterator, Sequence
 
 import torch
 
-from . import contexts, protocol
+from . import contexts, protocol, stand_in
 from .edges import EDGES, EXTREMES, each_tensor, in_dtype, nudged, with_low_bits, with_noise
 from .scalars import SCALARS
-from .shapes import SHAPES, channels_last, cuts, resized, strided
+from .shapes import SHAPES, channels_last, cut_down, cuts, resized, smaller_calls, strided
 from .subject import Option, Subject, Variation
 from .values import replaced
 
@@ -202,6 +202,13 @@ VARIATIONS: dict[str, Variation] = {
     ),
     "copy": _context("as a deep copy", contexts.as_a_copy, _is_module, gradients=False),
     "memory": _context("called many times", contexts.repeatedly),
+    "large indices": _context(
+        "with large numbers in the operators' integer outputs",
+        contexts.with_large_integer_outputs,
+        lambda _: stand_in.makes_up_results(),
+    ),
+    # This takes the place of a call that is too large for an emulator.
+    "cut down": Variation(_never, cut_down, is_basic=True),
     # These only shrink a failing call, or measure its rounding.
     "cut": Variation(_never, resized),
     "round": Variation(_never, each_tensor(_rounded)),
@@ -221,6 +228,9 @@ _PAIRS = (
     ("sizes", "default"),
     ("values", "argument"),
     ("values", "default"),
+    # Small whole numbers survive a cast to a narrower dtype.
+    ("values", "one dtype"),
+    ("large indices", "float16"),
     # A decorator that casts its arguments may forget those that have a keyword.
     ("keywords", "float16"),
 )
@@ -254,6 +264,10 @@ def options_of(subject: Subject, *, of_release: bool) -> list[protocol.Option]:
         )
     ]
     return [*itertools.chain(*singles.values()), *pairs, *_random_pairs(singles)]
+
+
+def cut_down_options(subject: Subject) -> list[protocol.Option]:
+    return [_option("cut down", 0, each) for each in smaller_calls(subject)]
 
 
 def _option(name: str, rank: int, option: Option) -> protocol.Option:

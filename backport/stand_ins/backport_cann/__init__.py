@@ -10,7 +10,7 @@ import importlib
 
 from . import aclnn, aclop, library, on_cpu, torch_npu_ops
 from .launch import Launch
-from .launches import Recording, activity, answered_by, recording
+from .launches import Recording, activity, answered_by, large_integers, recording
 from .library import fill_fresh_memory
 from .memory import on_host
 
@@ -21,6 +21,7 @@ __all__ = [
     "answered_by",
     "count",
     "fill_fresh_memory",
+    "large_integers",
     "on_host",
     "recording",
 ]

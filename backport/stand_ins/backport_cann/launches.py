@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, ContextManager, Iterator
 
 import torch
 
@@ -87,6 +88,11 @@ def answered_by(model: Callable[[Launch], None]) -> Iterator[None]:
         yield
     finally:
         _answers.pop()
+
+
+def large_integers() -> ContextManager[None]:
+    """Make up indices that would not survive a cast to a narrow dtype."""
+    return answered_by(functools.partial(made_up.fill, least_integer=made_up.LARGE))
 
 
 @contextlib.contextmanager

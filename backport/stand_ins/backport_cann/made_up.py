@@ -12,8 +12,11 @@ import torch
 
 from .launch import Launch
 
+LARGE = 2049
+"""float16 cannot hold it."""
 
-def fill(launch: Launch) -> None:
+
+def fill(launch: Launch, least_integer: int = 0) -> None:
     numbers = [value for _, value in launch.attributes.values() if isinstance(value, (int, float))]
     given = [tensor for tensor in launch.inputs.values() if tensor is not None and tensor.numel()]
     given += [torch.tensor(float(number), device="cpu") for number in numbers]
@@ -27,6 +30,8 @@ def fill(launch: Launch) -> None:
         else:
             # They may be used as indices or as a count, so they are small.
             values = (pattern < 0.5) | (output.numel() == 1)
+            if output.element_size() > 1 and output.numel() > 1:
+                values = values + least_integer
         if 0 not in (stride for stride, size in zip(output.stride(), output.shape) if size > 1):
             output.copy_(values)
 

@@ -27,6 +27,7 @@ class _Controls(ctypes.Structure):
         ("faults", ctypes.c_uint),
         ("fill", ctypes.c_int),
         ("is_reversed", ctypes.c_int),
+        ("is_too_large", ctypes.c_int),
         ("unsupported", ctypes.c_char * 200),
     )
 
@@ -61,16 +62,19 @@ class Recording:
     faults: list[str] = field(default_factory=list)
     unsupported: str = ""
     """What the emulator was asked for and cannot do."""
+    is_too_large: bool = False
+    """That was a launch with too many steps."""
 
 
 @contextlib.contextmanager
 def recording() -> Iterator[Recording]:
     """Yield a record that is filled in when the block ends."""
     controls, seen = _controls(), Recording()
-    controls.faults, controls.unsupported = 0, b""
+    controls.faults, controls.is_too_large, controls.unsupported = 0, False, b""
     load().emulator_forget_error()
     try:
         yield seen
     finally:
         seen.faults = [text for bit, text in enumerate(FAULTS) if controls.faults >> bit & 1]
         seen.unsupported = controls.unsupported.decode()
+        seen.is_too_large = bool(controls.is_too_large)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import Iterator
 
@@ -17,6 +18,8 @@ _CONSTRUCT = re.compile(
     |(?P<launch><<<)
     |(?P<lambda>\]{_SPACE}{_SPACES}(?={_SPACE}[({{]))
     |\b(?P<spaces>{_SPACES})
+    |\b(?P<kernel>__global__)\b
+    |\b(?P<cast>void\s*\*\s*(?:\)|>\s*\())(?=\s*&?\s*(?:\w*::)*(?P<casted>\w+))
     |\b(?P<shared>(?:(?:extern|static|volatile)\b{_SPACE})*__shared__\b[^;]*;)
     |\b(?P<assembly>(?:asm|__asm__){_SPACE}(?:(?:volatile|__volatile__){_SPACE})?\())""",
     re.VERBOSE,
@@ -27,6 +30,8 @@ _MARKERS = re.compile(_MARKER)
 _PTX = re.compile(r'"[=+]?[fhl]"\s*\(|%[a-z]{3}|\b[a-z]\w+\.[a-z]\w*[ .;]|\b(?:trap|exit);')
 _OPENING, _CLOSING = set("([{"), set(")]}")
 _LONGEST_KERNEL_NAME = 2000
+_LONGEST_HEAD = 20
+"""In tokens, from `__global__` to the arguments."""
 _OWN_COPY = '__attribute__((visibility("internal")))'
 """Marks a device function. Each file has its own, so the driver renames these symbols."""
 
@@ -37,6 +42,7 @@ class Unreadable(Exception):
 
 def to_cpp(text: str) -> str:
     pieces: list[str] = []
+    kernels: set[str] = set()
     done = count = 0
     while found := _CONSTRUCT.search(text, done):
         pieces.append(text[done : found.start()])
@@ -51,6 +57,11 @@ def to_cpp(text: str) -> str:
             new = new.replace("__host__", "").replace(
                 "__device__", "" if is_for_both else _OWN_COPY
             )
+        elif found["kernel"]:
+            new = ""
+            kernels.update(_kernels_name(text, done))
+        elif found["casted"] in kernels:
+            new += "(void*)(::emulator::KernelAddress)"
         elif found["shared"]:
             count += 1
             new = _shared(new, f"emulator_shared_{count}")
@@ -82,6 +93,17 @@ def _end_of(text: str, start: int, last: str) -> int:
         if token[0] == last:
             return token.end()
     raise Unreadable(f"no `{last}` follows `{text[start : start + 40]}`")
+
+
+def _kernels_name(text: str, start: int) -> list[str]:
+    """Find the name in the head that follows `__global__`. It is in a list, which may be empty."""
+    words = (each[0] for each in _outermost(text, start) if each[0][0] != "#")
+    last = ""
+    for word in itertools.islice(words, _LONGEST_HEAD):
+        if word in ("(", "<") and last.isidentifier() and last != "__attribute__":
+            return [last]
+        last = word
+    return []
 
 
 def _take_kernel(pieces: list[str]) -> str:

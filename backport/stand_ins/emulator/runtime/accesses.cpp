@@ -37,7 +37,7 @@ bool is_in_a_library(const void* address) {
 }
 
 inline Place check(const void* address, size_t bytes, Fault fault) {
-  if (--position.steps_left < 0) unsupported("a launch this large");
+  if (--position.steps_left < 0) stop_large_launch();
   const Place place = place_of(address, bytes);
   if (place == Place::kMargin) note(fault);
   if (place != Place::kElsewhere || is_threads_stack(address)) return place;

@@ -14,6 +14,7 @@ struct Controls {
   unsigned faults;
   int fill;
   int is_reversed;
+  int is_too_large;
   char unsupported[200];
 };
 extern "C" Controls emulator_controls;
@@ -33,6 +34,7 @@ extern Position position;
 extern thread_local bool is_in_kernel;
 
 [[noreturn]] void abandon_launch();
+[[noreturn]] void stop_large_launch();
 bool is_threads_stack(const void* address);
 
 enum class Place { kElsewhere, kGlobal, kShared, kMargin };

@@ -73,7 +73,7 @@ uint3 index_in(const dim3& size, uint64_t number) {
 void become(int thread) {
   position.thread = thread;
   threadIdx = index_in(blockDim, thread);
-  if ((position.steps_left -= kStepsOfASwitch) < 0) unsupported("a launch this large");
+  if ((position.steps_left -= kStepsOfASwitch) < 0) stop_large_launch();
 }
 
 __attribute__((noinline)) void leave_fiber() {
@@ -250,6 +250,11 @@ void unsupported(const char* what) {
   if (!is_in_kernel) throw_unsupported();
   is_unsupported = true;
   abandon_launch();
+}
+
+void stop_large_launch() {
+  emulator_controls.is_too_large = true;
+  unsupported("a launch this large");
 }
 
 bool is_threads_stack(const void* address) {

@@ -187,7 +187,8 @@ cudaError_t cudaOccupancyMaxPotentialBlockSize(int* blocks, int* threads, Kernel
   return emulator::answer(threads, most_threads ? most_threads : emulator::kMostThreads);
 }
 
-// A kernel's address has lost the types of its arguments.
-inline cudaError_t cudaLaunchKernel(const void*, dim3, dim3, void**, size_t, cudaStream_t) {
-  emulator::unsupported("cudaLaunchKernel");
+inline cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
+                                    size_t shared_bytes = 0, cudaStream_t = nullptr) {
+  emulator::launch_by_address(kernel, {grid, block, shared_bytes}, arguments);
+  return emulator::last_error;
 }

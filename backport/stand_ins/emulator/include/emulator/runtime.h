@@ -50,6 +50,9 @@ struct Meeting {
 };
 
 void run_grid(const Configuration& configuration, void (*thread)(void*), void* arguments);
+using Launch = void (*)(const void* kernel, const Configuration& configuration, void** arguments);
+void remember_kernel(const void* kernel, Launch launch);
+void launch_by_address(const void* kernel, const Configuration& configuration, void** arguments);
 int lane();
 const Meeting& meet_warp(unsigned mask, uint64_t value);
 // Returns how many threads of the block voted.
