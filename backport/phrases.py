@@ -1,6 +1,9 @@
 """Small parts of messages."""
 
+import re
 from collections.abc import Iterable
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
 
 def short(object_id: str) -> str:
@@ -19,3 +22,7 @@ def some(names: Iterable[str], most: int = 3) -> str:
 
 def place(path: str, line: int | None) -> str:
     return f"{path}:{line}" if line else path
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from backport import orphans
 from backport.command_log import log_command
 
 LARGEST_OUTPUT = 64 * 2**20
@@ -78,6 +79,7 @@ def run(
     """
     log.parent.mkdir(parents=True, exist_ok=True)
     log_command(command)
+    orphans.adopt()
     with _reaped() as mark, log.open("ab", buffering=0) as file:
         file.write(os.fsencode(f"$ {shlex.join(command)}\n"))
         with subprocess.Popen(
@@ -94,6 +96,7 @@ def run(
             finally:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(child.pid, signal.SIGKILL)
+        orphans.wait_for_group(child.pid)
     return Ended(child.returncode, limit)
 
 

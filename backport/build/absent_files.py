@@ -2,7 +2,7 @@
 
 from backport.git import Repo
 from backport.git.checkout import Checkout
-from backport.git.repo import input_lines
+from backport.git.commands import input_lines
 from backport.memory import remembered
 from backport.source.kinds import facts_of, file_type
 

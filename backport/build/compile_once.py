@@ -114,12 +114,14 @@ class Command:
                 words += ["-MQ", self.output]
         return _run([self.compiler, "-E", *self.flags, *words, self.unit])
 
-    def compile(self, text: bytes) -> None:
+    def compile(self, text: bytes, tree: bytes) -> None:
         paths = [word for word in self.for_preprocessor if word.startswith("-fmacro-")]
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, "unit.ii" if self.language == "c++" else "unit.i")
             file.write_bytes(text)
             flags = [*self.flags, *self.for_counting, *paths]
+            if self.for_counting:
+                flags += _counting_only_the_project(text, tree)
             _run([self.compiler, "-c", *flags, str(file), "-o", self.output])
 
     def key_of(self, text: bytes) -> str:
@@ -218,7 +220,7 @@ def compile_once(store: Path, tree: bytes, command: Command) -> int:
         pragma = b'\n#pragma GCC pch_preprocess "%s"' % bytes(header)
         text = first_line + pragma + cut.reopen + text[cut.rest :]
     try:
-        command.compile(text)
+        command.compile(text, tree)
     except subprocess.CalledProcessError:
         if code := subprocess.call(command.words):
             return code
@@ -227,6 +229,15 @@ def compile_once(store: Path, tree: bytes, command: Command) -> int:
     if is_shared:
         _write(kept, Path(command.output).read_bytes())
     return 0
+
+
+def _counting_only_the_project(text: bytes, tree: bytes) -> list[str]:
+    """Counters in torch's headers would be most of the work. A copied unit may be anywhere."""
+    unit = _MARKER.match(b"\n" + text.partition(b"\n")[0])
+    if not (unit and os.path.abspath(unit[2]).startswith(tree + b"/")):
+        return []
+    folders = (re.sub(rb"[^\w/-]", b".", each).decode() for each in (tree, os.path.realpath(tree)))
+    return ["-fprofile-filter-files=^[^/]" + "".join(f";^{each}/" for each in folders)]
 
 
 def _without_folder(text: bytes, tree: bytes) -> bytes:

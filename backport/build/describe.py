@@ -1,4 +1,7 @@
-"""Runs in the user's interpreter, Python 3.8 or newer, and lists its packages and devices."""
+"""Runs in the user's interpreter, Python 3.8 or newer, and describes it.
+
+`describe.py ANSWER` lists its packages. `describe.py ANSWER DEVICE...` imports its torch.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +52,17 @@ def _torch() -> dict[str, Any]:
         "torch_dir": home,
         "cxx11_abi": bool(torch.compiled_with_cxx11_abi()),
         "devices": devices,
+        "is_for_cpu_only": _is_for_cpu_only(torch),
     }
+
+
+def _is_for_cpu_only(torch: Any) -> bool:
+    """Whether no driver or device that comes later could change the answer."""
+    toolkits = (getattr(torch.version, name, None) for name in ("cuda", "hip", "xpu"))
+    found = (each.entry_points for each in importlib.metadata.distributions())
+    has_plugin = any(point.group == "torch.backends" for points in found for point in points)
+    is_for_more = any(toolkits) or torch.backends.mps.is_built()
+    return not (is_for_more or has_plugin or _folder_of("torch_npu"))
 
 
 def _stamp(folder: str) -> str:
@@ -83,9 +96,9 @@ def _editable(installed: list[importlib.metadata.Distribution]) -> dict[str, str
     return {each: _stamp(each) for each in sorted(set(map(os.path.realpath, folders)))}
 
 
-def describe() -> dict[str, Any]:
+def describe_packages() -> dict[str, Any]:
     found = list(importlib.metadata.distributions())
-    facts = {
+    return {
         "version": platform.python_version(),
         "include_dir": sysconfig.get_paths()["include"],
         "packages": sorted({f"{each.metadata['Name']}=={each.version}" for each in found}),
@@ -93,16 +106,19 @@ def describe() -> dict[str, Any]:
         "has_pytest": bool(importlib.util.find_spec("pytest")),
         "installed_torch_npu": _folder_of("torch_npu"),
     }
+
+
+def describe_torch() -> dict[str, Any]:
     try:
-        return {**facts, **_torch()}
+        return _torch()
     except Exception as error:
         cause = error.__cause__ or error  # torch wraps the error of a device's package.
-        return {**facts, "torch_error": f"{type(cause).__name__}: {cause}"}
+        return {"torch_error": f"{type(cause).__name__}: {cause}"}
 
 
 if __name__ == "__main__":
     del sys.path[0]
     gc.disable()  # It slows torch's import.
     with open(sys.argv[1], "w") as file:
-        json.dump(describe(), file)
+        json.dump(describe_torch() if sys.argv[2:] else describe_packages(), file)
     gc.freeze()

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+from backport.phrases import without_colours
+
 _COMPILER_ERROR = re.compile(
     r"^\S.*?(?::\d+(?::\d+)?|\(\d+\)): (?:fatal |catastrophic )?error\b.*"
     r"|^.*(?:undefined reference to|multiple definition of|ld: cannot find) .*",
@@ -32,12 +33,12 @@ class CompileError:
 
 
 def compiler_errors(output: str) -> list[str]:
-    return [line[:_LONGEST] for line in _COMPILER_ERROR.findall(_COLOUR.sub("", output))]
+    return [line[:_LONGEST] for line in _COMPILER_ERROR.findall(without_colours(output))]
 
 
 def first_error(output: str) -> str:
     """Return the first compiler error, else the first line like an error, else the last line."""
-    lines = _COLOUR.sub("", output).splitlines()
+    lines = without_colours(output).splitlines()
     # Commands are echoed, and may hold flags such as -Werror=...; tracebacks quote source.
     rest = "\n".join(x for x in lines if not x.startswith(("$ ", " ", "[")) and " -o " not in x)
     found: list[str] = compiler_errors(output) or _OTHER_ERROR.findall(rest) or lines[-1:] or [""]

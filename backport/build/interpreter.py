@@ -2,11 +2,14 @@
 
 import json
 import os
+import platform
 import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -157,12 +160,17 @@ def find_interpreter(wanted: str | None, checkout: Path | None, sandbox: Sandbox
     folders = [os.path.dirname(path), inherited, os.path.dirname(sys.executable)]
     env = {"PATH": os.pathsep.join(folders), "PYTHON": path, **sandbox.config.build.env}
     sandbox = sandbox.with_env(env).with_python(path)
-    found = _describe(path, sandbox)
+    listed = Interpreter(path=path, sandbox=sandbox, **_ask(path, sandbox))
+
+    def described(where: Sandbox) -> Interpreter:
+        return _with_torch(msgspec.structs.replace(listed, sandbox=where))
+
+    found = described(sandbox)
     if found.torch_error and found.installed_torch_npu:
         # Where CANN is absent, `import torch` fails while it loads torch_npu by itself.
-        without_npu = _describe(path, sandbox.with_env({"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}))
+        without_npu = described(sandbox.with_env({"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}))
         found = without_npu if without_npu.torch else found
-    if found.torch_error and sandbox.kind != "none" and _describe(path, sandbox.opened()).torch:
+    if found.torch_error and sandbox.kind != "none" and described(sandbox.opened()).torch:
         raise BackportError(
             f"{path} can import torch, but not in the sandbox: {found.torch_error}.",
             sandbox.explain(found.torch_error) or "Add the folder that it needs to `sandbox.read`.",
@@ -180,34 +188,39 @@ def find_interpreter(wanted: str | None, checkout: Path | None, sandbox: Sandbox
 
 
 def described_again(python: Interpreter, sandbox: Sandbox, use: StandInUse) -> Interpreter:
-    """Say which torch and devices it has in another environment. A success is remembered."""
+    """Say which torch and devices it has with a stand-in."""
     other = msgspec.structs.replace(python, sandbox=sandbox)
-    known = Store(_Torch, other.fingerprint)
-    if not (facts := known.get()):
-        try:
-            to_try = {"BACKPORT_STAND_IN": f"{use.module} {use.device}"}
-            found = _describe(python.path, sandbox.with_env(to_try))
-        except BackportError:  # Libraries that were not built for each other may crash.
-            return msgspec.structs.replace(other, torch_error="importing them crashes")
-        if not found.torch:
-            return found
-        facts = msgspec.convert(found, _Torch, from_attributes=True)
-        known.put(facts)
-    return msgspec.structs.replace(other, **msgspec.structs.asdict(facts))
+    try:
+        return _with_torch(other, {"BACKPORT_STAND_IN": f"{use.module} {use.device}"})
+    except BackportError:  # Libraries that were not built for each other may crash.
+        return msgspec.structs.replace(other, torch_error="importing them crashes")
 
 
 class _Torch(msgspec.Struct):
-    torch: str
-    torch_dir: str
-    torch_cuda: str | None
-    devices: dict[str, str]
+    torch: str | None = None
+    torch_error: str | None = None
+    torch_dir: str | None = None
+    torch_cuda: str | None = None
+    cxx11_abi: bool = True
+    devices: dict[str, str] = msgspec.field(default_factory=lambda: {"cpu": ""})
 
 
-def _describe(path: str, sandbox: Sandbox) -> Interpreter:
+def _with_torch(python: Interpreter, stand_in: Mapping[str, str] = {}) -> Interpreter:
+    """Import its torch. The answer is remembered, unless it depends on a real device."""
+    known = Store(_Torch, python.fingerprint, platform.machine())
+    if not (facts := known.get()):
+        types = sorted({device.torch_type for device in DEVICES.values() if device.torch_type})
+        answer = _ask(python.path, python.sandbox.with_env(stand_in), *types)
+        facts = msgspec.convert(answer, _Torch)
+        if facts.torch and (stand_in or answer["is_for_cpu_only"]):
+            known.put(facts)
+    return msgspec.structs.replace(python, **msgspec.structs.asdict(facts))
+
+
+def _ask(path: str, sandbox: Sandbox, *devices: str) -> dict[str, Any]:
     with temporary_folder() as scratch:
         answer, log = scratch / "answer.json", scratch / "log"
-        command = [path, str(Path(__file__).with_name("describe.py")), str(answer)]
-        command += sorted({device.torch_type for device in DEVICES.values() if device.torch_type})
+        command = [path, str(Path(__file__).with_name("describe.py")), str(answer), *devices]
         ended = sandbox.allowing(write=[scratch]).run(
             command, cwd=scratch, log=log, timeout=_SECONDS_TO_DESCRIBE
         )
@@ -219,7 +232,7 @@ def _describe(path: str, sandbox: Sandbox) -> Interpreter:
                 sandbox.explain(last_line)
                 or "Give --python the interpreter, 3.8 or newer, that builds the project.",
             )
-        return Interpreter(path=path, sandbox=sandbox, **json.loads(answer.read_bytes()))
+        return dict(json.loads(answer.read_bytes()))
 
 
 def locate_python(wanted: str | None, checkout: Path | None) -> str:

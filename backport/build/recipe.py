@@ -17,6 +17,7 @@ _PACKAGE_FOLDERS = ("src", "python", "lib")
 _PURE_BACKENDS = ("flit_core", "setuptools")
 # Backends that forget their objects unless they are given a folder for them.
 _BUILD_DIR_BACKENDS = ("scikit_build_core", "mesonpy")
+_RUN_SETUP = Path(__file__).with_name("run_setup.py")
 _BUILD_WHEEL = Path(__file__).with_name("build_wheel.py")
 
 
@@ -49,7 +50,7 @@ def detect(tree: Tree, python: str, configured: str | None) -> Recipe | None:
     if configured is not None:
         return Recipe(configured, ("sh", "-c", configured)) if configured else None
     setup = tree.read("setup.py") or b""
-    in_place = (python, "setup.py", "build_ext", "--inplace")
+    in_place = (python, str(_RUN_SETUP), "build_ext", "--inplace")
     setup_py = Recipe("setup.py build_ext", in_place, runs_setup_py=True)
     if re.search(rb"ext_modules|Extension\b", setup):
         return setup_py

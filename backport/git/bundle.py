@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from backport.errors import UsageError
-from backport.git.repo import Repo, input_lines
+from backport.git.commands import input_lines
+from backport.git.repo import Repo
 
 _LONGEST_HEADER = 1 << 20
 

@@ -12,7 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from backport.errors import GitError
-from backport.git.repo import AS_STORED, Repo
+from backport.git.commands import AS_STORED
+from backport.git.repo import Repo
 from backport.git.worktree import unregister
 from backport.temporary import make_empty, remove_tree
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from backport.git.commands import input_lines
 from backport.git.diff import (
     LARGE_AS_BINARY,
     PATCH_FLAGS,
@@ -15,7 +16,7 @@ from backport.git.diff import (
     with_hunks,
 )
 from backport.git.objects import Commit, subject_of
-from backport.git.repo import Repo, input_lines
+from backport.git.repo import Repo
 from backport.limits import BINARY_SUFFIXES
 from backport.model import CommitId
 

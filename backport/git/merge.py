@@ -10,10 +10,11 @@ from posixpath import dirname
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backport.git.commands import Finished
 from backport.git.diff import changed_files, rename_stand_ins
 from backport.git.failures import failure
 from backport.git.objects import Entry
-from backport.git.repo import Finished, Repo, Tree
+from backport.git.repo import Repo, Tree
 from backport.memory import remembered
 from backport.model import TreeId
 from backport.temporary import temporary_folder

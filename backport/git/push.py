@@ -6,12 +6,12 @@ import re
 from backport.errors import GitError, UsageError
 from backport.git.destination import settings_for_remote
 from backport.git.repo import Repo
+from backport.phrases import without_colours
 from backport.secrets import redact
 
 _MOST_HOOK_LINES = 60
 _PORCELAIN = re.compile(r"(?m)^To .*\n(?:[ +*=!-]\t.*\n)+(?:Done$)?")
 _BY_GIT = re.compile(r"(?m)^(remote:|error: failed to push some refs).*")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # git says only this, and nothing of the branch, when the hook fails or the connection breaks.
 _STOPPED_BY_HOOK = re.compile(r"(?m)^error: failed to push some refs")
 _CUT_OFF = re.compile(r"RPC failed|remote end hung up|unexpected disconnect")
@@ -95,5 +95,5 @@ def _has_hook(repo: Repo) -> bool:
 
 def _hook_output(out: str, err: str) -> str:
     """Take git's own lines out of the output of a push, and keep the end of the rest."""
-    text = _COLOUR.sub("", f"{_PORCELAIN.sub('', out)}\n{_BY_GIT.sub('', err)}")
+    text = without_colours(f"{_PORCELAIN.sub('', out)}\n{_BY_GIT.sub('', err)}")
     return "\n".join([line for line in text.splitlines() if line.strip()][-_MOST_HOOK_LINES:])

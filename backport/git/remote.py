@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from backport.errors import GitError
+from backport.git.commands import input_lines
 from backport.git.failures import CHECK_CONNECTION
 from backport.git.promisor import FETCH
-from backport.git.repo import Repo, input_lines
+from backport.git.repo import Repo
 from backport.model import CommitId
 
 _HEADS = "refs/heads/"

@@ -11,9 +11,10 @@ from msgspec import Struct
 
 from backport.errors import GitError
 from backport.git.checkout import Checkout, object_folders, object_format
+from backport.git.commands import input_lines
 from backport.git.objects import SUBMODULE_MODE
 from backport.git.promisor import FETCH
-from backport.git.repo import Repo, input_lines
+from backport.git.repo import Repo
 from backport.locks import file_name
 from backport.temporary import make_empty
 

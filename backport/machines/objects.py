@@ -17,8 +17,8 @@ from backport.build.builder import checkout_in
 from backport.corners import Corners
 from backport.git import Repo
 from backport.git.checkout import object_format
+from backport.git.commands import input_lines
 from backport.git.objects import SUBMODULE_MODE
-from backport.git.repo import input_lines
 from backport.git.submodules import fill_submodules, submodules_of
 from backport.locks import file_name, write_atomically
 from backport.progress import Progress

@@ -21,7 +21,7 @@ from msgspec import Struct
 import backport
 from backport import cache
 from backport.errors import BackportError
-from backport.git.repo import OLDEST_GIT
+from backport.git.program import OLDEST_GIT
 from backport.locks import digest
 
 OWN_ABI: str = sysconfig.get_config_var("EXT_SUFFIX")

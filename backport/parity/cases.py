@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from backport.locks import digest
-from backport.parity.journal import Journal, was_interpreted
+from backport.parity.journal import Journal
 from backport.parity.probe.protocol import Call, EndEvent, Option, Origin, ReplayCase
 
 VARIED_CALLS_PER_FUNCTION = 6
@@ -36,6 +36,15 @@ def recorded_cases(tests: Journal, origin: Origin, limit: float) -> list[ReplayC
             is_varied=call.id in varied,
         )
         for call in calls
+    ]
+
+
+def smaller_cases(recorded: list[ReplayCase], expected: Journal) -> list[ReplayCase]:
+    """List the smaller forms that the probe has made of slow calls."""
+    return [
+        replace(case, id=f"{case.origin}-{call.id}", call=call, group=call.id, is_varied=True)
+        for case in recorded
+        if (end := expected.ends.get(case.id)) and (call := end.smaller)
     ]
 
 
@@ -74,8 +83,6 @@ def variations_of(
     repeats: Counter[tuple[str, str]] = Counter()
     for case in recorded:
         if not (end := expected.ends.get(case.id)):
-            continue
-        if was_interpreted(end.kernels) and end.call_seconds > SLOWEST_SEARCHED_CALL:
             continue
         # A wrapper allocates and checks what its kernel takes on trust, so search through it.
         is_searched = can_be_searched(case, end) and not is_internal(case, wrapped)

@@ -15,7 +15,13 @@ from backport import cache, store
 from backport.build import Built
 from backport.locks import digest
 from backport.model import Build
-from backport.parity.cases import is_internal, recorded_cases, variations_of, wrapped_kernels
+from backport.parity.cases import (
+    is_internal,
+    recorded_cases,
+    smaller_cases,
+    variations_of,
+    wrapped_kernels,
+)
 from backport.parity.hints import Hints, hints_of
 from backport.parity.journal import Journal
 from backport.parity.probe.protocol import Origin, ReplayCase, ReplayOptions
@@ -118,7 +124,12 @@ def record(
         return found
     cases = recorded_cases(found.tests, origin, runner.config.timeout)
     cases = [case for case in cases if case.call.device in ("cpu", *runner.torch_types)]
-    found.expected = sides.replay(built, "expect", cases, ReplayOptions(literals=hints.literals))
+    options = ReplayOptions(literals=hints.literals)
+    found.expected = sides.replay(built, "expect", cases, options)
+    if smaller := smaller_cases(cases, found.expected):
+        cases += smaller
+        more = sides.replay(built, "expect", smaller, options)
+        found.expected = found.expected.with_results_of(more)
     if origin == "target":  # A kernel's own signature is no promise to users.
         wrapped = wrapped_kernels(cases, found.expected)
         cases = [case for case in cases if not is_internal(case, wrapped)]

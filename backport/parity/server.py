@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from backport.sandbox.access import Access
 from backport.temporary import temporary_folder
 
 _POLL_SECONDS = 0.02
+_SECONDS_TO_EXIT = 1
 
 
 @dataclass(frozen=True)
@@ -68,5 +69,8 @@ def serving(python: Interpreter, sandbox: Sandbox) -> Iterator[Server | None]:
         )
         try:
             yield Server(folder, running, sandbox.access, inodes)
+            if (folder / SOCKET).exists():  # If it is killed, nobody counts the time of its forks.
+                (folder / SOCKET).unlink()
+                wait([running], _SECONDS_TO_EXIT)
         finally:
             stop.set()

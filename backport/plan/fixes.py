@@ -15,10 +15,10 @@ from backport.corners import Pick
 from backport.diff.lines import with_words, without_space
 from backport.errors import GitError
 from backport.git import Entry, Repo
+from backport.git.commands import input_lines
 from backport.git.diff import DiffHunk, FileDiff, changed_files, diff
 from backport.git.history import Logged, blame, changes, log, logged
 from backport.git.objects import SUBMODULE_MODE
-from backport.git.repo import input_lines
 from backport.model import RelatedCommit
 from backport.phrases import short, some
 from backport.plan import messages

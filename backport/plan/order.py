@@ -5,7 +5,7 @@ from functools import cached_property
 
 from backport.corners import Pick
 from backport.git import Repo
-from backport.git.repo import input_lines
+from backport.git.commands import input_lines
 
 
 class HistoryOrder:

@@ -28,6 +28,7 @@ from backport.source.kinds import facts_of
 from backport.source.names import key
 from backport.source.ops.roles import Layout
 from backport.stage_failure import stage_failure
+from backport.store import Store
 
 PARSED_BYTES = 20_000_000
 """How much code is parsed to find the definitions and device branches that commits change."""
@@ -166,21 +167,31 @@ def most_urgent_first(rows: Sequence[SurveyRow]) -> list[SurveyRow]:
     return [row for rank in get_args(Priority) for row in reversed(rows) if row.priority == rank]
 
 
+class _Labels(Struct):
+    touched: Touched
+    parsed_bytes: int
+
+
 def label_commits(
     layout: Layout, shas: Sequence[str], is_choosing: bool, progress: Progress = SILENT
 ) -> tuple[dict[str, Touched], list[str]]:
     """Return each commit's ops and devices, and notes. Reads the last first, up to a limit."""
     most_bytes = PARSED_BYTES * (CHOOSING_FACTOR if is_choosing else 1)
     labeller = Labeller(layout)
-    by_commit = {}
+    # Labels that only describe a commit are kept for as long as the source has the same ops.
+    store = Store(_Labels, layout.config, layout.tree.id if is_choosing else sorted(layout.ops))
+    known = {sha: labels for sha in shas if (labels := store.get(sha))}
+    by_commit = {sha: labels.touched for sha, labels in known.items()}
+    most_new_bytes = most_bytes - sum(labels.parsed_bytes for labels in known.values())
     unparsed = 0
     with progress.step("Reading ops and devices") as update:
-        for sha, files in _changes_to_code(layout, shas[::-1]):
+        for sha, files in _changes_to_code(layout, [s for s in reversed(shas) if s not in known]):
             make_room()
-            may_parse = labeller.parsed_bytes < most_bytes
+            before = labeller.parsed_bytes
             with stage_failure(also=()):  # One commit that cannot be read must not hide the others.
-                if may_parse:
+                if before < most_new_bytes:
                     by_commit[sha] = labeller.label(sha, files)
+                    store.put(_Labels(by_commit[sha], labeller.parsed_bytes - before), sha)
             if sha not in by_commit:
                 unparsed += 1
                 by_commit[sha] = labeller.guess(files)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
 
 from backport.model import Build, DeviceComparison, Difference, Hunk, OpResult, TestResult
-from backport.phrases import count, some
+from backport.phrases import count, some, without_colours
 from backport.report.schema import Target
 from backport.runs import unique
 from backport.secrets import redact
@@ -18,7 +18,6 @@ WORST_FIRST: tuple[Tone, ...] = ("error", "warning", "good", "neutral")
 
 # Escape sequences and direction overrides could make a report show something it does not say.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
-_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _SIDES = {
     "backport": "backport",
     "source": "source commit",
@@ -59,7 +58,7 @@ FAILING_OUTCOMES = ("failed", "flaky", "failed-before")
 
 def printable(text: str) -> str:
     """Drop colours, and replace tokens, control characters and bytes that are not UTF-8."""
-    valid = redact(_COLOUR.sub("", text)).encode(errors="replace").decode()
+    valid = redact(without_colours(text)).encode(errors="replace").decode()
     return _CONTROL.sub("?", valid.replace("\r\n", "\n"))
 
 

@@ -11,7 +11,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from backport import process, secrets
-from backport.git.repo import CHECKOUT_VARIABLES
+from backport.git.commands import CHECKOUT_VARIABLES
 
 _LOGINS = ("SSH_AUTH_SOCK", "GIT_ASKPASS", "SSH_ASKPASS")
 _PROGRAM = re.compile(

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 
 from backport import secrets
-from backport.git.repo import CHECKOUT_VARIABLES
+from backport.git.commands import CHECKOUT_VARIABLES
 
 _OF_TOOLS = re.compile(
     r"(\w+_)?PATH|PYTHON\w*|PYTEST_\w+|PYENV_\w+|VIRTUAL_ENV|_?CONDA_\w+|SETUPTOOLS_\w+|RUST\w+"

@@ -1,5 +1,6 @@
 """Builds are detected, incremental and never stale. Real compilers, no torch headers."""
 
+import dataclasses
 import os
 import shutil
 import subprocess
@@ -280,3 +281,18 @@ def test_ccache_serves_one_side_what_the_other_compiled(project, builder, monkey
 )
 def test_the_first_real_error_is_found(output, expected):
     assert first_error(output).startswith(expected)
+
+
+def test_setuptools_compiles_files_at_the_same_time(project, builder):
+    # Each compiler goes on only when both have started.
+    meeting = (
+        "import glob, os, time\nfrom setuptools import *\nfrom distutils.unixccompiler import *\n"
+        "def after_meeting(*args, compile=UnixCCompiler._compile):\n"
+        "    open(f'{os.getpid()}.here', 'w').close()\n"
+        "    assert any(glob.glob('*.here')[1:] or time.sleep(0.1) for _ in range(300))\n"
+        "    compile(*args)\n"
+        "UnixCCompiler._compile = after_meeting\n"
+    )
+    python = with_env(builder.interpreter, {"MAX_JOBS": "2"})
+    commit = project.commit("Start", SOURCES | {"setup.py": meeting + SETUP})
+    assert value(dataclasses.replace(builder, interpreter=python), commit) == 101

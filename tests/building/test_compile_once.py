@@ -153,3 +153,10 @@ def test_a_flag_that_writes_more_files_gets_the_plain_command(site):
     for tree in ("one", "two"):
         site.code(tree, "op0.cpp", "-fstack-usage")
         assert (site.folder / tree / "out.su").exists()
+
+
+def test_only_the_projects_own_lines_are_counted(site):
+    site.code("one", "op0.cpp", "--coverage", "-fno-early-inlining")
+    notes = subprocess.check_output(["gcov", "-nfm", "out.gcno"], cwd=site.folder / "one")
+    counted = {line.split(b"'")[1] for line in notes.splitlines() if line.startswith(b"Function")}
+    assert counted == {b"where()", b"op(float)"}

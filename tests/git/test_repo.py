@@ -19,7 +19,7 @@ def test_a_missing_object_is_an_error_and_reading_goes_on(project):
 
 
 def test_outputs_are_recalled_until_they_take_too_much_memory(project, monkeypatch):
-    monkeypatch.setattr("backport.git.repo._CACHED_BYTES", 500)
+    monkeypatch.setattr("backport.git.commands._CACHED_BYTES", 500)
     with project.open() as repo:
         run, asked = repo.run, []
         monkeypatch.setattr(repo, "run", lambda *args: asked.append(args) or run(*args))

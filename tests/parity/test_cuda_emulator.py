@@ -121,7 +121,7 @@ def test_a_call_that_is_too_large_is_compared_in_a_smaller_form(pick):
     slow = "for (int i = 0; i < count * count / 2; ++i) x[threadIdx.x] += tile[i % count] / 1e4f;"
     row = toy.rows(pick(slow, size=1024))["mirror", "cuda"]
     assert (row["stand_in"], row["accepted"]) == ("emulated", True)
-    assert "0 recorded calls" in row["detail"]
+    assert row["calls"] > 1
 
 
 def test_ptx_that_only_the_release_branch_has_is_not_the_picks_failure(pick):

@@ -4,6 +4,7 @@ import pytest
 
 from backport.config.layout import LayoutConfig
 from backport.plan.survey import label_commits
+from backport.source.impact.labels import Labeller
 from backport.source.ops.roles import Layout
 
 KERNEL = """\
@@ -209,3 +210,17 @@ def test_a_collection_of_ops_can_be_asked_for_by_either_name(project, op, count)
     project.fork(MIXED)
     project.commit("Change", {"lib/formats/kernels.py": COLLECTION.replace("CAST", "NEW")})
     assert len(project.backport("missing", "--op", op, "--json").json["commits"]) == count
+
+
+def test_labels_are_kept_when_the_source_moves(project, monkeypatch):
+    project.commit("Add", LIBRARY)
+    path = "lib/ops/norm.py"
+    first = project.commit("Change", {path: LIBRARY[path].replace("BODY", "pass")})
+    second = project.commit("Again", {path: LIBRARY[path]})
+    read, label = [], Labeller.label
+    monkeypatch.setattr(Labeller, "label", lambda *args: read.append(args[1]) or label(*args))
+    for shas in ([first], [first, second]):
+        with project.open() as repo:
+            found, _ = label_commits(Layout(repo.tree(shas[-1]), LayoutConfig()), shas, False)
+        assert [found[sha].ops["norm"] for sha in shas] == [{"cuda"}] * len(shas)
+    assert read == [first, second]

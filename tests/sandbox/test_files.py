@@ -119,3 +119,10 @@ def test_a_failure_names_the_key_to_set(home, build, kind, script, key):
         pytest.skip("Nor can the user write there.")
     done = build(script.format(home=home, shared=shared), f"kind = '{kind}'")
     assert f"`{key}`" in done.target["builds"][0]["detail"]
+
+
+def test_the_processor_time_of_a_build_counts_as_the_commands(build, kind):
+    before = sum(os.times()[2:4])
+    busy = '"$PYTHON" -c "import time\nwhile time.process_time() < 4: pass"'
+    build(busy, f"kind = '{kind}'")
+    assert sum(os.times()[2:4]) - before >= 4

@@ -11,6 +11,7 @@ import os
 import random
 import sys
 import time
+from dataclasses import replace
 from typing import Any, Callable, Iterator, Sequence
 
 import torch
@@ -26,7 +27,7 @@ from .protocol import (
     ReplayCase,
 )
 from .subject import Subject
-from .values import leaves, load, map_tensors
+from .values import dump, leaves, load, map_tensors
 from .variations import Step, entries, vary
 
 UNSUPPORTED = "unsupported"
@@ -77,6 +78,15 @@ class Executor:
         subject = Subject(case.call, load(read(self._recorded(case, ".pt"))))
         vary(subject, steps)
         return subject
+
+    def record_varied(self, case: ReplayCase, steps: Sequence[Step]) -> Call:
+        """Store a variation as a recorded call of its own."""
+        content = dump(self.subject(case, steps).inputs)
+        call = replace(case.call, id=f"{case.call.id}-varied", size=len(content))
+        new = replace(case, call=call)
+        self._job.store(self._recorded(new, ".pt"), content)
+        self._job.store(self._recorded(new, ".rng"), self._job.read(self._recorded(case, ".rng")))
+        return call
 
     def run(
         self,
@@ -153,6 +163,7 @@ class Executor:
             "differentiable": [
                 path for path, leaf in leaves(result, "result") if getattr(leaf, "requires_grad", 0)
             ],
+            "faults": faults,
             "effects": faults + effects,
             "overruns": bool(watch.overruns),
             "passed": {name: each.hexdigest() for name, each in watch.passed.items()},

@@ -17,10 +17,11 @@ import socket
 import sys
 
 SOCKET = "socket"
-_POLL_SECONDS = 0.01
+_POLL_SECONDS, _IDLE_POLL_SECONDS = 0.01, 0.05
 _SLOW_MODULES = ("torch._dynamo", "torch.distributed.tensor")
 """The first call of a custom op imports one, and that of `assert_close` the other."""
 _SETTINGS = ("TORCHDYNAMO", "TORCH_COMPILE", "TORCH_LOGS", "TRITON")
+_OUR_SETTINGS = {"TRITON_F32_DEFAULT"}
 
 
 def hand_over(folder: str, packages: list[str]) -> None:
@@ -51,13 +52,15 @@ def hand_over(folder: str, packages: list[str]) -> None:
 
 
 def serve(folder: str) -> None:
-    """Take jobs until this process is killed. It returns only in a fork, set up as that job."""
+    """Take jobs until the socket is removed. It returns only in a fork, set up as that job."""
     os.chdir(folder)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{SOCKET}.new")
         listener.listen()
         os.rename(f"{SOCKET}.new", SOCKET)
-        while True:
+        while os.path.exists(SOCKET):
+            if not select.select([listener], [], [], _IDLE_POLL_SECONDS)[0]:
+                continue
             with listener.accept()[0] as client, contextlib.suppress(OSError, ValueError):
                 if _take(client):
                     return
@@ -65,12 +68,14 @@ def serve(folder: str) -> None:
                 if name not in sys.modules and os.path.exists(name):
                     importlib.import_module(name)
                     gc.freeze()
+    os._exit(0)
 
 
 def ask_for_slow_modules(folder: str) -> None:
     """Let later forks start with the slow modules that this one needed."""
     # They read such variables when they are imported, and the project may have set them.
-    if "triton" not in sys.modules and not any(name.startswith(_SETTINGS) for name in os.environ):
+    has_settings = any(name.startswith(_SETTINGS) for name in os.environ.keys() - _OUR_SETTINGS)
+    if "triton" not in sys.modules and not has_settings:
         for name in set(_SLOW_MODULES) & sys.modules.keys():
             with contextlib.suppress(OSError):
                 open(os.path.join(folder, name), "w").close()

@@ -312,6 +312,8 @@ class EndEvent:
     doubts: list[str] = field(default_factory=list)
     """Why it shows too little that this call agrees on a stand-in."""
     options: list[Option] = field(default_factory=list)
+    smaller: Call | None = None
+    """A newly recorded form of a call that is slow on a stand-in."""
     facts: list[str] = field(default_factory=list)
     test: str = ""
     timed_out: bool = False

@@ -18,7 +18,6 @@ import signal
 import sys
 import time
 import warnings
-from collections import Counter
 from dataclasses import replace
 from typing import Any, Callable, Dict
 
@@ -44,10 +43,10 @@ from .protocol import (
 )
 from .relations import peer_mismatches, relate
 from .schedule import Schedule
+from .smaller import QUICK, SLOWEST_VARIED, SmallerCalls, cost_on_stand_in
 from .tracer import Tracer
-from .triton_cpu import KERNEL as INTERPRETED
 from .values import dump, load
-from .variations import cut_down_options, entries, options_of, simpler_steps
+from .variations import entries, options_of, simpler_steps
 
 Fields = Dict[str, Any]
 
@@ -56,8 +55,6 @@ _FILL, _OTHER_FILL = 0x7B, 0xC9
 _REPEATS = 3
 _SLACK_BETWEEN_IMPLEMENTATIONS = 10
 _LARGEST_SEARCHED_RESULT = 2**22
-_MOST_CUT_DOWN = 3
-"""Calls of one function. Each try that is still too large takes seconds."""
 _TIMED_RUNS, _MOST_TIMED_SECONDS = 5, 2
 # Launches from several threads have no order, and their record takes memory.
 _NOT_ON_A_STAND_IN = ("concurrent", "memory")
@@ -69,7 +66,7 @@ class _Replayer:
         self._job, self._task = job, task
         self._executor = Executor(job, task)
         self._warm: set[str] = set()
-        self._too_large: Counter[str] = Counter()
+        self._smaller = SmallerCalls(self._executor)
         self._exact = Comparer(task.tolerances)
         self._loose = Comparer(task.tolerances, _SLACK_BETWEEN_IMPLEMENTATIONS)
         self.modes: dict[Mode, Callable[[ReplayCase], EndEvent]] = {
@@ -122,14 +119,12 @@ class _Replayer:
         if gradients and steps != [["gradients"]] and _refuses_gradients(first):
             gradients = False
             first = self._runner(case, gradients)()
-        if first.get("is_too_large") and not steps:
-            options = self._cut_down(case)
-            return EndEvent(case.id, "rejected", first["message"], options=options)
+        run, cost = self._runner(case, gradients), cost_on_stand_in(first)
+        smaller = self._smaller.form_of(case, run) if cost > QUICK and not steps else None
         if first["error"] in ("missing", UNSUPPORTED) or (steps and _is_refusal(first, case)):
-            return EndEvent(case.id, "rejected", first["message"])
-        run = self._runner(case, gradients)
-        # Triton's interpreter is slow, and gives the same result each time.
-        quickly = case.is_searched or f"{INTERPRETED}@cpu" in first["kernels"]
+            return EndEvent(case.id, "rejected", first["message"], smaller=smaller)
+        # A stand-in is slow, and gives the same result each time.
+        quickly = case.is_searched or cost > 0
         expected = {**self._learn(run, first, quickly=quickly), "gradients": gradients}
         seconds = time.monotonic() - started
         if any(entry.is_layout for entry in table):
@@ -149,6 +144,7 @@ class _Replayer:
         if case.is_searched and not set(garbage) <= set(case.garbage):
             return EndEvent(case.id, "rejected")
         self._save(case, expected)
+        is_varied = case.is_varied and not smaller and cost <= SLOWEST_VARIED
         return EndEvent(
             id=case.id,
             outcome="accepted",
@@ -162,19 +158,9 @@ class _Replayer:
             passed=expected.get("passed", {}),
             detail=expected["message"],
             doubts=sorted((expected.get("launches") or {}).get("doubts", ())),
-            options=self._options(case) if case.is_varied else [],
+            options=self._options(case) if is_varied else [],
+            smaller=smaller,
         )
-
-    def _cut_down(self, case: ReplayCase) -> list[Option]:
-        """Find a smaller form of a call, which the op accepts and an emulator can run."""
-        self._too_large[case.function] += 1
-        if self._too_large[case.function] > _MOST_CUT_DOWN:
-            return []
-        run = self._runner(case, False)
-        for option in cut_down_options(self._executor.subject(case, [])):
-            if not run(steps=option.steps)["error"]:
-                return [option]
-        return []
 
     def _learn(self, run: Callable[..., Fields], first: Fields, *, quickly: bool) -> Fields:
         refilled = run(fill=_OTHER_FILL)

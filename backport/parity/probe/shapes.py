@@ -160,20 +160,29 @@ def cuts(subject: Subject) -> Iterator[Option]:
                 yield "", old, new, start
 
 
-def smaller_calls(subject: Subject) -> Iterator[Option]:
-    """Yield ways to make a call much cheaper. The op may accept only some of them."""
+def ways_to_cut_down(subject: Subject) -> Iterator[list[list[int]]]:
+    """Yield lists of old and new sizes that make a call much cheaper. An op may refuse some."""
     large = sorted(size for size in subject.sizes() if size > _WIDEST_RECORD)
     for sizes in (large, *([size] for size in reversed(large[-_MOST_SIZES:]) if len(large) > 1)):
         for factor in (4, 16, 64) if sizes else ():
-            cut = [[old, max(old // factor, 2)] for old in sizes]
-            changes = ", ".join(f"{old} made {new}" for old, new in cut)
-            yield f"with each dimension of {changes}", cut
+            yield [[old, max(old // factor, 2)] for old in sizes]
 
 
-def cut_down(subject: Subject, cut: list[list[int]]) -> Any:
-    for old, new in cut:
-        subject.inputs = resized(subject, old, new, counts=True)
+def with_sizes(subject: Subject, changes: list[list[int]], counts: bool = True) -> Any:
+    """Change several sizes, each as `resized` does."""
+    for old, new in changes:
+        subject.inputs = resized(subject, old, new, counts=counts)
     return subject.inputs
+
+
+def _all_odd(subject: Subject) -> Iterator[Option]:
+    """Code that takes elements in pairs may lose the last. The width of a record must stay."""
+    even = [size for size in subject.sizes() if size % 2 == 0]
+    widths = {tensor.shape[-1] for tensor in subject.tensors().values() if tensor.dim() > 1}
+    for sizes in dict.fromkeys((tuple(even), tuple(size for size in even if size not in widths))):
+        if len(sizes) > 1:
+            text = f"with each dimension of {', '.join(map(str, sizes))} made one longer"
+            yield text, [[size, size + 1] for size in sizes], False
 
 
 def _has_tensors(text: str) -> Callable[[Subject], list[Option]]:
@@ -189,6 +198,7 @@ SHAPES = {
     # Kernels work in blocks of a power of two, and count in narrow types.
     "odd": Variation(_resizes(lambda *_: [67, 259, 64, 1031]), resized, grows=True),
     "long": Variation(_resizes(lambda *_: [4099, 66_001]), resized, grows=True),
+    "all odd": Variation(_all_odd, with_sizes),
     "literal sizes": Variation(_resizes(_literal_sizes), resized, grows=True),
     "one dimension": Variation(_single_dimensions, _resize_places),
     "batched": Variation(

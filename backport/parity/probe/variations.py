@@ -12,7 +12,7 @@ import torch
 from . import contexts, protocol, stand_in
 from .edges import EDGES, EXTREMES, each_tensor, in_dtype, nudged, with_low_bits, with_noise
 from .scalars import SCALARS
-from .shapes import SHAPES, channels_last, cut_down, cuts, resized, smaller_calls, strided
+from .shapes import SHAPES, channels_last, cuts, resized, strided, with_sizes
 from .subject import Option, Subject, Variation
 from .values import replaced
 
@@ -207,9 +207,8 @@ VARIATIONS: dict[str, Variation] = {
         contexts.with_large_integer_outputs,
         lambda _: stand_in.makes_up_results(),
     ),
-    # This takes the place of a call that is too large for an emulator.
-    "cut down": Variation(_never, cut_down, is_basic=True),
-    # These only shrink a failing call, or measure its rounding.
+    # These only shrink a slow or failing call, or measure its rounding.
+    "cut down": Variation(_never, with_sizes),
     "cut": Variation(_never, resized),
     "round": Variation(_never, each_tensor(_rounded)),
     "nudge": Variation(_never, each_tensor(nudged)),
@@ -264,10 +263,6 @@ def options_of(subject: Subject, *, of_release: bool) -> list[protocol.Option]:
         )
     ]
     return [*itertools.chain(*singles.values()), *pairs, *_random_pairs(singles)]
-
-
-def cut_down_options(subject: Subject) -> list[protocol.Option]:
-    return [_option("cut down", 0, each) for each in smaller_calls(subject)]
 
 
 def _option(name: str, rank: int, option: Option) -> protocol.Option:

@@ -6,12 +6,12 @@ Lines are never wrapped, so commands can be pasted.
 import os
 from collections.abc import Iterator, Sequence
 
-from backport.phrases import short
+from backport.phrases import short, without_colours
 from backport.report import wording
 from backport.report.points import points
 from backport.report.schema import Report, Target
 from backport.report.terminal import next_steps, sections
-from backport.report.terminal.style import dim, indented, plain, styled
+from backport.report.terminal.style import dim, indented, styled
 from backport.report.wording import one_line
 from backport.runs import unique
 
@@ -26,7 +26,7 @@ def as_text(
         titles = (styled(f"To {one_line(each.branch)}", "bold") for each in report.targets)
         details = [[title, *lines] for title, lines in zip(titles, details, strict=True)]
     page = "\n\n".join("\n".join(lines) for lines in (*details, *endings) if lines)
-    return page if colour else plain(page)
+    return page if colour else without_colours(page)
 
 
 def _ending(target: Target, everything: bool, typed: Sequence[str]) -> Iterator[str]:

@@ -1,20 +1,13 @@
 """Colours, written by hand because importing rich would slow every dry run."""
 
-import re
-
 from backport.report.wording import printable
 
 _CODES = {"bold": "1", "neutral": "2", "error": "31", "good": "32", "warning": "33", "cyan": "36"}
-_STYLE_CODE = re.compile(r"\x1b\[[\d;]+m")
 
 
 def styled(text: str, style: str) -> str:
     codes = ";".join(_CODES[word] for word in style.split())
     return f"\x1b[{codes}m{text}\x1b[0m" if text else ""
-
-
-def plain(text: str) -> str:
-    return _STYLE_CODE.sub("", text)
 
 
 def dim(text: str) -> str:

@@ -11,6 +11,8 @@ from backport.source.cpp.text import CppFile
 
 _LIBRARY = re.compile(rb"\b(?:STABLE_)?TORCH_LIBRARY(\w*)\s*\(")
 _METHOD = re.compile(rb"(?<![\w.>])(\w+)\s*\.\s*(def|impl)\s*\(")
+_CALLS_METHOD = re.compile(rb"\.\s*(?:def|impl)\s*\(")
+"""It is far quicker to find, since it starts with a plain character."""
 _MACRO = re.compile(rb"(?m)^[ \t]*((?:[A-Z\d]+_)*REGISTER(?:_[A-Z\d]+)*)\s*\(")
 _PUNCTUATION = re.compile(rb"[(){}\[\],]")
 _OP_NAME = re.compile(r'^(?:TORCH_SELECTIVE_\w+\()?"(?:(\w+)::)?([\w.]+)')
@@ -45,13 +47,14 @@ def registrations(source: CppFile) -> list[Registration]:
 def _read(source: CppFile) -> Iterator[Registration]:
     text = source.statements
     libraries = {}
-    for match in _LIBRARY.finditer(text):
+    for match in _LIBRARY.finditer(text) if b"TORCH_LIBRARY" in text else ():
         arguments, end = _arguments(source, match.end())
         key = arguments[1] if b"IMPL" in match[1] and len(arguments) > 2 else ""
         libraries[text.find(b"{", end)] = (arguments[0], key)
         if match[1] in (b"", b"_EXPAND"):
             yield Registration("library", arguments[0], "", (), source.line_of(match.start()))
-    for match in [*_METHOD.finditer(text), *_MACRO.finditer(text)]:
+    methods = _METHOD.finditer(text) if _CALLS_METHOD.search(text) else ()
+    for match in [*methods, *(_MACRO.finditer(text) if b"REGISTER" in text else ())]:
         arguments, _ = _arguments(source, match.end())
         line, block = source.line_of(match.start(1)), source.brace_around(match.start(1)) or 0
         owner = match[1].decode()

@@ -55,7 +55,7 @@ class Labeller:
         self._reach = OpReach(layout, self._wording)
         self._lines = self._reach.lines
         self._build_lines = LineReader(self._repo, build_wording())
-        self._module = lru_cache(maxsize=1024)(self._read_module)
+        self._module = lru_cache(maxsize=256)(self._read_module)
         self._layout_at = lru_cache(maxsize=2)(self._read_layout)
         self._searched_bytes = 0
 

@@ -18,6 +18,9 @@ struct Range {
 // A kernel's arguments are in the frames that launched it.
 constexpr size_t kLaunchersFrames = 1 << 16;
 
+// Only a kernel runs on a fiber. This is much quicker to ask than a thread-local variable.
+inline bool is_kernels_access() { return is_threads_stack(__builtin_frame_address(0)); }
+
 // Constants, counters of lines and `__device__` variables are in a loaded library.
 bool is_in_a_library(const void* address) {
   static std::vector<Range> known;
@@ -38,9 +41,10 @@ bool is_in_a_library(const void* address) {
 
 inline Place check(const void* address, size_t bytes, Fault fault) {
   if (--position.steps_left < 0) stop_large_launch();
+  if (is_threads_stack(address)) return Place::kElsewhere;
   const Place place = place_of(address, bytes);
   if (place == Place::kMargin) note(fault);
-  if (place != Place::kElsewhere || is_threads_stack(address)) return place;
+  if (place != Place::kElsewhere) return place;
   const Range frames{reinterpret_cast<uintptr_t>(position.launchers_stack), kLaunchersFrames};
   if (frames.has(address) || is_in_a_library(address)) return place;
   note(fault);
@@ -68,12 +72,12 @@ inline Access now(const void* address) {
 }
 
 inline void read(const void* address, size_t bytes) {
-  if (!is_in_kernel) return;
+  if (!is_kernels_access()) return;
   if (check(address, bytes, kReadOutside) != Place::kElsewhere) last_reads[entry_of(address)] = now(address);
 }
 
 inline void write(const void* address, size_t bytes) {
-  if (!is_in_kernel) return;
+  if (!is_kernels_access()) return;
   const Place place = check(address, bytes, kWriteOutside);
   if (place != Place::kGlobal && place != Place::kShared) return;
   const Access& read = last_reads[entry_of(address)];
@@ -91,7 +95,7 @@ inline void write(const void* address, size_t bytes) {
 }  // namespace
 
 void store_atomically(void* to, const void* from, size_t bytes) {
-  if (is_in_kernel) check(to, bytes, kWriteOutside);
+  if (is_kernels_access()) check(to, bytes, kWriteOutside);
   std::memcpy(to, from, bytes);
 }
 

@@ -31,7 +31,6 @@ struct Position {
   const char* launchers_stack;
 };
 extern Position position;
-extern thread_local bool is_in_kernel;
 
 [[noreturn]] void abandon_launch();
 [[noreturn]] void stop_large_launch();

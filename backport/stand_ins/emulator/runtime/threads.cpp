@@ -23,7 +23,6 @@ namespace emulator {
 
 Controls emulator_controls;
 Position position;
-thread_local bool is_in_kernel;
 cudaError_t last_error;
 size_t shared_bytes_limit = kUsualSharedBytes;
 
@@ -63,6 +62,7 @@ int thread_count, started_count, arrived_count, vote_count;
 void (*kernel)(void*);
 void* kernel_arguments;
 bool is_unsupported;
+thread_local bool is_in_kernel;
 
 int in_order(int turn) { return emulator_controls.is_reversed ? thread_count - 1 - turn : turn; }
 
