@@ -77,7 +77,7 @@ def _name(item: Item) -> object:
     """Leave out diffs and messages, which the pull request keeps only in part."""
     match item:
         case model.Difference():
-            return item.key
+            return item.key, item.commits  # In a merge queue, the base may have changed it since.
         case model.Finding():
             return item.kind, item.path, item.line, item.subject
         case model.Hunk():

@@ -16,8 +16,14 @@ def chains_in(repo: Repo, commits: Sequence[Logged]) -> list[list[Logged]]:
     """In each chain, every commit undoes the one before it. `commits` are oldest first."""
     by_paths: dict[tuple[str, ...], list[tuple[Logged, list[FileDiff]]]] = defaultdict(list)
     listings = changes(repo, [commit.sha for commit in commits], hunks=False)
+    first_names: dict[str, str] = {}
+    names: dict[str, list[str]] = {}
     for commit, (_, files) in zip(commits, listings, strict=True):
-        by_paths[tuple(file.path for file in files)].append((commit, files))
+        # A file may have moved between a change and its revert.
+        own = [first_names.get(f.path, f.path) if f.old and f.new else f.path for f in files]
+        names[commit.sha] = own
+        by_paths[tuple(sorted(own))].append((commit, files))
+        first_names |= {new: first_names.get(old, old) for new, old in _moves(files).items()}
     suspects = [
         commit
         for paths, group in by_paths.items()
@@ -28,11 +34,12 @@ def chains_in(repo: Repo, commits: Sequence[Logged]) -> list[list[Logged]]:
     open_ends: dict[int, list[Logged]] = {}
     patches = changes(repo, [commit.sha for commit in suspects])
     for commit, (_, files) in zip(suspects, patches, strict=True):
-        chain = open_ends.pop(_edit(files, backwards=True), None)
+        named = list(zip(names[commit.sha], files, strict=True))
+        chain = open_ends.pop(_edit(named, backwards=True), None)
         if not (chain and repo.is_ancestor(chain[-1].sha, commit.sha)):
             chains.append(chain := [])
         chain.append(commit)
-        open_ends[_edit(files)] = chain
+        open_ends[_edit(named)] = chain
     return [chain for chain in chains if len(chain) > 1]
 
 
@@ -46,17 +53,23 @@ def _may_have_a_revert(group: Sequence[tuple[Logged, list[FileDiff]]]) -> bool:
     return False
 
 
-def _edit(files: Sequence[FileDiff], backwards: bool = False) -> int:
+def _moves(files: Sequence[FileDiff]) -> dict[str, str]:
+    """Return the old path of each file that moved unchanged."""
+    removed = {file.old: file.path for file in files if not file.new}
+    return {file.path: removed[file.new] for file in files if not file.old and file.new in removed}
+
+
+def _edit(files: Sequence[tuple[str, FileDiff]], backwards: bool = False) -> int:
     step = -1 if backwards else 1
     return hash(
-        tuple(
+        frozenset(
             (
-                file.path,
+                name,
                 (file.old and file.old.mode, file.new and file.new.mode)[::step],
                 *((tuple(each.removed), tuple(each.added))[::step] for each in file.hunks),
             )
             if file.hunks
-            else (file.path, (file.old, file.new)[::step])
-            for file in files
+            else (name, (file.old, file.new)[::step])
+            for name, file in files
         )
     )

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from backport import api
 from backport.forge import body
 from backport.forge.approval import Approval, approval_of
-from backport.model import Finding, PickedCommit
+from backport.model import Difference, Finding, PickedCommit
 from backport.report.view import to_results
 from backport.verdict import decide
 from tests.forge.fixtures import configure, picked, publish, verified
@@ -115,3 +115,13 @@ def test_the_local_forge_keeps_it_too(project, tested):
     with open(target.pull_request) as page:
         text = page.read()
     assert "Approved by `Maintainer`" in text and "Draft pull request" not in text
+
+
+def test_it_does_not_cover_a_difference_that_the_base_has_changed_since():
+    def results(*commits):
+        difference = Difference(name="extent", path="lib/box.py", commits=list(commits))
+        return replace(to_results(sample()), differences=[difference])
+
+    approval = approval_of(results("a" * 40), "maintainer", "Read it")
+    assert approval.accepts(results("a" * 40))
+    assert not approval.accepts(results("a" * 40, "b" * 40))
