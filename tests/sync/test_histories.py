@@ -17,7 +17,6 @@ from tests.sync.helpers import decline, sync
 pytestmark = pytest.mark.slow
 
 FIRST = int(os.environ.get("BACKPORT_FIRST_HISTORY", 0))
-REVERT_AFTER_A_RENAME = 1948
 SEEDS = range(FIRST, FIRST + int(os.environ.get("BACKPORT_HISTORIES", 6)))
 SLOTS = [(file, slot) for file in "ab" for slot in range(3)]
 OWN_SLOT = 3
@@ -197,7 +196,7 @@ class History:
             self.sync()
 
 
-@pytest.mark.parametrize("seed", sorted({*SEEDS, REVERT_AFTER_A_RENAME}))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_sync_settles(project, seed):
     history = History(Maintainer(project.root, project.remote), seed)
     try:

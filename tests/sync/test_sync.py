@@ -123,6 +123,15 @@ def test_commits_that_undo_each_other_open_nothing(me):
     assert not report["targets"] and not me.pushed()
 
 
+def test_a_commit_and_its_revert_are_left_out_though_the_file_moved_between_them(me):
+    me.fork({"lib/old.txt": "one\n"})
+    change = me.commit("Change", {"lib/old.txt": "two\n"})
+    me.commit("Move", {"lib/old.txt": None, "lib/new.txt": "two\n"})
+    undo = me.commit(f"Undo\n\nThis reverts commit {change}.", {"lib/new.txt": "one\n"})
+    found = outcomes(sync(me, "--dry-run"))
+    assert (found[change], found[undo]) == ("not-applicable", "not-applicable")
+
+
 def test_commits_that_need_each_other_stay_together(me):
     helper = "def limit():\n    return {}\n"
     me.fork({"lib/__init__.py": "", "lib/limits.py": helper.format(1)})
