@@ -15,10 +15,12 @@ from backport.git.commands import Commands, find_repository, input_lines
 from backport.git.failures import failure
 from backport.git.objects import TREE_MODE, Commit, Entry, parse_commit, parse_tree
 from backport.git.promisor import Promisor, promisors_in
+from backport.limits import MIB
 from backport.memory import remembering
 from backport.model import CommitId, TreeId
 from backport.phrases import some
 
+_CACHED_BLOB_BYTES = 8 * MIB
 # They must fit in a pipe, or git and we would each wait for the other to read.
 _REQUESTS_AT_ONCE = 50
 _LIST_TREE = ("ls-tree", "-r", "-z", "--full-tree")
@@ -37,6 +39,9 @@ class Repo(Commands):
         self._reader = Batch(lambda: self._start("cat-file", "--batch-command"))
         self._tree_writer = Batch(lambda: self._start("mktree", "-z", "--missing", "--batch"))
         self._folders: dict[str, dict[str, Entry]] = {}
+        self._blobs: dict[str, bytes] = {}
+        self._blob_bytes = 0
+        self._trees: dict[str, TreeId] = {}
         self._commits: dict[str, Commit] = {}
 
     @classmethod
@@ -141,7 +146,15 @@ class Repo(Commands):
         return self._header("info", object_id)[1]
 
     def blob(self, object_id: str) -> bytes:
-        return self._object(object_id)[1]
+        """The checks read the same files again and again, and each request waits for git."""
+        if (content := self._blobs.get(object_id)) is None:
+            content = self._object(object_id)[1]
+            if self._blob_bytes + len(content) > _CACHED_BLOB_BYTES:
+                self._blobs, self._blob_bytes = {}, 0
+            if len(content) <= _CACHED_BLOB_BYTES and _FULL_ID.fullmatch(object_id):
+                self._blobs[object_id] = content
+                self._blob_bytes += len(content)
+        return content
 
     def content(self, entry: Entry | None) -> bytes:
         """Read a regular file. Anything else, or no entry, is empty."""
@@ -163,12 +176,16 @@ class Repo(Commands):
         return self._commits[sha]
 
     def tree(self, commit_or_tree: str) -> Tree:
-        return Tree(self, TreeId(self._header("info", f"{commit_or_tree}^{{tree}}")[0]))
+        if not (tree_id := self._trees.get(commit_or_tree)):
+            tree_id = TreeId(self._header("info", f"{commit_or_tree}^{{tree}}")[0])
+            if _FULL_ID.fullmatch(commit_or_tree):
+                self._trees[commit_or_tree] = tree_id
+        return Tree(self, tree_id)
 
     def folder(self, tree_id: str) -> dict[str, Entry]:
         """The entries of one tree object, by name."""
         if tree_id not in self._folders:
-            self._folders[tree_id] = parse_tree(self.blob(tree_id), len(tree_id) // 2)
+            self._folders[tree_id] = parse_tree(self._object(tree_id)[1], len(tree_id) // 2)
         return self._folders[tree_id]
 
     def empty_tree(self) -> TreeId:
