@@ -85,3 +85,11 @@ extern "C" void narrow(float* x, __half* half, __nv_bfloat16* bfloat, float* bac
 
 __global__ void ptx_kernel(float* x) { asm volatile("mov.f32 %0, 0f3F800000;" : "=f"(x[0])); }
 extern "C" void ptx(float* x) try { ptx_kernel<<<1, 1>>>(x); } catch (...) {}
+
+extern "C" int endless(float* x) {
+  int launches = 0;
+  try {
+    for (; launches < 1'000'000; ++launches) architecture_kernel<<<1, 1>>>(x);
+  } catch (...) {}
+  return launches;
+}

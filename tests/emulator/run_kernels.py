@@ -46,5 +46,13 @@ def narrow_floats_round_as_torchs():
     return all(torch.allclose(each, expected, 0, 0, equal_nan=True) for each in found)
 
 
+def launches_until_stopped():
+    x = torch.zeros(256, device="cuda")
+    with backport_cuda.recording() as seen:
+        launches = library.endless(address(x))
+    return {"launches": launches, "goes_on": run("atomic", False)["values"][0], **vars(seen)}
+
+
 results = {name: [run(name, False), run(name, True)] for name in names}
+results["endless"] = launches_until_stopped()
 print(json.dumps(results | {"narrow": narrow_floats_round_as_torchs()}))

@@ -90,6 +90,11 @@ def test_a_race_depends_on_the_order(runs):
     assert forward["values"] != backward["values"]
 
 
+def test_many_small_launches_are_stopped_and_the_next_call_goes_on(runs):
+    run = runs["endless"]
+    assert run["is_too_large"] and 10_000 < run["launches"] < 100_000 and run["goes_on"] == 256
+
+
 def test_inline_ptx_is_named(runs):
     assert runs["ptx"][0]["unsupported"] == "inline PTX"
 

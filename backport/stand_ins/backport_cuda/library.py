@@ -16,6 +16,8 @@ FAULTS = (
     "not all threads of a block reach a barrier",
     "several threads update one element without an atomic",
 )
+_MOST_STEPS, _NO_LIMIT = 800_000_000, 2**62
+"""Of a test or a call, which is about ten seconds. A gradient check makes thousands of launches."""
 
 
 class _Controls(ctypes.Structure):
@@ -24,6 +26,7 @@ class _Controls(ctypes.Structure):
     _fields_ = (
         ("launches", ctypes.c_uint64),
         ("ops", ctypes.c_uint64),
+        ("steps_left", ctypes.c_int64),
         ("faults", ctypes.c_uint),
         ("fill", ctypes.c_int),
         ("is_reversed", ctypes.c_int),
@@ -63,18 +66,20 @@ class Recording:
     unsupported: str = ""
     """What the emulator was asked for and cannot do."""
     is_too_large: bool = False
-    """That was a launch with too many steps."""
+    """That was too many steps."""
 
 
 @contextlib.contextmanager
 def recording() -> Iterator[Recording]:
-    """Yield a record that is filled in when the block ends."""
+    """Limit the work of a block, and yield a record that is filled in when it ends."""
     controls, seen = _controls(), Recording()
     controls.faults, controls.is_too_large, controls.unsupported = 0, False, b""
+    controls.steps_left = _MOST_STEPS
     load().emulator_forget_error()
     try:
         yield seen
     finally:
+        controls.steps_left = _NO_LIMIT
         seen.faults = [text for bit, text in enumerate(FAULTS) if controls.faults >> bit & 1]
         seen.unsupported = controls.unsupported.decode()
         seen.is_too_large = bool(controls.is_too_large)

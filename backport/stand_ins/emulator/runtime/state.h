@@ -11,6 +11,7 @@ enum Fault { kReadOutside, kWriteOutside, kInvalidLaunch, kMissedBarrier, kLostU
 // What Python reads and sets. backport_cuda/library.py has the same fields.
 struct Controls {
   uint64_t launches, ops;
+  int64_t steps_left;  // For all launches together.
   unsigned faults;
   int fill;
   int is_reversed;

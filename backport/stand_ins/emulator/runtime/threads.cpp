@@ -21,7 +21,7 @@ dim3 blockDim, gridDim;
 
 namespace emulator {
 
-Controls emulator_controls;
+Controls emulator_controls{0, 0, INT64_MAX};
 Position position;
 cudaError_t last_error;
 size_t shared_bytes_limit = kUsualSharedBytes;
@@ -31,7 +31,7 @@ namespace {
 constexpr size_t kStackBytes = 1 << 19, kAllStacks = kStackBytes * kMostThreads;
 // Reads, writes and threads. Unlike a time limit, this stops the same launches on every machine.
 constexpr int64_t kMostSteps = 400'000'000;
-constexpr int kStepsOfASwitch = 4;
+constexpr int kStepsOfASwitch = 4, kStepsOfALaunch = 20'000;
 
 struct Fiber {
   jmp_buf place;
@@ -225,7 +225,8 @@ void run_grid(const Configuration& launch, void (*thread)(void*), void* argument
   thread_count = blockDim.x * blockDim.y * blockDim.z;
   kernel = thread, kernel_arguments = arguments, is_unsupported = false;
   ++position.launch;
-  position.steps_left = kMostSteps;
+  const int64_t steps = std::min(kMostSteps, emulator_controls.steps_left - kStepsOfALaunch);
+  position.steps_left = steps;
   position.launchers_stack = static_cast<const char*>(__builtin_frame_address(0));
   is_in_kernel = true;
   if (!_setjmp(launch_start)) {
@@ -237,6 +238,7 @@ void run_grid(const Configuration& launch, void (*thread)(void*), void* argument
     }
   }
   is_in_kernel = false;
+  emulator_controls.steps_left -= kStepsOfALaunch + steps - position.steps_left;
   if (is_unsupported) throw_unsupported();
 }
 
@@ -254,7 +256,7 @@ void unsupported(const char* what) {
 
 void stop_large_launch() {
   emulator_controls.is_too_large = true;
-  unsupported("a launch this large");
+  unsupported("this much work");
 }
 
 bool is_threads_stack(const void* address) {
