@@ -55,6 +55,8 @@ _USES_MORE_FILES = re.compile(
 )
 _MARKER = re.compile(rb'\n# (\d+) "(.*)"( [12])?')
 """It names the file of the lines that follow. 1 enters a header, and 2 returns from one."""
+_FEWER_WARNINGS = re.compile(rb"#pragma (?:clang diagnostic|GCC diagnostic (?:push|pop|ignored)).*")
+"""Projects put these around torch's headers. Without them, a unit can only fail more often."""
 _LOOKS_AROUND = re.compile(rb"__has_include|__has_embed|#\s*embed|__(?:DATE|TIME|TIMESTAMP)__")
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _TREE = b"\0tree"
@@ -278,7 +280,7 @@ def _split(text: bytes, tree: bytes) -> tuple[bytes, list[Cut]]:
             continue
         entered = b"".join(b'\n# 1 "%s" 1' % each for each in files[1:])
         cuts[len(start)] = Cut(len(start), marker.end(), b'\n# 1 "%s"' % files[0] + entered + place)
-        if lines.partition(b"\n")[2].strip():
+        if _FEWER_WARNINGS.sub(b"", lines.partition(b"\n")[2]).strip():
             break
     return bytes(start), list(cuts.values())
 

@@ -160,3 +160,12 @@ def test_only_the_projects_own_lines_are_counted(site):
     notes = subprocess.check_output(["gcov", "-nfm", "out.gcno"], cwd=site.folder / "one")
     counted = {line.split(b"'")[1] for line in notes.splitlines() if line.startswith(b"Function")}
     assert counted == {b"where()", b"op(float)"}
+
+
+def test_pragmas_that_hide_warnings_do_not_prevent_a_precompiled_header(site):
+    quiet = '#pragma GCC diagnostic push\n#pragma GCC diagnostic ignored "-Wall"\n'
+    site.write("one/include/heavy.h", f"{quiet}{HEAVY}#pragma GCC diagnostic pop\n")
+    site.code("one", "op0.cpp")
+    made = site.code("one", "op1.cpp")
+    assert site.steps == ["preprocess", "precompile", "compile"]
+    assert made == site.code("one", "op1.cpp", plain=True)
