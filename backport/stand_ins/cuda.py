@@ -62,7 +62,7 @@ def prepare(
         "PYTHONPATH": before([toolkit / "site"], python.env.get("PYTHONPATH")),
     }
     sandbox = python.sandbox.with_env(env).allowing(read=[toolkit])
-    use = StandInUse("cuda", _MODULE, ("-g0",), toolkit=str(toolkit))
+    use = StandInUse("cuda", _MODULE, (), toolkit=str(toolkit))
     with progress.step("Trying the CUDA emulator"):
         found = described_again(python, sandbox, use)
     if "cuda" not in found.devices:

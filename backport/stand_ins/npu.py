@@ -36,7 +36,7 @@ _ENVIRONMENT = {
     "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
 }
 # The types of an aclnn call's arguments are read from its caller's symbol.
-_USE = StandInUse("npu", "backport_cann", ("-O0", "-g0", "-fvisibility=default"))
+_USE = StandInUse("npu", "backport_cann", ("-O0", "-fvisibility=default"))
 
 
 def prepare(
