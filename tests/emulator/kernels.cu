@@ -26,6 +26,10 @@ KERNEL(mirror, 2, 128, __shared__ float unused[3], tile[128]; x += 128 * blockId
 KERNEL(atomic, 4, 64, atomicAdd(x, 1.f))
 KERNEL(vectors, 1, 64, float4& own = reinterpret_cast<float4*>(x)[t];
        own = make_float4(own.w, own.z, own.y, own.x))
+KERNEL(roundings, 1, 1, x[0] = __half2float(__int2half_rz(2051));
+       x[1] = __half2float(__int2half_ru(2049)); x[2] = __half2float(__float2half_rd(-2049));
+       x[3] = __half2float(__float2half_rz(1e9f)); x[4] = __bfloat162float(__int2bfloat16_rz(-259));
+       x[5] = __half2int_rd(__float2half(-1.5f)); x[6] = __float2int_rn(2.5f))
 KERNEL(architecture, 1, 1, x[0] = __CUDA_ARCH__)
 
 KERNEL(no_barrier, 1, 128, __shared__ float tile[128]; tile[t] = x[t]; x[t] = tile[127 - t])

@@ -20,6 +20,7 @@ VALUES = {
     "mirror": [t ^ 127 for t in range(256)],
     "atomic": [256],
     "vectors": [t ^ 3 for t in range(256)],
+    "roundings": [2050, 2050, -2050, 65504, -258, -2, 2],
     "architecture": [900],
     "dynamic": [2 * (255 - t) for t in range(256)],
     "lambda": [-t for t in range(256)],

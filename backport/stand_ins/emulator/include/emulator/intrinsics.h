@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "bits.h"
+#include "roundings.h"
 #include "runtime.h"
 
 #define EMULATOR_MIN_MAX(Result, A, B)                                         \
@@ -58,20 +59,8 @@ inline double __fma_rn(double a, double b, double c) { return fma(a, b, c); }
 
 namespace emulator {
 
-template <class Integer>
-Integer saturated(double x) {
-  using Limits = std::numeric_limits<Integer>;
-  if (x != x) return 0;
-  return x <= Limits::min() ? Limits::min() : x >= Limits::max() ? Limits::max() : Integer(x);
-}
-
 }  // namespace emulator
 
-#define EMULATOR_ROUNDINGS(name, To, From)                                     \
-  inline To name##_rn(From x) { return emulator::saturated<To>(nearbyint(x)); } \
-  inline To name##_rz(From x) { return emulator::saturated<To>(trunc(x)); }    \
-  inline To name##_rd(From x) { return emulator::saturated<To>(floor(x)); }    \
-  inline To name##_ru(From x) { return emulator::saturated<To>(ceil(x)); }
 EMULATOR_ROUNDINGS(__float2int, int, float)
 EMULATOR_ROUNDINGS(__float2uint, unsigned, float)
 EMULATOR_ROUNDINGS(__float2ll, long long, float)

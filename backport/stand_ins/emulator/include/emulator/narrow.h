@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "bits.h"
+#include "roundings.h"
 
 namespace emulator {
 
@@ -24,6 +25,13 @@ struct Narrow {
     const int bits = (exponent - kLeastExponent) * kOne +
                      int(nearbyint(ldexp(fabs(value), kFractionBits - exponent)));
     return sign | (bits < kInfinity ? bits : kInfinity);
+  }
+
+  // Rounds away from zero, or else towards it.
+  static unsigned short encode(double value, bool away) {
+    const unsigned short nearest = encode(value);
+    const double size = fabs(decode(nearest));
+    return nearest + (away && size < fabs(value)) - (!away && size > fabs(value));
   }
 
   static float decode(unsigned short bits) {
@@ -53,9 +61,14 @@ struct Narrow {
   };                                                                                       \
   struct alignas(4) T2 { T x, y; };                                                        \
   inline T __float2##word(float x) { return T::of(x); }                                    \
-  inline T __float2##word##_rn(float x) { return T::of(x); }                               \
+  EMULATOR_TO_NARROW(__float2##word, T, float, fraction_bits)                              \
   inline T __double2##word(double x) { return T::of(x); }                                  \
-  inline T __int2##word##_rn(int x) { return T::of(x); }                                   \
+  EMULATOR_NARROW_INTEGER(T, word, int, int, fraction_bits)                                \
+  EMULATOR_NARROW_INTEGER(T, word, uint, unsigned, fraction_bits)                          \
+  EMULATOR_NARROW_INTEGER(T, word, short, short, fraction_bits)                            \
+  EMULATOR_NARROW_INTEGER(T, word, ushort, unsigned short, fraction_bits)                  \
+  EMULATOR_NARROW_INTEGER(T, word, ll, long long, fraction_bits)                           \
+  EMULATOR_NARROW_INTEGER(T, word, ull, unsigned long long, fraction_bits)                 \
   inline float __##word##2float(T x) { return x.value(); }                                 \
   inline short __##word##_as_short(T x) { return x.bits; }                                 \
   inline unsigned short __##word##_as_ushort(T x) { return x.bits; }                       \
@@ -94,6 +107,16 @@ struct Narrow {
   EMULATOR_NARROW_COMPARISONS(T, __heq, __hne, __hlt, __hle, __hgt, __hge)                 \
   EMULATOR_ATOMIC(atomicAdd, T, __hadd(old, value))                                        \
   EMULATOR_ATOMIC(atomicAdd, T2, __hadd2(old, value))
+
+#define EMULATOR_TO_NARROW(name, T, From, bits)                                           \
+  inline T name##_rn(From x) { return T::of(x); }                                         \
+  inline T name##_rz(From x) { return T##_raw{emulator::Narrow<bits>::encode(x, false)}; } \
+  inline T name##_rd(From x) { return T##_raw{emulator::Narrow<bits>::encode(x, x < 0)}; } \
+  inline T name##_ru(From x) { return T##_raw{emulator::Narrow<bits>::encode(x, x > 0)}; }
+
+#define EMULATOR_NARROW_INTEGER(T, word, name, Integer, bits) \
+  EMULATOR_TO_NARROW(__##name##2##word, T, Integer, bits)     \
+  EMULATOR_ROUNDINGS(__##word##2##name, Integer, T)
 
 #define EMULATOR_NARROW_OF_ONE(T, T2, name, of_pair, result) \
   inline T name(T a) {                                       \
