@@ -61,7 +61,7 @@ def _is_for_cpu_only(torch: Any) -> bool:
     toolkits = (getattr(torch.version, name, None) for name in ("cuda", "hip", "xpu"))
     found = (each.entry_points for each in importlib.metadata.distributions())
     has_plugin = any(point.group == "torch.backends" for points in found for point in points)
-    is_for_more = any(toolkits) or torch.backends.mps.is_built()
+    is_for_more = any(toolkits) or sys.platform == "darwin"
     return not (is_for_more or has_plugin or _folder_of("torch_npu"))
 
 

@@ -52,7 +52,23 @@ def test_every_variation_can_be_made_and_repeats(torch):
             assert literals.source_of(first) == literals.source_of(again), option
     for_other_calls = {"float32", "device", "saved weights", "pickled", "meta", "copy"}
     unused = variations.VARIATIONS.keys() - {option.steps[0][0] for option in options}
-    assert unused == for_other_calls | {"cut", "round", "nudge"}
+    assert unused == for_other_calls | {
+        "all odd",
+        "large indices",
+        "cut",
+        "cut down",
+        "round",
+        "nudge",
+    }
+
+
+def test_every_even_size_can_be_made_odd_at_once(torch):
+    given = subject(torch)
+    given.inputs = {"args": (torch.rand(2, 3, 4), torch.rand(2)), "kwargs": {}}
+    options = probe("variations").options_of(given, of_release=False)
+    [steps] = [each.steps for each in options if each.steps[0][0] == "all odd"]
+    varied = probe("variations").vary(given, steps)["args"]
+    assert [tensor.shape for tensor in varied] == [(3, 3, 5), (3,)]
 
 
 def test_every_context_can_call_a_plain_function(torch, frozen):
