@@ -59,7 +59,7 @@ def to_cpp(text: str) -> str:
             )
         elif found["kernel"]:
             new = ""
-            kernels.update(_kernels_name(text, done))
+            kernels.add(_kernels_name(text, done))
         elif found["casted"] in kernels:
             new += "(void*)(::emulator::KernelAddress)"
         elif found["shared"]:
@@ -95,15 +95,15 @@ def _end_of(text: str, start: int, last: str) -> int:
     raise Unreadable(f"no `{last}` follows `{text[start : start + 40]}`")
 
 
-def _kernels_name(text: str, start: int) -> list[str]:
-    """Find the name in the head that follows `__global__`. It is in a list, which may be empty."""
+def _kernels_name(text: str, start: int) -> str:
+    """Find the name in the head that follows `__global__`, or return nothing."""
     words = (each[0] for each in _outermost(text, start) if each[0][0] != "#")
     last = ""
     for word in itertools.islice(words, _LONGEST_HEAD):
         if word in ("(", "<") and last.isidentifier() and last != "__attribute__":
-            return [last]
+            return last
         last = word
-    return []
+    return ""
 
 
 def _take_kernel(pieces: list[str]) -> str:
