@@ -1,6 +1,6 @@
-"""Times the CPU kernels against torchvision's, where it has one, and against our references.
+"""Times the kernels against torchvision's, where it has one, and against our references.
 
-    python -m benchmarks.ops [--threads 1 4] [--op NAME] [--json]
+    python -m benchmarks.ops [--device cuda] [--threads 1 4] [--op NAME] [--json]
 
 Exits with 1 if a kernel is slower than its peer, or disagrees with it.
 """
@@ -13,7 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import backport_ops
@@ -33,6 +33,7 @@ class Row:
     op: str
     input: str
     peer: str
+    device: str
     threads: int
     backward: bool
     ours_ms: float
@@ -93,8 +94,12 @@ def torchvision_peers() -> dict[str, Function]:
         kept = ops.nms(boxes, scores, threshold)
         return torch.column_stack([boxes[kept], scores[kept]]), kept
 
+    @cache  # so that torchvision is not timed on this
+    def without_last_pixels(rois: Tensor) -> Tensor:
+        return rois - rois.new_tensor([0, 0, 0, 15, 15])
+
     def roi_pool(input: Tensor, rois: Tensor, size: int, scale: float) -> Any:
-        return ops.roi_pool(input, rois - torch.tensor([0, 0, 0, 15, 15]), size, scale)
+        return ops.roi_pool(input, without_last_pixels(rois), size, scale)
 
     def modulated(x: Tensor, offset: Tensor, mask: Tensor | None, *rest: Any) -> Any:
         return ops.deform_conv2d(x, offset, *rest, mask=mask)
@@ -113,15 +118,18 @@ def call(function: Function, args: tuple[Any, ...], backward: bool) -> Any:
     if backward:
         variables = [arg for arg in args if torch.is_tensor(arg) and arg.requires_grad]
         torch.autograd.grad(output, variables, output.detach())
+    if args[0].is_cuda:
+        torch.cuda.synchronize()
     return output
 
 
-def median_milliseconds(*runs: Callable[[], Any]) -> list[float]:
-    """Takes turns, so that a busy machine slows all alike: 3 to 25 rounds, in about a second."""
+def median_milliseconds(device: str, *runs: Callable[[], Any]) -> list[float]:
+    """Takes turns, so that a busy machine slows all alike: 3 to 200 rounds, in about a second."""
     # With one thread, CPU time is the wall time less what other processes took.
-    clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
+    is_one_thread = device == "cpu" and torch.get_num_threads() == 1
+    clock = time.process_time if is_one_thread else time.perf_counter
     times: list[list[float]] = [[] for _ in runs]
-    while len(times[0]) < 3 or (len(times[0]) < 25 and sum(map(sum, times)) < 1):
+    while len(times[0]) < 3 or (len(times[0]) < 200 and sum(map(sum, times)) < 1):
         for run, taken in zip(runs, times, strict=True):
             start = clock()
             run()
@@ -129,7 +137,7 @@ def median_milliseconds(*runs: Callable[[], Any]) -> list[float]:
     return [1000 * statistics.median(taken) for taken in times]
 
 
-def measure(ops: list[str], thread_counts: list[int]) -> Iterator[Row]:
+def measure(ops: list[str], device: str, thread_counts: list[int]) -> Iterator[Row]:
     peers = torchvision_peers()
     for op, description, arguments in workloads(Draw(0)):
         if op not in ops:
@@ -138,7 +146,7 @@ def measure(ops: list[str], thread_counts: list[int]) -> Iterator[Row]:
         if op == "roi_pool" and op not in peers and len(arguments[1]) > _FEW_REGIONS:
             print(f"{op} on {description} is left out: it needs torchvision", file=sys.stderr)
             continue
-        args = Sample(description, arguments).to("cpu", torch.float32).args
+        args = Sample(description, arguments).to(device, torch.float32).args
         ours, peer = getattr(backport_ops, op), peers.get(op, getattr(reference, op))
         peer_name = "torchvision" if op in peers else "reference"
         check_agreement(op, call(ours, args, False), call(peer, args, False))
@@ -146,9 +154,9 @@ def measure(ops: list[str], thread_counts: list[int]) -> Iterator[Row]:
             torch.set_num_threads(threads)
             for backward in (False,) if op == "nms" else (False, True):
                 times = median_milliseconds(
-                    *(partial(call, f, args, backward) for f in (ours, peer))
+                    device, *(partial(call, f, args, backward) for f in (ours, peer))
                 )
-                yield Row(op, description, peer_name, threads, backward, *times)
+                yield Row(op, description, peer_name, device, threads, backward, *times)
 
 
 def check_agreement(op: str, ours: Any, theirs: Any) -> None:
@@ -161,19 +169,20 @@ def check_agreement(op: str, ours: Any, theirs: Any) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description="Time the CPU kernels against their peers.")
+    parser = argparse.ArgumentParser(description="Time the kernels against their peers.")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--threads", type=int, nargs="+", default=[torch.get_num_threads()])
     parser.add_argument("--op", action="append", choices=OPS, help="repeatable; default: all")
     parser.add_argument("--json", action="store_true", help="print one object a line")
     options = parser.parse_args()
     print(f"torch {torch.__version__} on {platform.machine()}", file=sys.stderr)
     slower = False
-    for row in measure(options.op or list(OPS), options.threads):
+    for row in measure(options.op or list(OPS), options.device, options.threads):
         slower |= row.ours_ms > row.peer_ms
         line = (
             f"{row.op:24}{row.input:28}{row.threads:2} threads  "
-            f"{'forward+backward' if row.backward else 'forward':17}{row.ours_ms:8.2f} ms"
-            f"{row.peer_ms / row.ours_ms:7.1f}x as fast as {row.peer}"
+            f"{'forward+backward' if row.backward else 'forward':17}{row.ours_ms:8.3f} ms"
+            f"{row.peer_ms / row.ours_ms:7.2f}x as fast as {row.peer}"
         )
         print(json.dumps({"schema": 1, **asdict(row)}) if options.json else line, flush=True)
     return int(slower)

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.faults [--jobs N] [--op NAME] [--kind KIND] [--device DEVICE]`"""
+"""`python -m benchmarks.faults [--jobs N] [--op NAME] [--kind KIND] [--device DEVICE] [--real]`"""
 
 import argparse
 import os
@@ -64,7 +64,7 @@ def _interpreter(*env: tuple[str, str]) -> Interpreter:
     )
 
 
-def judge(scratch: str, device: str, backport: Backport) -> Verdict:
+def judge(scratch: str, device: str, is_real: bool, backport: Backport) -> Verdict:
     """Build and parity alone: the ledger would give every one of these edits away."""
     library = _library(scratch, device)
     head = library.backport(backport.op, backport.edits)
@@ -77,16 +77,17 @@ def judge(scratch: str, device: str, backport: Backport) -> Verdict:
             commits=[source],
             parts=None,
         )
-        parity = msgspec.structs.replace(workspace.config.parity, timeout=_SECONDS_PER_TEST)
-        if device != "cpu":  # These edits were written for the usual search.
-            parity = msgspec.structs.replace(parity, budget=Config().parity.budget)
-        config = msgspec.structs.replace(workspace.config, parity=parity, python=sys.executable)
+        # The CPU's edits were written for the basic variations, and some of them hang.
+        basic = replace(workspace.config.parity, timeout=_SECONDS_PER_TEST)
+        parity = basic if device == "cpu" else Config().parity
+        config = replace(workspace.config, parity=parity, python=sys.executable)
+        testing = Testing(config, (device if is_real else "cpu",))
         picks = [pick_of(workspace.repo, library.sources[backport.op])]
         corners = Corners.of(workspace.repo, CommitId(library.base), CommitId(head), picks)
         interpreter = _interpreter(*config.build.env.items())
         parts = Impact(workspace.repo, corners.base, corners.head, config.layout).parts
         divided = replace(results, parts=parts)
-        run = build_and_test(workspace, divided, corners, Testing(config, ("cpu",)), interpreter)
+        run = build_and_test(workspace, divided, corners, testing, interpreter)
     target = to_target(replace(results, runs=[run]))
     if failed := [build.detail for build in target.builds if build.result == "failed"]:
         return Verdict("does not build", False, failed[0])
@@ -105,6 +106,7 @@ def main() -> None:
     parser.add_argument(
         "--device", choices=("cpu", "cuda", "npu"), default="cpu", help="whose code to edit"
     )
+    parser.add_argument("--real", action="store_true", help="use that device, not its stand-in")
     args = parser.parse_args()
     work = [
         (name, backport)
@@ -115,7 +117,8 @@ def main() -> None:
     ]
     counts: Counter[tuple[str, str]] = Counter()
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(args.jobs) as pool:
-        verdicts = pool.map(partial(judge, scratch, args.device), [each for _, each in work])
+        verdict_of = partial(judge, scratch, args.device, args.real)
+        verdicts = pool.map(verdict_of, [each for _, each in work])
         for (name, backport), verdict in zip(work, verdicts, strict=True):
             row = (name, backport.op, backport.kind, verdict.status, verdict.detail[:200])
             print(*row, sep=" | ", flush=True)
