@@ -175,6 +175,7 @@ def main() -> int:
     parser.add_argument("--op", action="append", choices=OPS, help="repeatable; default: all")
     parser.add_argument("--json", action="store_true", help="print one object a line")
     options = parser.parse_args()
+    torch.backends.cudnn.allow_tf32 = False  # or the references would round more than we do
     print(f"torch {torch.__version__} on {platform.machine()}", file=sys.stderr)
     slower = False
     for row in measure(options.op or list(OPS), options.device, options.threads):

@@ -42,8 +42,9 @@ struct DeformShape : Window {
 
   // The patches of `rows` positions are unfolded as (groups, rows, taps, group_channels).
   HOST_DEVICE int64_t patch_index(int64_t rows, int64_t row, int64_t tap, int64_t channel) const {
-    const int64_t size = group_channels();
-    return ((channel / size * rows + row) * taps() + tap) * size + channel % size;
+    // A GPU takes longer to divide than to sample, and most channels are in the first group.
+    const int64_t size = group_channels(), group = channel < size ? 0 : channel / size;
+    return ((group * rows + row) * taps() + tap) * size + channel - group * size;
   }
 };
 

@@ -76,7 +76,7 @@ class DeformGemm {
     const Dtype stored = Backend::storage(input);
     DeformBatch batch{shape, aten::channels_last(input, stored), dense(offset, stored),
                       dense(mask, stored)};
-    const int64_t most = smaller(shape.positions_at_once(), shape.positions());
+    const int64_t most = smaller(shape.positions_at_once(input), shape.positions());
     const int64_t patch_size = shape.taps() * shape.channels;
     Tensor buffer = empty(input, {most * patch_size}, stored);
     for (; batch.first < shape.positions(); batch.first += most) {

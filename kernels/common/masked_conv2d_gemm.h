@@ -59,7 +59,7 @@ class MaskedGemm {
   template <class Use>
   static void each_batch(const Window& window, const Tensor& mask, Use use) {
     Tensor chosen = dense(aten::call<1>("aten::nonzero", "", torch::stable::flatten(mask))[0]);
-    const int64_t count = chosen.size(0), most = window.positions_at_once();
+    const int64_t count = chosen.size(0), most = window.positions_at_once(mask);
     for (int64_t first = 0; first < count; first += most) {
       use(aten::narrow(chosen, 0, first, smaller(most, count - first)));
     }

@@ -7,7 +7,8 @@
 namespace backport_ops {
 
 // Patches are unfolded into a matrix of about this many values at a time, whatever the batch.
-constexpr int64_t kUnfoldedAtOnce = 1 << 22;
+// A CPU gains from a matrix that stays in its cache, and a GPU from few launches.
+constexpr int64_t kUnfoldedOnCpu = 1 << 22, kUnfoldedOnGpu = 1 << 25;
 
 struct WindowAxis {
   int64_t size, kernel, stride, padding, dilation;
@@ -28,7 +29,9 @@ struct Window {
   HOST_DEVICE int64_t taps() const { return y.kernel * x.kernel; }
   HOST_DEVICE int64_t output_pixels() const { return y.outputs * x.outputs; }
   HOST_DEVICE int64_t positions() const { return images * output_pixels(); }
-  int64_t positions_at_once() const { return ceil_div(kUnfoldedAtOnce, channels * taps()); }
+  int64_t positions_at_once(const Tensor& input) const {
+    return ceil_div(input.is_cpu() ? kUnfoldedOnCpu : kUnfoldedOnGpu, channels * taps());
+  }
   Shape output_shape(int64_t depth) const { return {images, depth, y.outputs, x.outputs}; }
 };
 

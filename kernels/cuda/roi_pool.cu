@@ -4,19 +4,30 @@
 namespace backport_ops {
 namespace {
 
+// Finding a bin's edges costs more than searching it, so a thread searches it in several channels.
+constexpr int64_t kChannelsOfThread = 8;
+
 template <class T>
 void pool(const Tensor& input, const RoiLayout layout, const Tensor& output, const Tensor& argmax) {
   const T* images = reading<T>(input);
   T* maxima = writing<T>(output);
   int32_t* winners = writing<int32_t>(argmax);
-  launch_each(output, output.numel(), [=] __device__(int64_t i) {
+  Pooling threads = layout.pooling;
+  threads.channels = ceil_div(threads.channels, kChannelsOfThread);
+  const int64_t count = threads.regions * threads.channels * threads.bins();
+  launch_each(output, count, [=] __device__(int64_t thread) {
     const Pooling& pooling = layout.pooling;
-    const OutputIndex at(pooling, i);
-    const auto winner = find_winner(images + at.plane(pooling, layout.image(at.region)),
-                                    pooling.width, layout.rows(at.region, at.bin / pooling.columns),
-                                    layout.columns(at.region, at.bin % pooling.columns));
-    maxima[i] = winner.value;
-    winners[i] = winner.pixel;
+    OutputIndex at(threads, thread);
+    const Span rows = layout.rows(at.region, at.bin / pooling.columns);
+    const Span columns = layout.columns(at.region, at.bin % pooling.columns);
+    const int64_t image = layout.image(at.region);
+    for (; at.channel < pooling.channels; at.channel += threads.channels) {
+      const T* plane = images + at.plane(pooling, image);
+      const auto winner = find_winner(plane, pooling.width, rows, columns);
+      const int64_t i = (at.region * pooling.channels + at.channel) * pooling.bins() + at.bin;
+      maxima[i] = winner.value;
+      winners[i] = winner.pixel;
+    }
   });
 }
 

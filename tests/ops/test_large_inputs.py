@@ -57,6 +57,18 @@ def test_split_work_matches_reference_on_every_run(op, device, three_threads):
         assert all(map(torch.equal, first, second))
 
 
+@pytest.mark.parametrize("device", [CUDA])
+@pytest.mark.parametrize("op", ["modulated_deform_conv2d", "masked_conv2d"])
+def test_the_larger_batches_of_a_gpu_are_split_too(op, device):
+    def repeated(arg):
+        if not torch.is_tensor(arg) or len(arg) != 3:  # Only what has a row for each image.
+            return arg
+        return torch.cat([arg.detach()] * 8).requires_grad_(arg.requires_grad)
+
+    sample = Sample("repeated", tuple(map(repeated, LARGE[op])))
+    assert_matches_reference(op, sample.to(device, torch.float32))
+
+
 def test_a_thread_can_start_in_the_middle_of_a_region(three_threads):
     draw = Draw(3)
     arguments = (draw.normal(2, 72, 24, 20), boxes(draw, 4, 2, 22), 7)
