@@ -17,7 +17,7 @@ def test_the_demo_finds_the_kernels_of_a_checkout(home, tmp_path):
 
 
 def test_every_edit_of_the_fault_benchmark_still_applies():
-    names = ("faulty", "correct", "npu-faulty", "npu-correct")
+    names = [device + kind for device in ("", "npu-", "cuda-") for kind in ("faulty", "correct")]
     for backport in (each for name in names for each in catalogue(name)):
         for path, old, _ in backport.edits:
             file = ROOT / path if path.startswith("kernels/") else ROOT / "ops" / path
