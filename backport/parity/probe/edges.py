@@ -11,6 +11,7 @@ from .values import leaves, map_tensors, replaced
 
 _ALL = ""
 _MOST_NUMBERS = 8
+_DTYPES_FOR_ONE_FLOAT = ("float64", "float16", "int64")
 _Edit = Callable[[torch.Tensor, Subject], torch.Tensor]
 
 
@@ -219,7 +220,7 @@ def _other_dtypes(subject: Subject) -> Iterator[Option]:
         for name in ("int32", "int64", "uint8", "float32"):
             if tensor.dtype != getattr(torch, name):
                 yield f"with {subject.name(path)} in {name}", path, name
-    for name in ("float64", "float16", "int64"):
+    for name in filter(subject.has_dtype, _DTYPES_FOR_ONE_FLOAT):
         for path, tensor in floats.items():
             if tensor.dtype != getattr(torch, name) and (len(floats) > 1 or name == "int64"):
                 yield f"with only {subject.name(path)} in {name}", path, name

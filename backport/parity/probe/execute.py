@@ -42,6 +42,7 @@ class Executor:
         self._job, self._task = job, task
         self._kernels = Kernels(job)
         self._mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
+        self._filled_bytes = 0
         self._small_file = functools.lru_cache(maxsize=32)(job.read)
         self._random_state = functools.lru_cache(maxsize=256)(lambda path: load(job.read(path)))
         # TF32 and HF32 would hide real differences between devices.
@@ -188,12 +189,19 @@ class Executor:
         self._mallopt(_M_PERTURB, byte ^ 0xFF)
         stand_in.fill_fresh_memory(byte)
         if device != "cpu" and not stand_in.name():
-            # Device allocators hand out again what was freed last, from a small and a large pool.
-            with contextlib.suppress(AttributeError):
-                getattr(torch, device).empty_cache()
-            sizes = (2**20, 2**20, 2**20, 2**20, 2**26)
-            blocks = [torch.full((n,), byte, dtype=torch.uint8, device=device) for n in sizes]
-            blocks.clear()
+            self._fill_pools(byte, device)
+
+    def _fill_pools(self, byte: int, device: str) -> None:
+        """Device allocators hand out again what was freed last, from a small and a large pool."""
+        module = getattr(torch, device)
+        reserved = getattr(module, "memory_reserved", lambda: 0)
+        # Giving memory back to the driver is slow, and is needed only if a call made the pools grow.
+        if reserved() != self._filled_bytes:
+            module.empty_cache()
+        sizes = (2**20, 2**20, 2**20, 2**20, 2**26)
+        blocks = [torch.full((n,), byte, dtype=torch.uint8, device=device) for n in sizes]
+        self._filled_bytes = reserved()
+        blocks.clear()
 
 
 def _unsupported(launches: dict[str, Any]) -> dict[str, Any] | None:

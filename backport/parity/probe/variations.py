@@ -122,8 +122,7 @@ VARIATIONS: dict[str, Variation] = {
         channels_last,
         is_layout=True,
     ),
-    # torch_npu gives float32 for float64.
-    "float64": _basic("in float64", lambda s: s.floats() and s.call.device != "npu", with_low_bits),
+    "float64": _basic("in float64", lambda s: s.floats() and s.has_dtype("float64"), with_low_bits),
     **{name: _in_dtype(name) for name in ("float32", "float16", "bfloat16")},
     "device": Variation(
         _other_devices,
