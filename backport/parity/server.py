@@ -44,9 +44,9 @@ def _inodes(access: Access) -> dict[Path, int]:
 @contextmanager
 def serving(python: Interpreter, sandbox: Sandbox) -> Iterator[Server | None]:
     """Start the server. Its forks stay in `sandbox`, which must have the folders of all jobs."""
-    # Some drivers of accelerators cannot be used after a fork.
+    # No driver survives a fork. Only CUDA's is known to stay closed while torch is imported.
     stand_in = python.stand_in
-    if not python.torch or set(python.devices) - {"cpu", stand_in and stand_in.device}:
+    if not python.torch or set(python.devices) - {"cpu", "cuda", stand_in and stand_in.device}:
         yield None
         return
     stop = Event()

@@ -195,7 +195,7 @@ class Executor:
         """Device allocators hand out again what was freed last, from a small and a large pool."""
         module = getattr(torch, device)
         reserved = getattr(module, "memory_reserved", lambda: 0)
-        # Giving memory back to the driver is slow, and is needed only if a call made the pools grow.
+        # Giving memory back to the driver is slow, and is needed only if the pools have grown.
         if reserved() != self._filled_bytes:
             module.empty_cache()
         sizes = (2**20, 2**20, 2**20, 2**20, 2**26)

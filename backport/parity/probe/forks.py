@@ -8,6 +8,7 @@ from __future__ import annotations
 import array
 import contextlib
 import gc
+import glob
 import importlib
 import json
 import os
@@ -90,7 +91,7 @@ def _take(client: socket.socket) -> bool:
         with client.makefile() as lines:
             request = json.loads(lines.readline())
         # torch may have imported an installed copy of the project.
-        if any(name in sys.modules for name in request["packages"]):
+        if any(name in sys.modules for name in request["packages"]) or _has_opened_a_gpu():
             return False
         client.sendall(b"started\n")
         if not (child := os.fork()):
@@ -108,6 +109,12 @@ def _take(client: socket.socket) -> bool:
             os.close(output)
     client.sendall(b"%d\n" % _wait(child, client))
     return False
+
+
+def _has_opened_a_gpu() -> bool:
+    """A plugin of torch may have. A fork could then not use it."""
+    opened = map(os.path.realpath, glob.glob("/proc/self/fd/*"))
+    return any(path.startswith(("/dev/nvidia", "/dev/dxg")) for path in opened)
 
 
 def _wait(child: int, client: socket.socket) -> int:
