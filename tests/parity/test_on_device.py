@@ -25,9 +25,14 @@ KERNEL = "kernels/cuda/roi_pool.cu"
 
 
 @pytest.fixture
-def scratch(home, tmp_path):
-    if not importlib.import_module("torch").cuda.is_available():
+def torch():
+    if not (module := importlib.import_module("torch")).cuda.is_available():
         pytest.skip("there is no CUDA device here")
+    return module
+
+
+@pytest.fixture
+def scratch(torch, home, tmp_path):
     scratch = Scratch(tmp_path, ["roi_pool"])
     scratch.write({"tests/test_roi_pool.py": TEST})
     scratch.project = Project(scratch.root, tmp_path / "remote.git")
@@ -63,3 +68,16 @@ def test_a_test_for_the_cpu_is_replayed_on_the_gpu_and_compared_with_the_cpu(scr
 def test_uninitialised_memory_and_a_fault_on_the_gpu_fail(scratch, edit):
     row = toy.rows(backported(scratch, (KERNEL, *edit)))["roi_pool", "cuda"]
     assert (row["result"], row["drift"]) == ("failed", False)
+
+
+def test_new_memory_is_filled_in_the_gaps_between_live_tensors_too(torch):
+    memory = importlib.import_module("backport.parity.probe.fresh_memory").FreshMemory()
+    sizes = [48, 600, 5000, 300_000, 3_000_000]
+    live = [torch.zeros(n, dtype=torch.uint8, device="cuda") for n in sizes * 4][::2]
+    for byte in (0x7B, 0xC9):
+        memory.fill(byte, "cuda")
+        fresh = [torch.empty(n, dtype=torch.uint8, device="cuda") for n in sizes]
+        memory.stop_filling()
+        assert all(each.cpu().eq(byte).all() for each in fresh)
+        assert not any(each.cpu().any() for each in live)
+        del fresh

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import hashlib
 import importlib
@@ -17,6 +16,7 @@ from typing import Any, Callable, Iterator, Sequence
 import torch
 
 from . import stand_in
+from .fresh_memory import FreshMemory
 from .guards import guarded
 from .job import ProbeJob
 from .kernels import Kernels
@@ -33,7 +33,6 @@ from .variations import Step, entries, vary
 UNSUPPORTED = "unsupported"
 """The error of a call that an emulator cannot make."""
 
-_M_PERTURB = -6
 _LARGEST_KEPT_FILE = 2**23
 
 
@@ -41,8 +40,7 @@ class Executor:
     def __init__(self, job: ProbeJob, task: ReplayCalls) -> None:
         self._job, self._task = job, task
         self._kernels = Kernels(job)
-        self._mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
-        self._filled_bytes = 0
+        self._fresh_memory = FreshMemory()
         self._small_file = functools.lru_cache(maxsize=32)(job.read)
         self._random_state = functools.lru_cache(maxsize=256)(lambda path: load(job.read(path)))
         # TF32 and HF32 would hide real differences between devices.
@@ -117,7 +115,7 @@ class Executor:
         self._kernels.reached.clear()
         self._kernels.around = watch.around
         settings = _global_settings()
-        self._fill_fresh_memory(fill, case.device)
+        self._fresh_memory.fill(fill, case.device)
         stand_in.reverse_threads(reverse_threads)
         launches: dict[str, Any] = {}
         try:
@@ -143,9 +141,8 @@ class Executor:
                 self._job.note_error(error)
             return _unsupported(launches) or failure(type(error).__name__, error)
         finally:
-            self._mallopt(_M_PERTURB, 0)
+            self._fresh_memory.stop_filling()
             self._kernels.around = None
-            stand_in.fill_fresh_memory(0)
             stand_in.reverse_threads(False)
             _restore(settings)
         if unsupported := _unsupported(launches):  # The project or a backward pass hid the error.
@@ -183,25 +180,6 @@ class Executor:
         else:
             torch.default_generator.manual_seed(seed)
         return _random_states(case.device)
-
-    def _fill_fresh_memory(self, byte: int, device: str) -> None:
-        """Make uninitialised memory read as `byte`, and not as what was there by chance."""
-        self._mallopt(_M_PERTURB, byte ^ 0xFF)
-        stand_in.fill_fresh_memory(byte)
-        if device != "cpu" and not stand_in.name():
-            self._fill_pools(byte, device)
-
-    def _fill_pools(self, byte: int, device: str) -> None:
-        """Device allocators hand out again what was freed last, from a small and a large pool."""
-        module = getattr(torch, device)
-        reserved = getattr(module, "memory_reserved", lambda: 0)
-        # Giving memory back to the driver is slow, and is needed only if the pools have grown.
-        if reserved() != self._filled_bytes:
-            module.empty_cache()
-        sizes = (2**20, 2**20, 2**20, 2**20, 2**26)
-        blocks = [torch.full((n,), byte, dtype=torch.uint8, device=device) for n in sizes]
-        self._filled_bytes = reserved()
-        blocks.clear()
 
 
 def _unsupported(launches: dict[str, Any]) -> dict[str, Any] | None:
