@@ -263,7 +263,7 @@ class OpTable:
                     yield self._kernels[max(named, key=len)]
 
     def _summary(self, cases: list[ReplayCase]) -> str:
-        recorded = sum(not case.steps for case in cases)
+        recorded = sum(not (case.steps or case.call.is_cut_down) for case in cases)
         parts = [f"{recorded} recorded calls and {len(cases) - recorded} variations agree"]
         if dtypes := self._dtypes(cases):
             parts[0] += f", in {', '.join(dtypes)}"

@@ -78,10 +78,10 @@ class Executor:
         vary(subject, steps)
         return subject
 
-    def record_varied(self, case: ReplayCase, steps: Sequence[Step]) -> Call:
-        """Store a variation as a recorded call of its own."""
+    def record_cut_down(self, case: ReplayCase, steps: Sequence[Step]) -> Call:
+        """Store a smaller form of a call as a call of its own."""
         content = dump(self.subject(case, steps).inputs)
-        call = replace(case.call, id=f"{case.call.id}-varied", size=len(content))
+        call = replace(case.call, id=f"{case.call.id}-cut", size=len(content), is_cut_down=True)
         new = replace(case, call=call)
         self._job.store(self._recorded(new, ".pt"), content)
         self._job.store(self._recorded(new, ".rng"), self._job.read(self._recorded(case, ".rng")))
@@ -167,6 +167,7 @@ class Executor:
             "passed": {name: each.hexdigest() for name, each in watch.passed.items()},
             "draws": has_drawn,
             "seconds": seconds,
+            "emulators_cost": launches.get("cost", 0),
         }
 
     def _seed(self, case: ReplayCase, seed: int | None) -> list[Any]:

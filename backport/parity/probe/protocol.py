@@ -70,6 +70,8 @@ class Call:
     via: list[str]
     over: str
     """The size limit that kept it from being stored, if one did."""
+    is_cut_down: bool = False
+    """No test made it: it is a smaller form of a call that is slow on a stand-in."""
 
     @property
     def function(self) -> str:

@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from typing import Any, Callable
 
-from . import stand_in
 from .execute import Executor
 from .protocol import Call, ReplayCase
 from .shapes import ways_to_cut_down
@@ -21,8 +20,8 @@ def cost_on_stand_in(outcome: dict[str, Any]) -> float:
     """Return the seconds that a call took on the emulator or in Triton's interpreter, else 0."""
     if outcome.get("is_too_large"):
         return math.inf
-    is_computed = stand_in.is_emulator() or f"{INTERPRETED}@cpu" in outcome["kernels"]
-    return float(outcome.get("seconds", 0)) if is_computed else 0
+    is_interpreted = f"{INTERPRETED}@cpu" in outcome["kernels"]
+    return float(outcome.get("seconds" if is_interpreted else "emulators_cost", 0))
 
 
 class SmallerCalls:
@@ -32,6 +31,8 @@ class SmallerCalls:
 
     def form_of(self, case: ReplayCase, run: Callable[..., dict[str, Any]]) -> Call | None:
         """Record the first smaller form that the op accepts and runs quickly."""
+        if case.call.is_cut_down:
+            return None
         self._tried[case.function] += 1
         if self._tried[case.function] > _MOST_PER_FUNCTION:
             return None
@@ -39,5 +40,5 @@ class SmallerCalls:
             outcome = run(steps=(steps := [["cut down", cut]]))
             is_sound = not (outcome["error"] or outcome["faults"])
             if is_sound and cost_on_stand_in(outcome) <= QUICK:
-                return self._executor.record_varied(case, steps)
+                return self._executor.record_cut_down(case, steps)
         return None

@@ -16,8 +16,9 @@ FAULTS = (
     "not all threads of a block reach a barrier",
     "several threads update one element without an atomic",
 )
-_MOST_STEPS, _NO_LIMIT = 800_000_000, 2**62
-"""Of a test or a call, which is about ten seconds. A gradient check makes thousands of launches."""
+_STEPS_PER_SECOND = 80_000_000
+_MOST_STEPS, _NO_LIMIT = 10 * _STEPS_PER_SECOND, 2**62
+"""Of a test or a call. A gradient check makes thousands of launches."""
 
 
 class _Controls(ctypes.Structure):
@@ -67,6 +68,8 @@ class Recording:
     """What the emulator was asked for and cannot do."""
     is_too_large: bool = False
     """That was too many steps."""
+    cost: float = 0
+    """In seconds of a usual core. It follows from the steps, so the machine cannot change it."""
 
 
 @contextlib.contextmanager
@@ -79,6 +82,7 @@ def recording() -> Iterator[Recording]:
     try:
         yield seen
     finally:
+        seen.cost = (_MOST_STEPS - controls.steps_left) / _STEPS_PER_SECOND
         controls.steps_left = _NO_LIMIT
         seen.faults = [text for bit, text in enumerate(FAULTS) if controls.faults >> bit & 1]
         seen.unsupported = controls.unsupported.decode()
