@@ -72,6 +72,6 @@ tools: .venv/.run
 
 # Kept apart: beside torch, torch_npu breaks `import torch` wherever CANN is absent.
 .venv/.npu: requirements/npu.txt | .venv/.run
-	$(PIP) install --no-deps --no-compile --upgrade --target .venv/npu -r requirements/npu.txt \
+	$(PIP) install --no-deps --upgrade --target .venv/npu -r requirements/npu.txt \
 	  || { echo "torch_npu did not install, so NPU code cannot be compiled."; test -z "$$CI"; }
 	touch $@

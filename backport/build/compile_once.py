@@ -25,6 +25,8 @@ SMALLEST_PRECOMPILED = 500_000
 """In bytes of text. Loading a precompiled header takes as long as parsing less than this."""
 MOST_PRECOMPILED = 8
 """One of torch's takes about 400 MB."""
+ANY_WORKTREE = "/backport-worktree"
+"""What the notes of a counted unit call their worktree, so that they serve every other one."""
 _LEAST_SHARE = 0.8
 _MOST_FAILURES = 2
 
@@ -60,6 +62,7 @@ _FEWER_WARNINGS = re.compile(rb"#pragma (?:clang diagnostic|GCC diagnostic (?:pu
 _LOOKS_AROUND = re.compile(rb"__has_include|__has_embed|#\s*embed|__(?:DATE|TIME|TIMESTAMP)__")
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _TREE = b"\0tree"
+_NOTES = b"\0notes of the counters\0"
 
 
 class Command:
@@ -118,13 +121,32 @@ class Command:
 
     def compile(self, text: bytes, tree: bytes) -> None:
         paths = [word for word in self.for_preprocessor if word.startswith("-fmacro-")]
+        flags = [*self.flags, *self.for_counting, *paths]
+        if self.for_counting:
+            flags += [
+                f"-fmacro-prefix-map={ANY_WORKTREE}=.",
+                *_counting_only_the_project(text, tree),
+            ]
+            text = _with_folder(text, tree, ANY_WORKTREE.encode())
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, "unit.ii" if self.language == "c++" else "unit.i")
             file.write_bytes(text)
-            flags = [*self.flags, *self.for_counting, *paths]
-            if self.for_counting:
-                flags += _counting_only_the_project(text, tree)
             _run([self.compiler, "-c", *flags, str(file), "-o", self.output])
+
+    def read_output(self) -> bytes:
+        """An object fits only the notes that were made with it, so the two are kept as one."""
+        made = Path(self.output).read_bytes()
+        return made + _NOTES + self._notes.read_bytes() if self.for_counting else made
+
+    def write_output(self, content: bytes) -> None:
+        if self.for_counting:
+            content, _, notes = content.rpartition(_NOTES)
+            self._notes.write_bytes(notes)
+        Path(self.output).write_bytes(content)
+
+    @property
+    def _notes(self) -> Path:
+        return Path(self.output).with_suffix(".gcno")
 
     def key_of(self, text: bytes) -> str:
         program = os.stat(self.compiler)
@@ -204,17 +226,16 @@ class Inputs:
 def compile_once(store: Path, tree: bytes, command: Command) -> int:
     inputs = Inputs(store, tree, command)
     if content := inputs.known_object():
-        Path(command.output).write_bytes(content)
+        command.write_output(content)
         return 0
     text = command.preprocessed()
-    # The notes of a counted unit name its worktree. `.incbin` reads a file that we do not see.
-    is_shared = not command.for_counting and b".incbin" not in text
-    anywhere = _without_folder(text, tree)
-    kept = store / f"{command.key_of(anywhere)}.o"
+    is_shared = b".incbin" not in text  # It reads a file that we do not see.
+    anywhere = _with_folder(text, tree, b"")
+    kept = store / f"{command.key_of(anywhere + ''.join(command.for_counting).encode())}.o"
     if is_shared and tree not in anywhere and not command.unit.endswith(".ii"):
         inputs.remember(text, kept)
     if is_shared and (content := _read(kept)):
-        Path(command.output).write_bytes(content)
+        command.write_output(content)
         return 0
     header = None
     if found := _precompiled(store, command, *_split(text, tree)):
@@ -228,8 +249,9 @@ def compile_once(store: Path, tree: bytes, command: Command) -> int:
             return code
         if header:
             _distrust(header)
+        is_shared &= not command.for_counting  # These notes name this worktree.
     if is_shared:
-        _write(kept, Path(command.output).read_bytes())
+        _write(kept, command.read_output())
     return 0
 
 
@@ -238,13 +260,13 @@ def _counting_only_the_project(text: bytes, tree: bytes) -> list[str]:
     unit = _MARKER.match(b"\n" + text.partition(b"\n")[0])
     if not (unit and os.path.abspath(unit[2]).startswith(tree + b"/")):
         return []
-    folders = (re.sub(rb"[^\w/-]", b".", each).decode() for each in (tree, os.path.realpath(tree)))
-    return ["-fprofile-filter-files=^[^/]" + "".join(f";^{each}/" for each in folders)]
+    real = re.sub(rb"[^\w/-]", b".", os.path.realpath(tree)).decode()
+    return [f"-fprofile-filter-files=^[^/];^{ANY_WORKTREE}/;^{real}/"]
 
 
-def _without_folder(text: bytes, tree: bytes) -> bytes:
-    """Only line markers lose the worktree's path. A string that has it is part of the code."""
-    return re.sub(rb'(# \d+ ")' + re.escape(tree), rb"\1", text)
+def _with_folder(text: bytes, tree: bytes, folder: bytes) -> bytes:
+    """Replace the worktree's path in line markers. A string that has it is part of the code."""
+    return re.sub(rb'(# \d+ ")' + re.escape(tree) + b"(?=/)", rb"\1" + folder, text)
 
 
 class Cut(NamedTuple):

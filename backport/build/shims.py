@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from backport.build.compile_once import ANY_WORKTREE
 from backport.build.interpreter import Interpreter, StandInUse
 from backport.memory import remembered
 from backport.temporary import make_empty, remove_tree
@@ -166,8 +167,10 @@ class Notes:
     original: Path
     """The unit in the worktree, of which `compiled` may be a copy."""
 
-    def original_of(self, name: str) -> Path:
+    def original_of(self, name: str, tree: Path) -> Path:
         """Return the file in the worktree that a name in these notes stands for."""
+        if name.startswith(f"{ANY_WORKTREE}/"):
+            name = str(tree) + name.removeprefix(ANY_WORKTREE)
         path = (self.folder / name).resolve()
         copy, original = self.compiled, self.original
         while copy != original and copy.name == original.name:

@@ -22,7 +22,7 @@ from backport.source.kinds import file_type, is_c_like, is_unit
 from backport.temporary import temporary_folder
 
 MOST_UNITS_PER_HEADER = 8
-"""ccache cannot share an instrumented unit between the two sides, so each is compiled twice."""
+"""Each is compiled once more, with counters."""
 _STAMP = slice(8, 12)
 """The bytes by which gcc's files of notes and of counts belong together."""
 _FOR_DEVICES = ("__global__", "__device__", "__aicore__")
@@ -202,7 +202,7 @@ def _read_counts(
         if unit.original.is_relative_to(root):
             compiled.add(str(unit.original.relative_to(root)))
         for each in _run_gcov(gcov, file, written.get(file.read_bytes()[_STAMP]), built):
-            if (path := unit.original_of(each["file"])).is_relative_to(root):
+            if (path := unit.original_of(each["file"], root)).is_relative_to(root):
                 own = lines[str(path.relative_to(root))]
                 for line in each["lines"]:
                     own[line["line_number"]] += max(line["count"], 0)

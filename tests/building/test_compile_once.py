@@ -137,10 +137,20 @@ def test_an_error_is_reported_in_the_compilers_own_words(site):
     assert (ours.returncode, ours.stderr) == (1, plain.stderr)
 
 
-def test_a_counted_unit_gets_its_notes_each_time(site):
-    for tree in ("one", "two"):
-        site.code(tree, "op0.cpp", "--coverage")
-        assert f"{tree}/op0.cpp".encode() in Path(site.folder, tree, "out.gcno").read_bytes()
+def test_a_counted_unit_is_shared_with_its_notes(site):
+    plain = site.code("one", "op0.cpp")
+    counted = site.code("one", "op0.cpp", "--coverage")
+    assert site.code("two", "op0.cpp", "--coverage") == counted != plain
+    assert site.steps == []
+    one, two = (Path(site.folder, tree, "out.gcno").read_bytes() for tree in ("one", "two"))
+    assert one == two and f"{compile_once.ANY_WORKTREE}/op0.cpp".encode() in two
+    assert site.code("two", "op0.cpp") == plain
+
+
+def test_a_counted_unit_knows_its_file_by_the_usual_name(site):
+    site.write("one/op0.cpp", "const char* where() { return __builtin_FILE(); }\n")
+    site.code("one", "op0.cpp", "--coverage")
+    assert b"./op0.cpp\0" in (site.folder / "one/out.o").read_bytes()
 
 
 def test_the_flags_of_condas_python_are_understood(site):
