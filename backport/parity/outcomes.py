@@ -15,6 +15,11 @@ def may_be_flaky(end: EndEvent) -> bool:
     return end.outcome == "failed" and "::" in end.id
 
 
+def is_known_to_fail(end: EndEvent, before: Journal, changed: Collection[str]) -> bool:
+    """Whether the same test fails in the same way without the pick."""
+    return end.id.partition("::")[0] not in changed and _fails_alike(end, before)
+
+
 def classify(
     end: EndEvent,
     reruns: list[Journal],

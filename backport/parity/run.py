@@ -23,7 +23,14 @@ from backport.parity.journal import Journal
 from backport.parity.native_coverage import NativeCoverage, native_coverage
 from backport.parity.notes import notes_on
 from backport.parity.observed import Observed
-from backport.parity.outcomes import FAILED, RERUNS, classify, fails_without, may_be_flaky
+from backport.parity.outcomes import (
+    FAILED,
+    RERUNS,
+    classify,
+    fails_without,
+    is_known_to_fail,
+    may_be_flaky,
+)
 from backport.parity.own_tests import with_proofs, with_proved_rows
 from backport.parity.recording import Recording, SourceRecording
 from backport.parity.release import Release, run_release
@@ -92,7 +99,7 @@ def _test_and_compare(sides: Sides, source: Recording | None, release: Release |
             return Finished(Run(builds=sides.builds), is_repeatable=False)
         counts = sides.scratch / "test-counts"
         tests = runner.tests(built.counting_in(counts), scope)
-        reruns, failing = _rerun_failures(sides, built, tests)
+        reruns, failing = _rerun_failures(sides, built, tests, release)
         replay, gaps = replay_on_backport(
             sides, built, tests, source, release.recording if release else None
         )
@@ -172,10 +179,17 @@ def _with_traces_compared(run: Run, sides: Sides, seen: Observed, source: Record
     )
 
 
-def _rerun_failures(sides: Sides, built: Built, tests: Journal) -> tuple[list[Journal], list[str]]:
-    """Run failed tests again with other seeds. Return those runs, and the tests that still fail."""
+def _rerun_failures(
+    sides: Sides, built: Built, tests: Journal, release: Release | None
+) -> tuple[list[Journal], list[str]]:
+    """Run newly failed tests with other seeds. Return those runs, and the tests that still fail."""
     reruns = []
-    failing = [end.id for end in tests.ends.values() if end.outcome in FAILED]
+    before = release.recording.tests if release else Journal()
+    failing = [
+        end.id
+        for end in tests.ends.values()
+        if end.outcome in FAILED and not is_known_to_fail(end, before, sides.scope.changed)
+    ]
     for seed in range(1, RERUNS + 1):
         if chosen := [test for test in failing if may_be_flaky(tests.ends[test])]:
             reruns.append(sides.runner.tests(built, sides.scope, only=chosen, seed=seed))

@@ -57,6 +57,8 @@ FINDS_NO_ROOM = """with pytest.MonkeyPatch.context() as patch:
         patch.setattr("_backport_probe.recorder.LARGEST_RECORDING", 0)
         NAME(torch.randn(3, 4))"""
 OUTCOMES = """
+import os
+
 
 def test_skipped():
     pytest.skip("no such device")
@@ -71,6 +73,11 @@ def test_never_passed():
 
 
 def test_flaky():
+    is_picked = os.path.exists("toy/ops/wrong.py")
+    assert not is_picked or torch.initial_seed() != 0
+
+
+def test_flaky_before():
     assert torch.initial_seed() != 0
 """
 CHECKED = "assert NAME(torch.ones(2)).tolist() == [2, 2]"
@@ -237,6 +244,7 @@ def test_what_was_not_compared_has_not_passed(run, op, says):
         ("sound.py::test_returns_early", "no-op-called"),
         ("sound.py::test_never_passed", "failed-before"),
         ("sound.py::test_flaky", "flaky"),
+        ("sound.py::test_flaky_before", "failed-before"),
         ("regressed.py::test_it", "failed"),
         ("crash.py::test_it", "failed"),
     ],
