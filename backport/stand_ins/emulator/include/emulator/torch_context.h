@@ -20,9 +20,21 @@
 namespace c10::cuda {
 
 inline DeviceIndex device_count() { return 1; }
+inline DeviceIndex device_count_ensure_non_zero() { return 1; }
 inline DeviceIndex current_device() { return 0; }
-inline void set_device(DeviceIndex index) { C10_CUDA_CHECK(cudaSetDevice(index)); }
+inline void set_device(DeviceIndex index, bool = false) { C10_CUDA_CHECK(cudaSetDevice(index)); }
 inline void device_synchronize() {}
+inline void stream_synchronize(cudaStream_t) {}
+inline bool hasPrimaryContext(DeviceIndex) { return true; }
+inline cudaError_t GetDeviceCount(int* count) { return cudaGetDeviceCount(count); }
+inline cudaError_t GetDevice(DeviceIndex* index) { return *index = 0, cudaSuccess; }
+inline cudaError_t SetDevice(DeviceIndex index, bool = false) { return cudaSetDevice(index); }
+inline cudaError_t MaybeSetDevice(DeviceIndex index) { return cudaSetDevice(index); }
+inline DeviceIndex ExchangeDevice(DeviceIndex index) { return set_device(index), 0; }
+inline DeviceIndex MaybeExchangeDevice(DeviceIndex index) { return ExchangeDevice(index); }
+inline void memcpy_and_sync(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind, cudaStream_t) {
+  C10_CUDA_CHECK(cudaMemcpy(to, from, bytes, kind));
+}
 
 struct CUDAStream {
   CUDAStream() = default;
