@@ -75,7 +75,9 @@ def test_a_sound_kernel_gives_its_values_in_both_orders(runs, name):
     expected = VALUES[name] + list(range(len(VALUES[name]), 256))
     supported = {"unsupported": "", "is_too_large": False}
     for run in runs[name]:
-        assert run == {"values": expected, "error": 0, "faults": []} | supported
+        assert 0 < run["cost"] < 0.2
+        sound = {"values": expected, "error": 0, "faults": [], "cost": run["cost"]}
+        assert run == sound | supported
 
 
 @pytest.mark.parametrize("name", FAULTS)
