@@ -32,9 +32,9 @@ class Subject:
     def is_kernel(self) -> bool:
         return self.call.kind in ("op", "extension")
 
-    def has_dtype(self, name: str) -> bool:
-        """Whether the call's device has it. torch_npu gives float32 for float64."""
-        return (self.call.device, name) != ("npu", "float64")
+    def has_dtype(self, name: str, device: str = "") -> bool:
+        """Whether a device has it, by default the call's. torch_npu gives float32 for float64."""
+        return (device or self.call.device, name) != ("npu", "float64")
 
     def tensors(self, wanted: Callable[[torch.Tensor], Any] = bool) -> dict[str, torch.Tensor]:
         """Return the ordinary tensors by path: all, or those that are `wanted`."""

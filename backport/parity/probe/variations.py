@@ -52,7 +52,8 @@ def _other_devices(subject: Subject) -> Iterator[Option]:
     if subject.call.kind != "extension" and subject.tensors():
         has_doubles = any(tensor.dtype == torch.float64 for tensor in subject.floats().values())
         for device in subject.devices:
-            if device != subject.call.device and not (has_doubles and device == "npu"):
+            fits = not has_doubles or subject.has_dtype("float64", device)
+            if device != subject.call.device and fits:
                 yield f"on {device}", device
 
 
