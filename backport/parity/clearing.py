@@ -43,11 +43,7 @@ def cleared(sides: Sides, seen: Observed, differences: Mapping[str, Pair]) -> li
 
 
 def _is_evidence(seen: Observed, case: ReplayCase) -> bool:
-    """Calls that raise alike count too. One whose results were not compared does not."""
-    expected = seen.expected(case)
-    return (
-        seen.agrees(case) and not expected.unstable and bool(expected.has_values or expected.detail)
-    )
+    return seen.agrees(case) and seen.expected(case).can_be_compared
 
 
 def _is_shown(

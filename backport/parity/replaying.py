@@ -22,27 +22,41 @@ def replay_on_backport(
 
     Each group gets a process of its own, since a variation may corrupt memory.
     """
-    # Only the calls that are compared with the source's count as having run a line.
-    counting = built.counting_in(sides.counts)
     of_source = _cases_of(sides, source)
     cases = [case for case in of_source if not case.steps]
-    replayed = sides.replay(counting, "compare", cases, ReplayOptions(full_exit=True))
+    replayed = _compare(sides, built, source, cases, ReplayOptions(full_exit=True))
     gaps = []
     is_known_to_die = any(each and each.search_error for each in (source, release))
     variations = [case for case in of_source if case.steps]
-    for where, group in ((counting, variations), (built, _cases_of(sides, release))):
+    for recording, group in ((source, variations), (release, _cases_of(sides, release))):
         group = _without_refused(group, cases, replayed)
-        journal = sides.replay(
-            where,
-            "compare",
-            group,
-            ReplayOptions(most_stops=MOST_STOPS_PER_FUNCTION, full_exit=where is counting),
-        )
+        options = ReplayOptions(most_stops=MOST_STOPS_PER_FUNCTION, full_exit=recording is source)
+        journal = _compare(sides, built, recording, group, options)
         cases, replayed = cases + group, replayed.with_results_of(journal)
         if journal.died and not (is_known_to_die or journal.foreign):
             text = f"After the variations had run on the backport, {journal.error}."
             gaps.append(Gap("unconfirmed-difference", text, "variations"))
     return Replay(source, release, tests, cases, replayed), gaps
+
+
+def _compare(
+    sides: Sides,
+    built: Built,
+    recording: Recording | None,
+    cases: Sequence[ReplayCase],
+    options: ReplayOptions,
+) -> Journal:
+    """A line counts as run only in a call of the source whose whole outcome can be compared."""
+    counted, others = [], []
+    for case in cases:
+        assert recording
+        if case.origin == "source" and recording.expected.ends[case.id].can_be_compared:
+            counted.append(case)
+        else:
+            others.append(case)
+    first = sides.replay(built.counting_in(sides.counts), "compare", counted, options)
+    second = sides.replay(built, "compare", others, options)
+    return first.with_results_of(second) if first.error else second.with_results_of(first)
 
 
 def _without_refused(

@@ -214,7 +214,7 @@ class OpTable:
         return [case for case in cases if seen.agrees(case) and seen.expected(case).has_values]
 
     def _kernels_reached(self, cases: Sequence[ReplayCase], device: str) -> set[str]:
-        ends = map(self._seen.expected, self._with_values(cases))
+        ends = (self._seen.replayed.ends[case.id] for case in self._with_values(cases))
         kernels = (kernel.rpartition("@") for end in ends for kernel in end.kernels)
         return {name for name, _, where in kernels if where == torch_type(device)}
 
@@ -243,15 +243,15 @@ class OpTable:
             return "its compiled code changed, but its calls reach no kernel"
         if unreached := [text for part, text in self._seen.native.problems() if part.path in files]:
             return unreached[0][0].lower() + unreached[0][1:]
-        reached = self._kernels_reached(self._seen.cases, device)
+        reached = set(map(_key_of, self._kernels_reached(self._seen.cases, device)))
         for kernel in sorted({name for path in files for name in self._changed_kernels(path)}):
-            if kernel not in reached and op in (SHARED, self._op_of_kernel(kernel)):
+            if _key_of(kernel) not in reached and op in (SHARED, self._op_of_kernel(kernel)):
                 return f"{kernel} changed, but no call reaches it"
         return None
 
     @cached_property
     def _kernels(self) -> dict[str, str]:
-        return {key(name.rpartition("::")[2]): name for name in self._seen.tests.done.kernels}
+        return {_key_of(name): name for name in self._seen.tests.done.kernels}
 
     def _changed_kernels(self, path: str) -> Iterator[str]:
         """Yield the kernels that the changed functions of a file are named after."""
@@ -272,6 +272,11 @@ class OpTable:
         if unstable := sum(bool(self._seen.expected(case).unstable) for case in cases):
             parts.append(f"{unstable} have values that vary on the source, which were left out")
         return "; ".join(parts)
+
+
+def _key_of(kernel: str) -> str:
+    """A function may be both an op and a member of the extension."""
+    return key(kernel.rpartition("::")[2])
 
 
 def ops_passed_other_arguments(

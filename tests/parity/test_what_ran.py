@@ -19,6 +19,37 @@ static inline float unused(float x) {{
   return {0} - x;
 }}
 """
+NOISE = """\
+static inline float rare(float x) {{
+  static unsigned calls;
+  return {0} * x + ++calls * 2654435761u;
+}}
+"""
+# As from C++, the op is called past `torch.ops`, and its kernel past the extension's attribute.
+HIDDEN_BACKWARD = """
+def kernel(x, run=_C.twice_backward.__wrapped__):
+    y = torch.empty(x.shape)
+    run(x.contiguous(), y)
+    {}
+    return y
+
+
+library = torch.library.Library("toy", "DEF")
+library.define("twice_backward(Tensor x) -> Tensor")
+library.impl("twice_backward", kernel, "CPU")
+
+
+class Twice(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        y = torch.empty(x.shape)
+        _C.twice(x.contiguous(), y)
+        return y
+
+    @staticmethod
+    def backward(ctx, grad):
+        return torch.ops.toy.twice_backward.default._op(grad)
+"""
 SLOW_COMPILER = """
     compiler = tmp_path / "c++"
     compiler.write_text("#!/bin/sh\\nsleep 4\\n")
@@ -54,6 +85,29 @@ def test_each_changed_function_file_and_dtype_must_have_run(library):
     ]
     assert "csrc/sums.h:used" in target["reached"]
     assert toy.rows(target)["twice", "cpu"]["result"] == "not-exercised"
+
+
+def test_lines_do_not_count_in_a_call_whose_results_vary(library):
+    def files(factor):
+        statement = "y[i] = n == 77 ? rare(x[i]) : 2 * x[i];"
+        ((path, text),) = toy.kernel("twice", statement).items()
+        return {path: f'#include "noise.h"\n{text}', "csrc/noise.h": NOISE.format(factor)}
+
+    library.fork(files(3) | toy.checks("twice", "NAME(torch.randn(3, 4)), NAME(torch.randn(77))"))
+    target = pick(library, library.commit("Fix the factor", files(2)))
+    assert "No compared call runs the changed lines of rare in csrc/noise.h." in target["reasons"]
+
+
+@pytest.mark.parametrize(("backward", "result"), [("", "passed"), ("1 / 0", "not-exercised")])
+def test_a_backward_op_that_python_does_not_call_is_seen(library, backward, result):
+    library.fork(
+        toy.kernel("twice_backward", "y[i] = 3 * x[i];")
+        | toy.wrapper("twice", "return Twice.apply(x)", HIDDEN_BACKWARD.format(backward))
+        | toy.checks("twice", "NAME(torch.randn(3, 4, requires_grad=True)).sum()")
+    )
+    target = pick(library, library.commit("Fix the gradient", toy.kernel("twice_backward")))
+    row = toy.rows(target)["twice", "cpu"]
+    assert row["result"] == result, row["detail"]
 
 
 def test_a_conftest_that_does_not_load_gives_its_cause(library):

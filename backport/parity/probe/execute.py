@@ -170,6 +170,20 @@ class Executor:
             "emulators_cost": launches.get("cost", 0),
         }
 
+    def kernels_of(
+        self, case: ReplayCase, run: Callable[[], dict[str, Any]]
+    ) -> tuple[dict[str, Any], list[str]]:
+        """Make a call, and list all the kernels that it reached. Only plain calls are profiled."""
+        if case.steps not in ([], [["gradients"]]):
+            outcome = run()
+            return outcome, outcome["kernels"]
+        with self._kernels.watching_dispatcher(case.device) as dispatched:
+            outcome = run()
+        # The profiler also lists a kernel that refused its arguments.
+        if outcome["error"] or "backward" in outcome["leaves"]:
+            return outcome, outcome["kernels"]
+        return outcome, sorted({*outcome["kernels"], *dispatched})
+
     def _seed(self, case: ReplayCase, seed: int | None) -> list[Any]:
         random.seed(seed or 0)
         if "numpy" in sys.modules:

@@ -8,9 +8,10 @@ import functools
 import os
 import types
 from importlib.machinery import ExtensionFileLoader
-from typing import Any, Callable, ContextManager
+from typing import Any, Callable, ContextManager, Iterator
 
 import torch
+from torch.autograd import profiler_legacy
 
 from .job import ProbeJob
 from .scripted import shadow_scripted_functions
@@ -35,6 +36,7 @@ class Kernels:
     def __init__(self, job: ProbeJob, listener: Listener | None = None) -> None:
         self._job = job
         self._listener = listener
+        self._prefixes = tuple(f"{namespace}::" for namespace in job.settings.namespaces)
         self.functions: dict[tuple[str, str], Callable[..., Any]] = {}
         self.reached: set[str] = set()
         """Each as `name@device`. Callers clear it."""
@@ -48,10 +50,22 @@ class Kernels:
 
     def known(self) -> list[str]:
         """List the names of the kernels that are loaded, called or not."""
-        prefixes = tuple(f"{namespace}::" for namespace in self._job.settings.namespaces)
-        schemas = torch._C._jit_get_all_schemas() if prefixes else []
-        ops = (schema.name for schema in schemas if schema.name.startswith(prefixes))
+        schemas = torch._C._jit_get_all_schemas() if self._prefixes else []
+        ops = (schema.name for schema in schemas if schema.name.startswith(self._prefixes))
         return sorted({*(name for _, name in self.functions), *ops})
+
+    @contextlib.contextmanager
+    def watching_dispatcher(self, device: str) -> Iterator[set[str]]:
+        """Collect the project's ops that C++ calls too, as the backward pass of an op does."""
+        found: set[str] = set()
+        if not self._prefixes:
+            yield found
+            return
+        # The newer profiler sets up the tracing of GPUs, and writes to the log.
+        with profiler_legacy.profile() as profile:  # type: ignore[no-untyped-call]
+            yield found
+        names = (event.name for event in profile.function_events)
+        found.update(f"{name}@{device}" for name in names if name.startswith(self._prefixes))
 
     def _call(self, kernel: tuple[str, str, str], run: Any, args: Any, kwargs: Any) -> Any:
         if not (args or kwargs) or not is_plain((args, kwargs)):

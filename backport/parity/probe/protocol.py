@@ -321,6 +321,11 @@ class EndEvent:
     timed_out: bool = False
     out_of_memory: bool = False
 
+    @property
+    def can_be_compared(self) -> bool:
+        """Whether a call gives values or an error, and nothing that varies from run to run."""
+        return not self.unstable and bool(self.has_values or self.detail)
+
 
 @dataclass(frozen=True)
 class TotalEvent:

@@ -191,7 +191,7 @@ class _Replayer:
         """Compare with what is expected, and with the CPU or a reference. Keep what differs."""
         expected = self._load(case.origin, case)
         run = self._runner(case, expected["gradients"])
-        got = run()
+        got, kernels = self._executor.kernels_of(case, run)
         peer, against_peer = self._against_peer(case, run, expected, got)
         found = self._exact.differences(expected, got) + against_peer
         if not found and stand_in.is_emulator():
@@ -209,6 +209,7 @@ class _Replayer:
             id=case.id,
             outcome="differs" if found else "agrees",
             detail=found[0].text if found else "",
+            kernels=kernels,
             where=found[0].where if found else "",
             may_compute_the_same=bool(found) and found[0].may_compute_the_same,
             refused=bool(got["error"]),
