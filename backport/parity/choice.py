@@ -201,12 +201,19 @@ class TestChoice:
 
     @cached_property
     def _walks(self) -> list[list[_Step]]:
-        by_file: dict[str, set[str]] = {}
+        by_file: dict[str, list[Part]] = {}
         for part in self._parts:
-            by_file.setdefault(part.path, set()).add(word_for(part.name) or stem(part.path))
-        return [
-            list(self._steps_from(words - {"__all__", "__init__"})) for words in by_file.values()
-        ]
+            by_file.setdefault(part.path, []).append(part)
+        return list(map(self._walk_from, by_file.values()))
+
+    def _walk_from(self, parts: list[Part]) -> list[_Step]:
+        words = {word_for(part.name) or stem(part.path) for part in parts}
+        steps = list(self._steps_from(words - {"__all__", "__init__"}))
+        # A kernel's helper may be too many calls away from any test.
+        ops = {op for part in parts for op in part.ops}
+        if ops and not any(step.tests for step in steps):
+            steps.append(next(self._steps_from(ops)))
+        return steps
 
     def _steps_from(self, words: set[str]) -> Iterator[_Step]:
         """Go from some names to those of their callers, and so on."""

@@ -71,7 +71,7 @@ class Runner:
         watched: Sequence[str] | None = None,
         seconds: float = math.inf,
     ) -> Journal:
-        """Run the scope's tests, or `only` some. With a limit of `seconds`, all of each file."""
+        """Run the scope's tests, or `only` some. With a limit of `seconds`, those left out."""
         wanted = scope.tests if only is None else sorted({t.partition("::")[0] for t in only})
         files = [path for path in wanted if (built.path / path).is_file()]
         if not files:
@@ -85,7 +85,8 @@ class Runner:
             recording=str(recording) if recording else None,
             watch=list(scope.watched if watched is None else watched),
             likely=scope.choice.likely,
-            narrowed=scope.choice.narrowed if seconds == math.inf else {},
+            narrowed=scope.choice.narrowed,
+            runs_the_rest=seconds != math.inf,
             changed_lines=lines_to_trace(scope) if built.record.side == "backport" else {},
             data_files=scope.data_files,
             seconds=seconds,

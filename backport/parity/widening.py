@@ -36,7 +36,8 @@ def tests_that_reach_more(sides: Sides, reached: Collection[str]) -> dict[str, l
         while wanted and pending and (seconds := deadline - time.monotonic()) > 0:
             files, pending, size = pending[:size], pending[size:], 2 * size
             tests = runner.tests(counting, scope, only=files, seconds=seconds)
-            sides.remember(scope, tests, whole=files if time.monotonic() < deadline else ())
+            whole = {*files} - {*scope.choice.narrowed} if time.monotonic() < deadline else ()
+            sides.remember(scope, tests, whole=whole)
             new = _reached(sides, built, tests, counts, wanted)
             wanted = [part for part in wanted if part not in new]
             for end in (end for part in new for end in _tests_of(sides, part, tests)):

@@ -79,3 +79,13 @@ def test_the_map_adds_a_test_that_names_nothing(choose):
     choice = choose(LONG, HELPER, known={"tests/test_long.py": ran})
     assert choice.files[0] == "tests/test_long.py"
     assert choice.narrowed == {"tests/test_long.py": ["test_3"]}
+
+
+def test_a_kernel_that_no_name_leads_from_gets_the_tests_of_its_op(choose):
+    text = many(LONG_FILE) + "def test_mine():\n    twice(1)\n"
+
+    def kernel(factor):
+        return {"csrc/cpu/twice_kernel.c": f"int far_helper(int x) {{ return {factor} * x; }}\n"}
+
+    choice = choose(LONG | kernel(3) | {"tests/test_mixed.py": text}, kernel(2))
+    assert choice.narrowed == {"tests/test_mixed.py": ["test_mine"]}

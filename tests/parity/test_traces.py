@@ -97,6 +97,14 @@ def test_a_long_suite_is_searched_for_a_test_that_names_nothing(pick, project):
     assert planned == ["tests/test_run.py"]
 
 
+def test_the_search_does_not_spend_its_time_on_tests_that_have_run(pick):
+    hidden = TEST.replace("lib.run", "getattr(lib, 'r' + 'un')")
+    named = "def test_first():\n    __import__('time').sleep(5)\n    assert 'scale'\n"
+    idle = "".join(f"def test_{number}():\n    pass\n" for number in range(SHORT_SUITE))
+    target = pick(both={"tests/test_run.py": named + hidden + idle}, config="search-time = 4\n")
+    assert target["mergeable"]
+
+
 def test_a_module_that_the_release_does_not_package_is_noticed(pick):
     setup = "from setuptools import setup\n\nsetup(name='lib', packages={})\n"
     extra = {"lib/extra/__init__.py": "def three():\n    return 3\n"}

@@ -181,6 +181,8 @@ class RunTests:
     """The changed files that are no code. One that an import reads counts for every test."""
     seconds: float = math.inf
     """No test starts after this time."""
+    runs_the_rest: bool = False
+    """In the `narrowed` files, only the tests that are not named run."""
     full_exit: bool = True
 
 

@@ -112,7 +112,10 @@ class _Plugin:
     def _is_chosen(self, test: str) -> bool:
         file, _, name = test.partition("[")[0].partition("::")
         names = self._task.narrowed.get(file)
-        return names is None or name in names or name.partition("::")[0] in names
+        if names is None:
+            return True
+        is_named = name in names or name.partition("::")[0] in names
+        return not is_named if self._task.runs_the_rest else is_named
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
