@@ -163,6 +163,7 @@ def supervise(
             write_job(rest, file)
         reader.since, reader.is_building = time.monotonic(), False
         command = [built.python, "-u", str(LAUNCHER), str(job_file)]
+        command += [job.server, *job.packages] if job.server else []
         ended = built.sandbox.run(command, cwd=built.path, log=log, watch=reader)
         reader(b"")
         _require_space(ended, journal, log)

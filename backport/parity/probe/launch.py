@@ -1,4 +1,7 @@
-"""Entry point: `python launch.py JOB`, or `python launch.py --serve FOLDER [MODULE...]`."""
+"""Entry point: `launch.py JOB [FOLDER PACKAGE...]`, or `launch.py --serve FOLDER [MODULE...]`.
+
+FOLDER is that of the server in forks.py.
+"""
 
 from __future__ import annotations
 
@@ -47,11 +50,13 @@ def main() -> None:
             importlib.import_module("sympy")
         gc.freeze()
         _own("forks").serve(sys.argv[2])
+    elif len(sys.argv) > 2 and "torch" not in sys.modules:
+        # Reading the job would be most of this process's work.
+        _own("forks").hand_over(sys.argv[2], sys.argv[3:])
+    del sys.argv[2:]
     protocol = _own("protocol")
     with open(sys.argv[1], "rb") as file:
         settings: Job = protocol.read_job(file)
-    if settings.server and "torch" not in sys.modules:
-        _own("forks").hand_over(settings.server, settings.packages)
     faulthandler.enable()
     job = _own("job").ProbeJob(settings)
     _own("imports").pin(job)
