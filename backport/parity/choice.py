@@ -23,7 +23,7 @@ from backport.source.index import definitions_in, definitions_named
 from backport.source.kinds import CODE_SUFFIXES, facts_of, is_python
 from backport.source.names import word_for
 from backport.source.ops.roles import Layout
-from backport.source.search import files_with, words_in
+from backport.source.search import files_by_word, files_with, words_in
 
 SHORT_SUITE = 150
 """The most test functions in a suite that runs whole."""
@@ -208,6 +208,10 @@ class TestChoice:
 
     def _walk_from(self, parts: list[Part]) -> list[_Step]:
         words = {word_for(part.name) or stem(part.path) for part in parts}
+        if len(words) > 1 and not is_python(parts[0].path):
+            # A C++ file may declare a name such as `None`, which tests use for another thing.
+            holders = files_by_word(self._tree, words, CODE_SUFFIXES)
+            words = {word for word in words if len(holders[word]) <= MOST_FILES} or words
         steps = list(self._steps_from(words - {"__all__", "__init__"}))
         # A kernel's helper may be too many calls away from any test.
         ops = {op for part in parts for op in part.ops}

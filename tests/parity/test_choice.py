@@ -3,7 +3,7 @@
 import pytest
 
 from backport.config import Config
-from backport.parity.choice import LONG_FILE, SHORT_SUITE, Wishes
+from backport.parity.choice import LONG_FILE, MOST_FILES, SHORT_SUITE, Wishes
 from backport.parity.scope import Scope
 from backport.parity.test_map import MappedFile
 from tests.parity import toy
@@ -89,3 +89,10 @@ def test_a_kernel_that_no_name_leads_from_gets_the_tests_of_its_op(choose):
 
     choice = choose(LONG | kernel(3) | {"tests/test_mixed.py": text}, kernel(2))
     assert choice.narrowed == {"tests/test_mixed.py": ["test_mine"]}
+
+
+def test_a_common_word_that_native_code_declares_is_no_hint(choose):
+    users = {f"toy/m{number}.py": "A = None\n" for number in range(MOST_FILES)}
+    text = "using torch::indexing::None;\nint twice(int x) { return x; }\n"
+    files = LONG | users | {"tests/test_none.py": "A = None\n"}
+    assert names(choose(files, {"csrc/cpu/twice_kernel.cpp": text}).files) == "model twice"
