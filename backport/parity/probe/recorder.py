@@ -7,6 +7,7 @@ if it has a tensor or an array among its arguments, or only numbers.
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import inspect
 import os
@@ -34,6 +35,7 @@ LARGEST_CALL = 512 * 2**20
 LARGEST_RECORDING = 4 * 2**30
 _LARGEST_SAVED_MODULE = 2**20
 _NO_SIGNATURE = Signature()
+_SIMILAR = "similar to ones already recorded"
 
 
 class Recorder:
@@ -56,10 +58,15 @@ class Recorder:
         if not (found := self._callables[code]):
             return
         kind, name, function = found
+        module = frame.f_globals["__name__"]
+        # A test may call a helper in a long loop, and reading its arguments takes longer than it.
+        devices = self._job.settings.devices
+        if kind == "function" and all(self._is_full((kind, module, name, d)) for d in devices):
+            self.left_out[_SIMILAR] += 1
+            return
         is_wrapped = kind == "function" and frame.f_globals.get(name) is not function
         args, kwargs = _arguments(frame, function, by_keyword=kind != "apply" and not is_wrapped)
         signatures = {"signature": _signature(function, args, kwargs, has_self=kind != "function")}
-        module = frame.f_globals["__name__"]
         inputs = {"args": args, "kwargs": kwargs}
         if kind == "apply" and args and isinstance(args[0], torch.autograd.function.FunctionCtx):
             inputs = {"args": (*args[1:], *kwargs.values()), "kwargs": {}}
@@ -101,9 +108,9 @@ class Recorder:
         if device not in self._job.settings.devices or not is_plain(inputs) or _is_tracing():
             return
         function = (kind, module, name, device)
-        shape = (function, _shape_of(inputs))
-        if self._counts[shape] >= CALLS_PER_SHAPE or self._counts[function] >= CALLS_PER_FUNCTION:
-            self.left_out["similar to ones already recorded"] += 1
+        shape = None if self._is_full(function) else (function, _shape_of(inputs))
+        if not shape or self._counts[shape] >= CALLS_PER_SHAPE:
+            self.left_out[_SIMILAR] += 1
             return
         size = sum(tensor.numel() * tensor.element_size() for tensor in tensors(inputs))
         try:
@@ -145,6 +152,9 @@ class Recorder:
             over=over,
         )
         self._job.emit(call)
+
+    def _is_full(self, function: tuple[str, str, str, str]) -> bool:
+        return self._counts[function] >= CALLS_PER_FUNCTION
 
     def _loaders(self) -> list[str]:
         """List the project's modules whose import makes this kernel available."""
@@ -208,12 +218,17 @@ def _alias_of_apply(function_class: type, names: dict[str, Any]) -> str | None:
     return None
 
 
+@functools.lru_cache(maxsize=1024)
+def _parameters_of(function: Any) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())
+
+
 def _arguments(
     frame: FrameType, function: Any, *, by_keyword: bool
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Return the arguments of a starting call, without defaults: each side fills in its own."""
     given = frame.f_locals
-    parameters = list(inspect.signature(function).parameters.values())
+    parameters = _parameters_of(function)
     by_keyword &= not any(
         each.kind in (each.VAR_POSITIONAL, each.POSITIONAL_ONLY) for each in parameters
     )
@@ -238,7 +253,7 @@ def _arguments(
 
 def _signature(function: Any, args: Any, kwargs: Any, *, has_self: bool) -> Signature:
     """Return the names of the positional parameters, and the plain defaults that a call uses."""
-    parameters = list(inspect.signature(function).parameters.values())
+    parameters = _parameters_of(function)
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     given = {*kwargs, *(each.name for each in positional[: len(args)])}
     defaults = {
