@@ -47,7 +47,7 @@ _WITH_VALUE = {
     "-MQ",
 }
 _FOR_PREPROCESSOR = ("-I", "-D", "-U", "-isystem", "-iquote", "-M", "-Wp,-D", "-Wp,-U", "-fmacro-")
-_FOR_COUNTING = ("--coverage", "-fno-early-inlining")
+_FOR_COUNTING = ("--coverage", "-fno-early-inlining", "-fno-ipa-modref")
 _FOR_COMPILER = re.compile(
     r"-[BOfgmw]|-W(?![ap],)|-std=|-pthread$|-pipe$|-pedantic|--param=|--sysroot="
 )

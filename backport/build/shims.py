@@ -50,8 +50,7 @@ mkdir -p {notes} && printf %s {gcov} > {notes}/{gcov_file}
 set -- {first_flags} "$@" -g0 {same_paths} {flags}
 {prefix}
 [ -z "$unit" ] && exec {launcher} {compiler} "$@"
-# Early inlining would lose the lines of small functions.
-{launcher} {compiler} "$@" --coverage -fno-early-inlining || exit
+{launcher} {compiler} "$@" {counting} || exit
 stem=${{unit##*/}}
 for notes in "${{output%.*}}.gcno" "$output-${{stem%.*}}.gcno" "${{stem%.*}}.gcno"; do
   [ -f "$notes" ] || continue
@@ -204,7 +203,10 @@ def _script(
     compiler: str, ccache: str | None, tree: Path, units: Path, use: StandInUse | None
 ) -> str:
     real = Path(compiler).resolve()
-    can_measure = _can_measure(compiler)
+    version = _gcc_version(compiler)
+    can_measure = version >= 9  # Its gcov writes JSON.
+    # Otherwise gcc loses the lines of small functions, and of those that only prefetch.
+    keeping_lines = ["-fno-early-inlining", *(["-fno-ipa-modref"] if version >= 11 else [])]
     launcher = _ONCE if can_measure else ""
     prefix = ""
     if ccache:  # It answers first, since it may have a store that several machines share.
@@ -212,6 +214,7 @@ def _script(
         launcher = shlex.quote(ccache) if real.name != "ccache" else ""
     return _SCRIPT.format(
         compiler=shlex.quote(compiler),
+        counting=shlex.join(["--coverage", *keeping_lines]),
         launcher=launcher,
         prefix=prefix,
         # Otherwise `__FILE__` would make each worktree's objects differ.
@@ -228,11 +231,11 @@ def _script(
 
 
 @remembered(4, lasting=True)
-def _can_measure(compiler: str) -> bool:
-    """Whether it is gcc, in a version whose gcov writes JSON."""
+def _gcc_version(compiler: str) -> int:
+    """Return the major version, or 0 for another compiler."""
     with suppress(OSError):
         command = [compiler, "-dM", "-E", "-xc", os.devnull]
         macros = subprocess.run(command, capture_output=True, check=False).stdout
         found = re.search(rb"__GNUC__ (\d+)", macros)
-        return bool(found and int(found[1]) >= 9 and b"__clang__" not in macros)
-    return False
+        return int(found[1]) if found and b"__clang__" not in macros else 0
+    return 0

@@ -15,6 +15,10 @@ static inline float rare(float x) {{
   return {0} + x;
 }}
 
+static inline void hint(const float* x) {{
+  __builtin_prefetch(x + {0});
+}}
+
 static inline float unused(float x) {{
   return {0} - x;
 }}
@@ -65,7 +69,7 @@ def pick(project, sha):
 
 def test_each_changed_function_file_and_dtype_must_have_run(library):
     def files(factor):
-        kernel = toy.kernel("twice", "y[i] = n == 98765 ? rare(x[i]) : used(x[i]);")
+        kernel = toy.kernel("twice", "hint(x); y[i] = n == 98765 ? rare(x[i]) : used(x[i]);")
         ((path, text),) = kernel.items()
         return {
             path: f'#include "sums.h"\n{text}',
