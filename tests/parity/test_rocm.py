@@ -27,7 +27,7 @@ def rows_on(machine, library, new):
     seen = Observed(
         source=Recording(Build("source", new, "built"), expected=Journal({"1": expected})),
         cases=[ReplayCase(id="1", call=call, origin="source", device="cuda", limit=1, group="1")],
-        replayed=Journal({"1": EndEvent("1", "agrees")}),
+        replayed=Journal({"1": EndEvent("1", "agrees", kernels=["twice@cuda"])}),
     )
     interpreter = SimpleNamespace(devices={machine: ""}, emulates=False)
     runner = SimpleNamespace(devices=[machine], interpreter=interpreter, config=Config().parity)
