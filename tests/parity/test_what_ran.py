@@ -102,16 +102,31 @@ def test_lines_do_not_count_in_a_call_whose_results_vary(library):
     assert "No compared call runs the changed lines of rare in csrc/noise.h." in target["reasons"]
 
 
-@pytest.mark.parametrize(("backward", "result"), [("", "passed"), ("1 / 0", "not-exercised")])
-def test_a_backward_op_that_python_does_not_call_is_seen(library, backward, result):
+def row_of_changed_backward(library, code):
     library.fork(
         toy.kernel("twice_backward", "y[i] = 3 * x[i];")
-        | toy.wrapper("twice", "return Twice.apply(x)", HIDDEN_BACKWARD.format(backward))
+        | toy.wrapper("twice", "return Twice.apply(x)", code)
         | toy.checks("twice", "NAME(torch.randn(3, 4, requires_grad=True)).sum()")
     )
     target = pick(library, library.commit("Fix the gradient", toy.kernel("twice_backward")))
-    row = toy.rows(target)["twice", "cpu"]
+    return toy.rows(target)["twice", "cpu"]
+
+
+@pytest.mark.parametrize(("backward", "result"), [("", "passed"), ("1 / 0", "not-exercised")])
+def test_a_backward_op_that_python_does_not_call_is_seen(library, backward, result):
+    row = row_of_changed_backward(library, HIDDEN_BACKWARD.format(backward))
     assert row["result"] == result, row["detail"]
+
+
+def test_an_op_whose_error_python_hides_is_not_reached(library):
+    direct = "return torch.ops.toy.twice_backward.default._op(grad)"
+    with_fallback = (
+        'with __import__("contextlib").suppress(ZeroDivisionError):\n'
+        "            return torch.ops.toy.twice_backward(grad)\n"
+        "        return 2 * grad"
+    )
+    code = HIDDEN_BACKWARD.format("1 / 0").replace(direct, with_fallback)
+    assert row_of_changed_backward(library, code)["result"] == "not-exercised"
 
 
 def test_a_conftest_that_does_not_load_gives_its_cause(library):

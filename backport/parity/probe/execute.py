@@ -174,7 +174,9 @@ class Executor:
         self, case: ReplayCase, run: Callable[[], dict[str, Any]]
     ) -> tuple[dict[str, Any], list[str]]:
         """Make a call, and list all the kernels that it reached. Only plain calls are profiled."""
-        if case.steps not in ([], [["gradients"]]):
+        # On a real device, no line counts show whether C++ ran an op there or on the CPU.
+        is_on_real_device = case.device != "cpu" and not stand_in.name()
+        if is_on_real_device or case.steps not in ([], [["gradients"]]):
             outcome = run()
             return outcome, outcome["kernels"]
         with self._kernels.watching_dispatcher(case.device) as dispatched:

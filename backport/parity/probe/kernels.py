@@ -37,6 +37,7 @@ class Kernels:
         self._job = job
         self._listener = listener
         self._prefixes = tuple(f"{namespace}::" for namespace in job.settings.namespaces)
+        self._called_by_python: set[str] = set()
         self.functions: dict[tuple[str, str], Callable[..., Any]] = {}
         self.reached: set[str] = set()
         """Each as `name@device`. Callers clear it."""
@@ -56,15 +57,19 @@ class Kernels:
 
     @contextlib.contextmanager
     def watching_dispatcher(self, device: str) -> Iterator[set[str]]:
-        """Collect the project's ops that C++ calls too, as the backward pass of an op does."""
+        """Collect the project's ops that only C++ calls, as the backward pass of an op does.
+
+        The profiler sees neither an op's device nor its error. For Python's calls, `reached` does.
+        """
         found: set[str] = set()
         if not self._prefixes:
             yield found
             return
+        self._called_by_python.clear()
         # The newer profiler sets up the tracing of GPUs, and writes to the log.
         with profiler_legacy.profile() as profile:  # type: ignore[no-untyped-call]
             yield found
-        names = (event.name for event in profile.function_events)
+        names = {event.name for event in profile.function_events} - self._called_by_python
         found.update(f"{name}@{device}" for name in names if name.startswith(self._prefixes))
 
     def _call(self, kernel: tuple[str, str, str], run: Any, args: Any, kwargs: Any) -> Any:
@@ -140,6 +145,7 @@ class Kernels:
                 namespace, _, name = name_of(op).partition("::")
                 if namespace not in namespaces:
                     return original(op, *args, **kwargs)
+                self._called_by_python.add(f"{namespace}::{name.partition('.')[0]}")
                 run = functools.partial(original, op)
                 return self._call(("op", namespace, name), run, args, kwargs)
 
