@@ -20,7 +20,7 @@ from .fresh_memory import FreshMemory
 from .guards import guarded
 from .job import ProbeJob
 from .kernels import Kernels
-from .outcome import failure, gradients, same, snapshot
+from .outcome import failure, gradients, has_raised, same, snapshot
 from .protocol import (
     Call,
     ReplayCalls,
@@ -182,7 +182,7 @@ class Executor:
         with self._kernels.watching_dispatcher(case.device) as dispatched:
             outcome = run()
         # The profiler also lists a kernel that refused its arguments.
-        if outcome["error"] or "backward" in outcome["leaves"]:
+        if has_raised(outcome):
             return outcome, outcome["kernels"]
         return outcome, sorted({*outcome["kernels"], *dispatched})
 

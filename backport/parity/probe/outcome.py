@@ -18,6 +18,11 @@ def failure(kind: str, error: Exception) -> dict[str, Any]:
     return {"error": kind, "message": message, "kernels": [], "leaves": {}, "unchanged": []}
 
 
+def has_raised(outcome: dict[str, Any]) -> bool:
+    """Whether the call raised, or its backward pass did."""
+    return bool(outcome["error"]) or "backward" in outcome["leaves"]
+
+
 def snapshot(value: Any, name: str) -> dict[str, Any]:
     return {path: _copy(leaf) for path, leaf in leaves(value, name)}
 

@@ -29,7 +29,7 @@ from .device_faults import exit_after_a_fault
 from .execute import UNSUPPORTED, Executor, requiring_gradients
 from .imports import ForeignCode
 from .job import ProbeJob
-from .outcome import same
+from .outcome import has_raised, same
 from .protocol import (
     Call,
     DoneEvent,
@@ -116,7 +116,7 @@ class _Replayer:
         gradients = bool(steps) and case.call.kind != "extension"
         gradients = gradients and all(entry.adds_gradients for entry in table)
         first = self._runner(case, gradients)()
-        if gradients and steps != [["gradients"]] and _refuses_gradients(first):
+        if gradients and steps != [["gradients"]] and has_raised(first):
             gradients = False
             first = self._runner(case, gradients)()
         run, cost = self._runner(case, gradients), cost_on_stand_in(first)
@@ -340,10 +340,6 @@ class _Replayer:
 def _needs_gradients(wrong: Mismatch, case: ReplayCase) -> bool:
     has_context = any(entry.context for entry in entries(case.steps))
     return has_context or not wrong.where.startswith(("result", "argument"))
-
-
-def _refuses_gradients(outcome: Fields) -> bool:
-    return bool(outcome["error"]) or "backward" in outcome["leaves"]
 
 
 def _is_refusal(outcome: Fields, case: ReplayCase) -> bool:
